@@ -1,0 +1,1 @@
+"""Real shells for AI agents: local, over SSH and in Docker, behind one approval gate."""

@@ -1,0 +1,1 @@
+"""The one way in, for the server, the command line and the library."""

@@ -1,0 +1,25 @@
+"""Failures that a caller can act on. Each message gives the cause and the next step."""
+
+
+class ShellkeepError(Exception):
+    """The call was refused or could not be carried out."""
+
+
+class InvalidRequest(ShellkeepError):
+    """An argument is wrong, and nothing ran."""
+
+
+class Refused(ShellkeepError):
+    """A rule forbids the call, and nothing ran."""
+
+
+class SettingsError(ShellkeepError):
+    """The settings file or a SHELLKEEP_ variable is wrong."""
+
+
+class TargetError(ShellkeepError):
+    """A host, container, sandbox or sudo could not start a process."""
+
+
+class LinkLost(TargetError):
+    """The target went away while a command ran, so its outcome is unknown."""

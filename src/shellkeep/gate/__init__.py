@@ -1,0 +1,1 @@
+"""Decides what a call would do, and whether it may run."""

@@ -1,0 +1,1 @@
+"""From raw bytes to a reply: clean, redact, store, budget."""

@@ -1,0 +1,1 @@
+"""Sessions, jobs and terminals, written once over any target."""

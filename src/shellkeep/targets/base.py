@@ -1,0 +1,54 @@
+"""What every target offers: start a process and move its bytes. Everything else is built on this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class TerminalSize(NamedTuple):
+    rows: int
+    columns: int
+
+
+class Reader(Protocol):
+    async def read(self) -> bytes:
+        """The next bytes, or b"" at the end or once the link is lost. Cancelling it loses nothing."""
+
+
+class Process(Protocol):
+    """A started program. Its one owner must `close` it."""
+
+    @property
+    def stdout(self) -> Reader: ...
+
+    @property
+    def stderr(self) -> Reader:
+        """Empty on a terminal, where both streams arrive as stdout."""
+
+    async def write(self, data: bytes) -> None:
+        """Send input, waiting while the program is not reading. Input to an ended program is dropped."""
+
+    def close_stdin(self) -> None: ...
+
+    async def wait(self) -> int | None:
+        """The exit code (128 + N after signal N), or None if the link was lost first."""
+
+    async def close(self) -> None:
+        """Release the pipes or channel, promptly. This need not end a program on another machine."""
+
+
+class Target(ABC):
+    """A place where processes start."""
+
+    label: str
+    """The place in words, for messages: "web1", "container db on web1"."""
+
+    @abstractmethod
+    async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
+        """Start `argv`, on pipes or on a terminal. Its streams carry nothing but the program's own bytes.
+
+        Raises TargetError, naming the hop and the cause, if the place cannot be reached.
+        """
+
+    async def close(self) -> None:  # noqa: B027 - most targets hold nothing
+        """Release what this target holds. A wrapper leaves its inner target open."""
