@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Risk(StrEnum):
@@ -16,6 +17,51 @@ class Risk(StrEnum):
 
 
 _RANKS = {risk: rank for rank, risk in enumerate(Risk)}
+
+
+class Use(StrEnum):
+    """What a command does with a path. Rule files use these words."""
+
+    LIST = "list"
+    """Looks at its name or size, or hands it to the program that it is meant for."""
+    READ = "read"
+    SEARCH = "search"
+    """Shows the contents of files anywhere under it."""
+    COPY = "copy"
+    """Copies it and all under it."""
+    SOURCE = "source"
+    WRITE = "write"
+    CREATE = "create"
+    """Writes a new credential file there, from a template or by generating a key."""
+    EDIT = "edit"
+    MOVE = "move"
+    DELETE = "delete"
+    ALTER = "alter"
+    """Changes its mode, owner or times, or makes it as a folder."""
+    GUESS = "guess"
+    """An argument of a program that has no rule for it, which may be a path."""
+    WORD = "word"
+    """A glob whose matches would be taken for options if they began with a dash."""
+
+
+class PathUse(NamedTuple):
+    path: str
+    """Absolute, from `~`, or from the folder where the command starts. `..` is kept, for the target to resolve."""
+    use: Use
+    glob: bool = False
+    known: bool = True
+    """False if some of it is only known when the command runs."""
+    elsewhere: tuple[str, ...] = ()
+    """What it would be if an earlier `cd` failed or was skipped."""
+
+
+class Effect(NamedTuple):
+    """Something that the target can tell more about: `kind` is "find", "git", "git reset", "recursive" and so on."""
+
+    kind: str
+    folder: str | None = ""
+    """As in PathUse.path, or None if it is not known."""
+    arguments: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +87,24 @@ class Part:
     hidden: bool = False
     """What it runs cannot be told from the text."""
     remote: Remote | None = None
+    away: bool = False
+    """It runs on another host, in a container or under another root, so its paths are judged by name alone."""
+    paths: tuple[PathUse, ...] = ()
+    bounded: bool = False
+    """It changes nothing but its `paths`."""
+    effect: Effect | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     parts: tuple[Part, ...]
     parsed: bool = True
+    programs: frozenset[str] = frozenset()
+    """The names that this shell, or a program that it starts here, looks up."""
+    writes_files: bool = False
+    """It has a way to put its own text into a file."""
+    may_detach: bool = False
+    """It could leave a child running."""
 
     @property
     def risk(self) -> Risk:
