@@ -1,0 +1,148 @@
+"""Starts a program on the far side of a hop (SSH, Docker, sudo) with exact arguments and clean streams.
+
+The hop runs a small fixed `sh` script, which prints a marker and then reads the program's arguments from its input.
+What comes before the marker is the hop's own: a login script's chatter, a prompt, or the reason for a failure.
+Nothing runs until the marker has been seen, so a start that fails is safe to repeat.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+
+from shellkeep.errors import InvalidRequest
+from shellkeep.quoting import join, to_bytes, to_text
+from shellkeep.targets.base import Process, Reader, TerminalSize
+
+START_TIMEOUT_SECS = 30.0
+_NOISE_KEPT = 4096
+_QUOTED_CHARS = 300
+
+# These scripts pass through any login shell inside single quotes, so they hold no ' \ ! or line break.
+# `read` takes one byte at a time, which leaves the program's input alone, and fails on a line that was cut short.
+_MARK = 'printf "<%s>" "$1"'
+_READ = "IFS= read -r shellkeep_line"
+_ON_PIPES = f'{_MARK}; {_MARK} >&2; {_READ} && eval "$shellkeep_line"'
+# A terminal would echo the line, edit it and limit its length.
+_ON_TERMINAL = (
+    'stty rows "$2" cols "$3"; shellkeep_modes=$(stty -g) && stty raw -echo && '
+    f'{_MARK} && {_READ} && stty "$shellkeep_modes" && {_MARK} && eval "$shellkeep_line"'
+)
+
+Watcher = Callable[[Process, bytes], Awaitable[None]]
+
+
+class NotStarted(Exception):
+    """The hop ended or stalled before the marker. Each target turns this into a TargetError in its own words."""
+
+    def __init__(self, noise: bytes, exit_code: int | None, *, stalled: bool = False) -> None:
+        self.noise = " ".join(to_text(noise).split())
+        self.exit_code = exit_code
+        self.stalled = stalled
+
+    @property
+    def detail(self) -> str:
+        """The hop's last words, on one line."""
+        if self.noise:
+            return f'it said "{self.noise[-_QUOTED_CHARS:]}"'
+        return "it said nothing" if self.exit_code is None else f"exit code {self.exit_code}"
+
+
+class Launch:
+    """One start of one program: have the hop run `sh` with `sh_arguments`, then `complete` it."""
+
+    def __init__(self, argv: Sequence[str], terminal: TerminalSize | None = None) -> None:
+        token = secrets.token_hex(8)
+        self._line = _exec_line(argv)
+        self._terminal = terminal
+        self._marker = f"<{token}>".encode()  # differs from the token, since hops echo their command in errors
+        script = _ON_TERMINAL if terminal else _ON_PIPES
+        self.sh_arguments = ["-c", script, "sh", token, *map(str, terminal or ())]
+
+    async def complete(self, hop: Process, on_stderr: Watcher | None = None) -> Process:
+        """Start the program, or close `hop` and raise NotStarted. `on_stderr` sees the noise each time it grows."""
+        stdout, stderr = _Preamble(hop, hop.stdout, None), _Preamble(hop, hop.stderr, on_stderr)
+        try:
+            try:
+                async with asyncio.timeout(START_TIMEOUT_SECS):
+                    if process := await self._hand_over(hop, stdout, stderr):
+                        return process
+                    exit_code = await hop.wait()
+            except TimeoutError:
+                raise NotStarted(stdout.noise + stderr.noise, None, stalled=True) from None
+            raise NotStarted(stdout.noise + b"\n" + stderr.noise, exit_code)
+        except BaseException:
+            await hop.close()
+            raise
+
+    async def _hand_over(self, hop: Process, stdout: "_Preamble", stderr: "_Preamble") -> Process | None:
+        if self._terminal:
+            if not await stdout.skip(self._marker):
+                return None
+            await hop.write(self._line)
+            return Wrapped(hop, stdout=stdout) if await stdout.skip(self._marker) else None
+        skipping_stdout = asyncio.create_task(stdout.skip(self._marker))
+        try:
+            marked = [await stderr.skip(self._marker), await skipping_stdout]
+        finally:
+            if skipping_stdout.cancel():
+                await asyncio.wait([skipping_stdout])
+        if not all(marked):
+            return None
+        await hop.write(self._line)
+        return hop
+
+
+class Wrapped:
+    """A process with one of its streams replaced."""
+
+    def __init__(self, inner: Process, *, stdout: Reader | None = None, stderr: Reader | None = None) -> None:
+        self._inner = inner
+        self.stdout = stdout or inner.stdout
+        self.stderr = stderr or inner.stderr
+
+    async def write(self, data: bytes) -> None:
+        await self._inner.write(data)
+
+    def close_stdin(self) -> None:
+        self._inner.close_stdin()
+
+    async def wait(self) -> int | None:
+        return await self._inner.wait()
+
+    async def close(self) -> None:
+        await self._inner.close()
+
+
+class _Preamble:
+    """A stream that can be skipped up to a marker, and read on from there."""
+
+    def __init__(self, hop: Process, reader: Reader, watcher: Watcher | None) -> None:
+        self._hop = hop
+        self._reader = reader
+        self._watcher = watcher
+        self._unread = b""
+        self.noise = b""
+
+    async def skip(self, marker: bytes) -> bool:
+        while chunk := await self.read():
+            noise, found, self._unread = (self.noise + chunk).partition(marker)
+            self.noise = noise[-_NOISE_KEPT:]
+            if found:
+                return True
+            if self._watcher:
+                await self._watcher(self._hop, self.noise)
+        return False
+
+    async def read(self) -> bytes:
+        unread, self._unread = self._unread, b""
+        return unread or await self._reader.read()
+
+
+def _exec_line(argv: Sequence[str]) -> bytes:
+    line = "exec " + join(argv)
+    if "\0" in line:
+        raise InvalidRequest("An argument holds a NUL character, which no program can receive. Remove it.")
+    if "\n" in line:
+        # Every line break lies inside single quotes. $1 stands in for it, so that the whole stays one line.
+        line = 'set -- "$(printf "\\n.")"; set -- "${1%.}"; ' + line.replace("\n", "'\"$1\"'")
+    return to_bytes(line + "\n")

@@ -1,0 +1,35 @@
+"""What the test servers share."""
+
+import os
+import shutil
+import socket
+import time
+
+import platformdirs
+
+# Read at import, before any test changes HOME.
+CACHE = platformdirs.user_cache_path("shellkeep-tests")
+
+
+class Unavailable(Exception):
+    """This machine cannot provide a server. The message says what it lacks."""
+
+
+def find_program(name, package):
+    if path := shutil.which(name, path=os.environ.get("PATH", "") + ":/usr/sbin:/sbin"):
+        return path
+    raise Unavailable(f"{name} is not installed (Debian package {package})")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.02)
