@@ -1,1 +1,6 @@
-"""Reading, writing and editing files on a target."""
+"""Reading, writing and editing files on any machine."""
+
+from shellkeep.files.service import Applied, Change, Files
+from shellkeep.files.writing import CheckFailed, FileChanged
+
+__all__ = ["Applied", "Change", "CheckFailed", "FileChanged", "Files"]

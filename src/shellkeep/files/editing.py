@@ -1,0 +1,202 @@
+"""Replace text in a file and leave every other byte alone. Pure.
+
+Matching sees only the masked view, so no answer depends on the value of a secret.
+"""
+
+import difflib
+import heapq
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from shellkeep.errors import InvalidRequest, Refused
+from shellkeep.files.diffing import changed_blocks, differing_part
+from shellkeep.files.locating import MAX_FILE_BYTES
+from shellkeep.files.text import FindSecrets, Text, View, split_lines, visible
+from shellkeep.output.redact import MASK
+
+_LISTED_MATCHES = 20
+_SHOWN_CHARS = 200
+
+
+class Edited(NamedTuple):
+    data: bytes
+    text: Text
+    kept: dict[int, int]
+    """For each secret that stays: where it now starts, and where it did."""
+    matches: int
+
+
+class _Splice(NamedTuple):
+    start: int
+    end: int
+    insert: str
+
+
+def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: FindSecrets) -> Edited:
+    if text.mark:
+        old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
+    if not old:
+        raise InvalidRequest("old_string is empty. Give the text to replace, or write the whole file.")
+    # A CR in either string is taken literally where that matches, so that line ends can be edited too.
+    view = View(text, fold_line_ends=False) if "\r" in old + new else text.view
+    if view is not text.view and visible(old) not in view.string:
+        view, old, new = text.view, old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if old == new:
+        raise InvalidRequest("old_string and new_string are the same, so there is nothing to change.")
+
+    wanted = visible(old)
+    if replace_all:
+        starts = list(_matches(view, wanted, step=len(wanted)))
+    else:
+        starts = list(islice(_matches(view, wanted, step=1), _LISTED_MATCHES + 1))
+    if not starts:
+        raise InvalidRequest(_no_match(text, wanted))
+    if len(starts) > 1 and not replace_all:
+        raise InvalidRequest(_ambiguous(view.string, starts))
+    if len(starts) * (len(new) - len(old)) > MAX_FILE_BYTES:
+        raise InvalidRequest("The edit would make the file larger than 10 MB. Use a command such as sed instead.")
+
+    splices = list(_smallest_splices(old, new))
+    for splice in splices:
+        _refuse_stand_ins(splice.insert, text)
+    raw, kept = _apply(text, list(_in_raw(text, view, starts, splices)))
+    data = text.encode(raw)
+    edited = Text(data, find_secrets)
+    _refuse_exposure(edited, kept)
+    return Edited(data, edited, {start: before for start, _, before in kept}, len(starts))
+
+
+def _matches(view: View, wanted: str, *, step: int) -> Iterator[int]:
+    at = view.string.find(wanted)
+    while at >= 0:
+        whole = view.to_raw(at) is not None and view.to_raw(at + len(wanted)) is not None
+        if whole:
+            yield at
+        at = view.string.find(wanted, at + (step if whole else 1))
+
+
+def _smallest_splices(old: str, new: str) -> Iterator[_Splice]:
+    """What really differs. The context that both strings share keeps its own bytes, line ends and secrets."""
+    old_lines, new_lines = split_lines(old), split_lines(new)
+    offsets = [0, *accumulate(map(len, old_lines))]
+    for block in changed_blocks(old_lines, new_lines):
+        gone, come = old_lines[block.start : block.end], new_lines[block.new_start : block.new_end]
+        pairs = zip(gone, come, strict=True) if len(gone) == len(come) else [("".join(gone), "".join(come))]
+        at = offsets[block.start]
+        for before, after in pairs:
+            start, end, _, new_end = differing_part(before, after)
+            for mask in MASK.finditer(before):
+                if mask.start() < start < mask.end():
+                    start = mask.start()
+                if mask.start() < end < mask.end():
+                    end, new_end = mask.end(), new_end + mask.end() - end
+            yield _Splice(at + start, at + end, after[start:new_end])
+            at += len(before)
+
+
+def _refuse_stand_ins(insert: str, text: Text) -> None:
+    if MASK.search(insert):
+        raise Refused(
+            "new_string would put a [REDACTED:...] mask into the file in place of a real value. "
+            "Edit the text on one side of the mask at a time, and leave the mask where it is."
+        )
+    for character in set(re.findall("[\ufffd\u2400-\u2421]", insert)):
+        if character not in text.raw and character in text.view.string:
+            raise InvalidRequest(
+                f"new_string would write {character}, which only stands for a byte that cannot be shown. "
+                "Edit the text on one side of it at a time."
+            )
+
+
+def _in_raw(text: Text, view: View, starts: list[int], splices: list[_Splice]) -> Iterator[_Splice]:
+    raw = text.raw
+    adapts = view is text.view and "\r\n" in raw
+    line_end = -1
+    for match in starts:
+        for splice in splices:
+            start, end, insert = view.to_raw(match + splice.start), view.to_raw(match + splice.end), splice.insert
+            assert start is not None and end is not None, "splices never cut a mask"
+            if adapts and "\n" in insert:
+                if line_end < start:
+                    line_end = raw.find("\n", start) % (len(raw) + 1)
+                    model = line_end if line_end < len(raw) else raw.rfind("\n")
+                    ends_in_crlf = raw.endswith("\r", 0, model)
+                insert = insert.replace("\n", "\r\n") if ends_in_crlf else insert
+            yield _Splice(start, end, insert)
+
+
+def _apply(text: Text, splices: list[_Splice]) -> tuple[str, list[tuple[int, int, int]]]:
+    """The new text and, for each secret in it that was there before, its start, end and old start."""
+    pieces: list[str] = []
+    kept = []
+    secrets = text.secrets[::-1]
+    at = length = 0
+    for start, end, insert in [*splices, _Splice(len(text.raw), len(text.raw), "")]:
+        while secrets and secrets[-1].end <= start:
+            secret = secrets.pop()
+            if secret.start >= at:
+                kept.append((secret.start - at + length, secret.end - at + length, secret.start))
+        pieces += text.raw[at:start], insert
+        at, length = end, length + start - at + len(insert)
+    return "".join(pieces), kept
+
+
+def _refuse_exposure(edited: Text, kept: list[tuple[int, int, int]]) -> None:
+    starts = [secret.start for secret in edited.secrets]
+    for start, end, _ in kept:
+        index = bisect_right(starts, start) - 1
+        if index < 0 or edited.secrets[index].end < end:
+            raise Refused(
+                "After this edit a masked value would no longer be recognised as a secret, and would show. "
+                "Keep the name and quotes around it, or remove the value too."
+            )
+
+
+def _ambiguous(view: str, starts: list[int]) -> str:
+    numbers = dict.fromkeys(str(view.count("\n", 0, start) + 1) for start in starts[:_LISTED_MATCHES])
+    many = len(starts) > _LISTED_MATCHES
+    count = f"more than {_LISTED_MATCHES}" if many else len(starts)
+    return (
+        f"old_string matches {count} times, at line{'s' * (len(numbers) > 1)} {', '.join(numbers)}{' ...' * many}. "
+        "Add text around it to single one out, or set replace_all."
+    )
+
+
+def _no_match(text: Text, wanted: str) -> str:
+    view = text.view.string
+    if text.is_binary:
+        hint = "The file is binary, or UTF-16 without a byte-order mark."
+    elif _loosely(wanted) and _loosely(wanted) in _loosely(view):
+        hint = "Some text differs from it only in white space, letter case or Unicode form: copy that exactly."
+    elif text.has_foreign_bytes and not wanted.isascii():
+        hint = "The file is not UTF-8: write \ufffd where a read shows it."
+    else:
+        hint = "Copy it from a read of the file, without the line numbers."
+    if text.secrets:
+        hint += " A masked value matches only as its whole mask."
+    nearest = _nearest_lines(view.split("\n"), wanted)
+    return "\n".join([f"old_string was not found. {hint}{' The nearest lines:' * bool(nearest)}", *nearest])
+
+
+def _loosely(text: str) -> str:
+    # Composing has quadratic cases on long runs of combining marks, so each word is bounded.
+    words = text.casefold().split()
+    return "".join(word if len(word) > 1000 else unicodedata.normalize("NFKC", word) for word in words)
+
+
+def _nearest_lines(lines: list[str], wanted: str) -> list[str]:
+    numbers = dict(zip(reversed(lines), range(len(lines), 0, -1), strict=True))
+    parts = [part for part in wanted.split("\n") if part.strip()]
+    probe = next((part for part in parts if part not in numbers), parts[0] if parts else "").strip()[:_SHOWN_CHARS]
+    grams = [probe[at : at + 3] for at in range(0, max(1, len(probe) - 2), len(probe) // 16 + 1)]
+    likely = heapq.nlargest(30, numbers, key=lambda line: (sum(map(line.__contains__, grams)), -len(line)))
+    scored = []
+    for line in filter(str.strip, likely):
+        start = max(0, line.find(probe[:8]) - 20) if len(line) > _SHOWN_CHARS else 0
+        part = line[start : start + _SHOWN_CHARS]
+        scored.append((difflib.SequenceMatcher(None, probe, part.strip()).ratio(), -numbers[line], part))
+    return [f"{-number}\t{part}" for _, number, part in heapq.nlargest(3, scored)]

@@ -1,0 +1,129 @@
+"""Where a path leads on the target, what is there, and its bytes."""
+
+from dataclasses import dataclass
+
+from shellkeep.errors import InvalidRequest, ShellkeepError
+from shellkeep.files.text import printable
+from shellkeep.quoting import to_name
+from shellkeep.shell.machine import Machine
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+
+# Neither `realpath -m` nor `readlink -f` is everywhere, and they don't tell which links they passed.
+_LOCATE = r"""
+for wanted do
+  at= rest=${wanted#/}/ kind= missing= links=0
+  while [ -n "$rest" ]; do
+    name=${rest%%/*} rest=${rest#*/}
+    case $name in '' | .) continue ;; ..) at=${at%/*}; continue ;; esac
+    if [ -L "$at/$name" ]; then
+      link=$(readlink "$at/$name" && echo .) || kind=denied
+      link=${link%??}
+      case $at/$name:$link in
+        /proc/self:* | /proc/thread-self:* | /proc/*:*:\[* | *:) ;;
+        *)
+          links=$((links + 1))
+          [ "$links" -le 40 ] || { kind=loop; break; }
+          printf '%s\0' "$at/$name/$rest"
+          case $link in /*) at= ;; esac
+          rest=$link/$rest
+          continue ;;
+      esac
+    fi
+    at=$at/$name
+  done
+  at=${at:-/} above=$at
+  while [ ! -e "${above:-/}" ]; do missing=$above above=${above%/*}; done
+  above=${above:-/}
+  if [ -n "$kind" ]; then :
+  elif [ -e "$wanted" ] && [ ! "$wanted" -ef "$at" ]; then kind=foreign
+  elif [ -n "$missing" ]; then
+    if [ ! -d "$above" ]; then kind=misplaced; elif [ -x "$above" ]; then kind=missing; else kind=denied; fi
+  elif [ -f "$at" ]; then kind=file
+  elif [ -d "$at" ]; then kind=folder
+  elif [ -p "$at" ]; then kind='named pipe'
+  elif [ -S "$at" ]; then kind=socket
+  else kind=device
+  fi
+  facts= writable=
+  [ "$kind" != file ] || facts=$(stat -c '%a %s' "$at" 2>/dev/null || stat -f '%Mp%Lp %z' "$at")
+  [ ! -w "$above" ] || writable=yes
+  printf '%s\0' "$at" "$kind" "=$missing" "=$writable" "${facts:-0 0}" ''
+done
+"""
+# `head` alone tells when a file cannot be read. The test keeps it from waiting on what has become a pipe.
+_FETCH = '[ -f "$1" ] || { echo "It is no longer a file" >&2; exit 1; }; head -c "$2" "$1"'
+
+_OBSTACLES = {
+    "missing": "does not exist. Read its folder to see what is there.",
+    "misplaced": "does not exist: a part of the path is not a folder.",
+    "denied": "is in a folder that this user may not enter. Try as_root.",
+    "loop": "leads through a loop of symbolic links. Name the real file.",
+    "foreign": "leads to a deleted file or into another process's mounts. For a container's file, name the container.",
+    "folder": "is a folder. Name a file in it.",
+}
+_STREAMS = ("kmsg", "trace_pipe", "trace_pipe_raw")
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str
+    """Absolute, with no link or `..` left."""
+    aliases: list[str]
+    """What the path was called at each link on the way."""
+    kind: str
+    first_missing: str
+    """The topmost part of the path that does not exist, or ""."""
+    writable: bool
+    """Of the file, or else of the nearest folder above it that exists."""
+    mode: int
+    size: int
+
+    @property
+    def shown(self) -> str:
+        return printable(self.path)
+
+    @property
+    def is_kernel_file(self) -> bool:
+        return self.path.startswith(("/proc/", "/sys/"))
+
+    def require_file(self) -> None:
+        endless = self.is_kernel_file and self.path.rpartition("/")[2] in _STREAMS
+        kind = "stream of kernel messages" if endless else self.kind
+        if kind != "file":
+            obstacle = _OBSTACLES.get(kind, f"is a {kind}, not a regular file. Use a command with a timeout instead.")
+            raise InvalidRequest(f"{self.shown} {obstacle}")
+
+
+async def locate(machine: Machine, paths: list[str]) -> list[Place]:
+    """Resolve absolute paths, which need not exist. No file is opened."""
+    done = await machine.script(_LOCATE, *paths)
+    records = to_name(done.stdout).split("\0\0")[:-1]
+    if len(records) != len(paths):
+        raise ShellkeepError(f"Could not look up {printable(paths[0])}: {cause(done.stderr)}.")
+    places = []
+    for record in records:
+        *aliases, path, kind, missing, writable, facts = record.split("\0")
+        mode, size = facts.split()
+        places.append(Place(path, aliases, kind, missing[1:], bool(writable[1:]), int(mode, 8), int(size)))
+    return places
+
+
+async def fetch(machine: Machine, place: Place, most: int) -> bytes:
+    """The first `most` bytes of a file."""
+    place.require_file()
+    done = await machine.script(_FETCH, place.path, str(most), timeout=120 if place.size > 2**20 else 30)
+    if done.exit_code:
+        raise unreadable(place, done.stderr)
+    return done.stdout
+
+
+def unreadable(place: Place, stderr: bytes) -> ShellkeepError:
+    hint = " Try as_root." if b"denied" in stderr else ""
+    return ShellkeepError(f"Could not read {place.shown}: {cause(stderr)}.{hint}")
+
+
+def cause(stderr: bytes) -> str:
+    """The reason in a utility's first complaint, without the names of the utility and our temporary files."""
+    first = stderr.strip().partition(b"\n")[0]
+    return printable(to_name(first.rpartition(b": ")[2][:300])).rstrip(".") or "the target gave no reason"

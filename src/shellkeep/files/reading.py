@@ -1,0 +1,117 @@
+"""One page of a file or of a folder's listing. Only a window around the page leaves the target."""
+
+import asyncio
+from typing import NamedTuple
+
+from shellkeep.errors import InvalidRequest
+from shellkeep.files.locating import MAX_FILE_BYTES, Place, fetch, unreadable
+from shellkeep.files.text import FindSecrets, Text, declared_encoding
+from shellkeep.shell.machine import Machine
+
+PAGE_CHARS = 7600
+"""Leaves room for the notes within a reply of 8,000 characters."""
+LIMITED_PAGE_CHARS = 40_000
+LINE_CHARS = 2000
+_WINDOW_BYTES = 256 * 1024
+_MARGIN_BYTES = 64 * 1024
+"""Fetched on each side of a page and never shown, so that a secret is recognised even if the page cuts it."""
+
+_WINDOW = r"""
+skipped=0
+[ "$2" -eq 0 ] || skipped=$(head -n "$2" "$1" | wc -c)
+margin=$((skipped < $3 ? skipped : $3))
+echo "$margin"
+tail -c "+$((skipped - margin + 1))" "$1" | head -c "$((margin + $4))"
+"""
+_LIST = r"""
+[ -r "$1" ] && [ -x "$1" ] || { echo 'Permission denied' >&2; exit 1; }
+unset QUOTING_STYLE TIME_STYLE BLOCK_SIZE LS_BLOCK_SIZE CLICOLOR_FORCE
+LC_ALL=C ls -lA "$1/" | sed '1{/^total /d;}' | tail -n "+$2" | head -c "$3"
+"""
+
+
+class _Lines(NamedTuple):
+    """From the first line of the page on."""
+
+    lines: list[str]
+    reach_the_end: bool
+    last_is_cut: bool = False
+
+
+async def read_file(machine: Machine, place: Place, offset: int, limit: int | None, find: FindSecrets) -> str:
+    data = await fetch(machine, place, _WINDOW_BYTES + 1)
+    whole = len(data) <= _WINDOW_BYTES
+    if not whole and declared_encoding(data)[1] != "utf-8":
+        # The target's tools cannot count the lines of UTF-16.
+        if place.size > MAX_FILE_BYTES:
+            raise InvalidRequest(f"{place.shown} is UTF-16 or UTF-32 and over 10 MB. Convert it with iconv first.")
+        data, whole = await fetch(machine, place, MAX_FILE_BYTES), True
+    text = await asyncio.to_thread(Text, data, find)
+    if text.is_binary:
+        return (
+            f"[{place.shown} is a binary file of {place.size:,} bytes, or UTF-16 without a byte-order mark. "
+            "Look into it with a command such as file, od or iconv.]"
+        )
+    if whole:
+        lines = await asyncio.to_thread(_lines, text)
+        if not lines:
+            return "[The file is empty.]"
+        found, extent = _Lines(lines[offset - 1 :], reach_the_end=True), f"{len(lines):,} lines"
+    else:
+        found = await _window(machine, place, offset, find)
+        extent = f"{place.size:,} bytes" if place.size else "a large file"
+    if not found.lines:
+        return f"[Line {offset} is past the end of the file ({extent}). Use a smaller offset.]"
+    page = _page(found, offset, limit, numbered=True, extent=f" of {extent}")
+    return f"{page}\n[The file has {text.form}.]" if text.form else page
+
+
+async def list_folder(machine: Machine, place: Place, offset: int, limit: int | None, find: FindSecrets) -> str:
+    done = await machine.script(_LIST, place.path, str(offset), str(_WINDOW_BYTES))
+    if done.exit_code:
+        raise unreadable(place, done.stderr)
+    if not (lines := _lines(Text(done.stdout, find))):
+        return "[The folder is empty.]" if offset == 1 else f"[The folder has fewer than {offset} entries.]"
+    found = _Lines(lines, reach_the_end=len(done.stdout) < _WINDOW_BYTES)
+    return _page(found, offset, limit, numbered=False, extent=" of the listing")
+
+
+async def _window(machine: Machine, place: Place, offset: int, find: FindSecrets) -> _Lines:
+    sizes = (offset - 1, _MARGIN_BYTES, _WINDOW_BYTES)
+    done = await machine.script(_WINDOW, place.path, *map(str, sizes), timeout=40)
+    if done.exit_code:
+        raise unreadable(place, done.stderr)
+    head, _, data = done.stdout.partition(b"\n")
+    margin = int(head)
+    if len(data) == margin:
+        return _Lines([], reach_the_end=True)
+    lines = (await asyncio.to_thread(lambda: _lines(Text(data, find))))[data.count(b"\n", 0, margin) :]
+    if len(data) < margin + _WINDOW_BYTES:
+        return _Lines(lines, reach_the_end=True)
+    complete = data.count(b"\n", margin, len(data) - _MARGIN_BYTES)
+    return _Lines(lines[: complete or 1], reach_the_end=False, last_is_cut=len(lines) == 1)
+
+
+def _lines(text: Text) -> list[str]:
+    view = text.view.string
+    return view.removesuffix("\n").split("\n") if view else []
+
+
+def _page(found: _Lines, offset: int, limit: int | None, *, numbered: bool, extent: str) -> str:
+    room = LIMITED_PAGE_CHARS if limit else PAGE_CHARS
+    width = room if limit == 1 else LINE_CHARS
+    shown: list[str] = []
+    for number, line in enumerate(found.lines[:limit], offset):
+        if len(line) > width:
+            rest = f"{'over ' * found.last_is_cut}{len(line) - width:,} more characters"
+            way = "use a command such as cut -c" if limit == 1 else f"offset={number} with limit=1 shows more"
+            line = f"{line[:width]} [{rest}: {way}]"
+        line = f"{number}\t{line}" if numbered else line
+        room -= len(line) + 1
+        if room < 0 and shown:
+            break
+        shown.append(line)
+    if len(shown) < len(found.lines) or not found.reach_the_end:
+        following = offset + len(shown)
+        shown.append(f"[Lines {offset}-{following - 1}{extent}. Go on with offset={following}.]")
+    return "\n".join(shown)

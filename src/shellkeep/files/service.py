@@ -1,0 +1,309 @@
+"""The file tools' work: check the path, read a page, plan a change, and carry it out."""
+
+import asyncio
+import base64
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
+from shellkeep.files import diffing, editing, reading
+from shellkeep.files.backups import Backups
+from shellkeep.files.locating import MAX_FILE_BYTES, Place, fetch, locate
+from shellkeep.files.text import Text, printable, visible
+from shellkeep.files.writing import CheckFailed, Content, FileChanged, NotWritten, Write, digest, writing
+from shellkeep.gate.credentials import Credentials
+from shellkeep.output.redact import MASK, Redactor
+from shellkeep.quoting import to_bytes, to_text
+from shellkeep.shell.machine import Machine
+
+Validate = Callable[[], Awaitable[tuple[int, str]]]
+
+_MAX_PATH_CHARS = 4096
+_MAX_LINE_NUMBER = 10**15
+_CHECK_OUTPUT_CHARS = 4000
+
+
+@dataclass(frozen=True)
+class Change:
+    """A planned write. Nothing has happened yet."""
+
+    place: Place
+    old: Content | None = field(repr=False)
+    new: Content = field(repr=False)
+    diff: str
+    replacements: int = 0
+
+    @property
+    def path(self) -> str:
+        return self.place.path
+
+    @property
+    def creates(self) -> bool:
+        return self.old is None
+
+    @property
+    def before(self) -> str:
+        """Differs once the path leads elsewhere, or the file has another content or mode. Never show it."""
+        state = f"{self.old.mode} {digest(self.old.data)}" if self.old else "absent"
+        return digest(to_bytes(f"{state} {self.path}"))
+
+
+class Applied(NamedTuple):
+    summary: str
+    backup_id: str | None
+
+
+class Files:
+    """Relative paths start in `folder`. `roots`, unless None, confine every path. Backups go to `backups` if given."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        *,
+        folder: str,
+        credentials: Credentials,
+        redactor: Redactor,
+        roots: list[str] | None = None,
+        backups: Machine | None = None,
+    ) -> None:
+        self._machine = machine
+        self._folder = folder
+        self._credentials = credentials
+        self._redactor = redactor
+        self._roots = roots
+        self._backups = Backups(backups or machine)
+
+    async def read(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
+        """Numbered lines from `offset` on, or a folder's listing."""
+        if not 0 <= (offset or 0) <= _MAX_LINE_NUMBER or (limit is not None and limit < 1):
+            raise InvalidRequest("offset is a line number from 1, and limit a count of lines from 1.")
+        place = await self._locate(path)
+        read = reading.list_folder if place.kind == "folder" else reading.read_file
+        return await read(self._machine, place, offset or 1, limit, self._redactor.spans)
+
+    async def plan_write(
+        self,
+        path: str,
+        *,
+        content: str | None = None,
+        from_backup: str | None = None,
+        mode: str | None = None,
+        encoding: str = "text",
+        make_dirs: bool = False,
+    ) -> Change:
+        if (content is None) == (from_backup is None):
+            raise InvalidRequest("Give either content or from_backup.")
+        if path.rpartition("/")[2] in ("", ".", "..") and path:
+            raise InvalidRequest("The path names a folder. End it with the name of a file.")
+        bits, data = _parse_mode(mode), _parse_content(content or "", encoding)
+        place = await self._locate(path, to_write=True)
+        old = None if place.kind == "missing" else await self._content(place)
+        if old is None and place.first_missing != place.path and not make_dirs:
+            raise InvalidRequest(f"The folder {printable(place.first_missing)} does not exist. Set make_dirs.")
+        _require_writable(place)
+        new = Content(data, old.mode if old else None)
+        if from_backup is not None:
+            new = await self._backups.load(from_backup.strip(), place)
+        if bits is not None:
+            new = new._replace(mode=bits)
+
+        def plan() -> Change:
+            before, after = Text(old.data if old else b"", self._redactor.spans), Text(new.data, self._redactor.spans)
+            if from_backup is None:
+                _refuse_new_masks(before, after)
+            return Change(place, old, new, _describe(place, old, new, before, after, {}))
+
+        return await asyncio.to_thread(plan)
+
+    async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> Change:
+        _encode(old, "old_string")
+        _encode(new, "new_string")
+        place = await self._locate(path, to_write=True)
+        content = await self._content(place)
+        _require_writable(place)
+
+        def plan() -> Change:
+            text = Text(content.data, self._redactor.spans)
+            edited = editing.edit(text, old, new, replace_all=replace_all, find_secrets=self._redactor.spans)
+            _require_small(len(edited.data), "The edited file")
+            result = content._replace(data=edited.data)
+            diff = _describe(place, content, result, text, edited.text, edited.kept)
+            if text.has_foreign_bytes and re.search(r"[^\0-\x7f\ufffd]", new):
+                diff += "\n[The file is not all UTF-8, and the new text is written as UTF-8.]"
+            return Change(place, content, result, diff, edited.matches)
+
+        return await asyncio.to_thread(plan)
+
+    async def apply(self, change: Change, *, backup: bool = True, validate: Validate | None = None) -> Applied:
+        """Raises FileChanged if the file is not as planned, and CheckFailed once `validate` has had it put back."""
+        place, old, new = change.place, change.old, change.new
+        backup_id = await self._backups.save(place, old) if backup and old else None
+        try:
+            async with writing(self._machine.target, place, old, new, on_trial=validate is not None) as write:
+                if validate:
+                    await self._judge(change, write, validate)
+        except (FileChanged, NotWritten, CheckFailed):
+            if backup_id:
+                with contextlib.suppress(ShellkeepError):
+                    await self._backups.discard(backup_id)
+            raise
+        except ShellkeepError as error:
+            if backup_id:
+                raise type(error)(f"{error} from_backup={backup_id} brings the old content back.") from None
+            raise
+        if count := change.replacements:
+            summary = f"Edited {place.shown} ({count:,} replacement{'s' * (count > 1)})."
+        else:
+            summary = f"{'Wrote' if old else 'Created'} {place.shown} ({len(new.data):,} bytes)."
+        return Applied(summary + " The check passed." * bool(validate), backup_id)
+
+    async def _judge(self, change: Change, write: Write, validate: Validate) -> None:
+        try:
+            code, output = await validate()
+            verdict = f"failed with exit code {code}"
+        except Exception as error:
+            code, output, verdict = 1, str(error) or type(error).__name__, "could not run"
+        if code == 0:
+            return await write.tell(b"keep\n", expect="written")
+        note = await self._save_later_content(change)
+        await write.tell(b"undo\n", expect="undone")
+        output = self._redactor.redact(to_text(output)).strip()
+        if len(output) > _CHECK_OUTPUT_CHARS:
+            output = f"{output[: _CHECK_OUTPUT_CHARS // 2]}\n[...]\n{output[-_CHECK_OUTPUT_CHARS // 2 :]}"
+        outcome = "was removed again" if change.creates else "was restored to its old content"
+        raise CheckFailed(f"The check {verdict}, so {change.place.shown} {outcome}.{note}\n{output}".rstrip())
+
+    async def _save_later_content(self, change: Change) -> str:
+        """Undoing must not lose what the check, or anyone else, wrote while it ran."""
+        (place,) = await locate(self._machine, [change.path])
+        if place.kind != "file" or place.path != change.path:
+            return ""
+        current = await self._content(place)
+        if current.data == change.new.data:
+            return ""
+        return f" It changed during the check, and that content is backup {await self._backups.save(place, current)}."
+
+    async def _content(self, place: Place) -> Content:
+        _require_small(place.size, place.shown)
+        data = await fetch(self._machine, place, MAX_FILE_BYTES + 1)
+        _require_small(len(data), place.shown)
+        return Content(data, place.mode)
+
+    async def _locate(self, path: str, *, to_write: bool = False) -> Place:
+        if not path or "\0" in path or len(path) > _MAX_PATH_CHARS:
+            raise InvalidRequest(f"A path has 1 to {_MAX_PATH_CHARS:,} characters, and no NUL.")
+        _encode(path, "The path")
+        if re.match("~[^/]", path):
+            raise InvalidRequest("~user is not expanded. Give the full path, or put ./ before a name with a ~.")
+        wanted = [await self._absolute(name) for name in (path, *(self._roots or ()))]
+        place, *roots = await locate(self._machine, wanted)
+        if self._roots is not None and not any(f"{place.path}/".startswith(f"{r.path.rstrip('/')}/") for r in roots):
+            allowed = printable(", ".join(self._roots)) or "none"
+            raise Refused(f"{place.shown} is outside the operator's file_roots ({allowed}). Use a path inside them.")
+        for name in (place.path, *place.aliases):
+            listing = place.kind == "folder" and not self._credentials.is_own(name)
+            creating = to_write and place.kind == "missing" and self._credentials.may_create(name)
+            if not listing and not creating and (reason := self._credentials.why(name)):
+                raise Refused(f"{place.shown} is blocked: it is or holds {reason}. Ask the user to do this.")
+        if to_write and place.is_kernel_file:
+            raise InvalidRequest(f"{place.shown} belongs to the kernel. Set it with a command such as sysctl.")
+        return place
+
+    async def _absolute(self, path: str) -> str:
+        if not path.startswith(("/", "~")):
+            path = f"{self._folder or '.'}/{path}"
+        if path.startswith("/"):
+            return path
+        facts = await self._machine.facts()
+        if path.partition("/")[0] != "~":
+            return f"{facts.login_folder}/{path}"
+        if not facts.home.startswith("/"):
+            raise InvalidRequest("This user has no home folder for ~ to stand for. Give the full path.")
+        return facts.home + path[1:]
+
+
+def _describe(
+    place: Place, old: Content | None, new: Content, before: Text, after: Text, kept: Mapping[int, int]
+) -> str:
+    notes = []
+    if old is None and place.first_missing != place.path:
+        notes.append(f"Creates the folder {printable(place.path.rpartition('/')[0])}.")
+    if new.mode is not None and (old is None or old.mode != new.mode):
+        notes.append(f"Mode: {f'{old.mode:o} to ' if old else ''}{new.mode:o}.")
+    if _is_opaque(before):
+        notes.append(f"Replaces binary content of {len(old.data if old else b''):,} bytes.")
+        before = Text(b"", lambda _: ())
+    if _is_opaque(after):
+        notes.append(f"Writes binary content of {len(new.data):,} bytes.")
+        after = Text(b"", lambda _: ())
+    elif before.raw and before.form != after.form:
+        notes.append(f"The file had {before.form or 'UTF-8 and LF'}; it gets {after.form or 'UTF-8 and LF'}.")
+    diff = diffing.unified(before, after, kept, (place.shown if old else "/dev/null", place.shown))
+    if not diff and not notes:
+        notes.append("The content stays the same." if old else "Creates an empty file.")
+    return "\n".join(filter(None, [*(f"[{note}]" for note in notes), diff]))
+
+
+def _is_opaque(text: Text) -> bool:
+    """A NUL alone does not hide a script from the person who approves it."""
+    return text.is_binary and text.has_foreign_bytes
+
+
+def _refuse_new_masks(before: Text, after: Text) -> None:
+    """A line that holds a mask as its real text, as documentation may, can stay."""
+
+    def lines_with_masks(text: Text) -> Counter[str]:
+        lines = text.raw.split("\n") if MASK.search(text.raw) else []
+        return Counter(visible(line.strip()) for line in lines if MASK.search(line))
+
+    if lines_with_masks(after) - lines_with_masks(before):
+        raise Refused(
+            "The content has a [REDACTED:...] mask, which would be written in place of a real value. "
+            "Edit the lines that should change instead of writing the whole file."
+        )
+
+
+def _require_writable(place: Place) -> None:
+    if not place.writable:
+        raise InvalidRequest(
+            f"Permission denied: {place.shown} is read-only for this user, or on a read-only file system. "
+            "Try as_root, or change its permissions."
+        )
+
+
+def _require_small(size: int, what: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InvalidRequest(f"{what} is over 10 MB, the limit for writing. Change such a file with a command.")
+
+
+def _encode(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InvalidRequest(f"{what} holds a lone surrogate. Send valid Unicode.") from None
+
+
+def _parse_content(content: str, encoding: str) -> bytes:
+    if encoding not in ("text", "base64"):
+        raise InvalidRequest('encoding is "text" or "base64".')
+    _require_small(len(content) // 2, "The content")
+    data = _encode(content, "The content")
+    if encoding == "base64":
+        try:
+            data = base64.b64decode(data.translate(None, b" \t\r\n"), validate=True)
+        except ValueError as error:
+            raise InvalidRequest(f"The content is not base64 ({error}). Encode it again.") from None
+    _require_small(len(data), "The content")
+    return data
+
+
+def _parse_mode(mode: str | None) -> int | None:
+    if mode is None:
+        return None
+    if not re.fullmatch(r"(0o?)?[0-7]{3,4}", mode.strip()):
+        raise InvalidRequest('mode is in octal digits, such as "644" or "0755".')
+    return int(mode, 8)
