@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from shellkeep.errors import TargetError
-from shellkeep.targets.base import Process, Target, TerminalSize
+from shellkeep.targets.base import Target, TerminalSize
 
 _READ_SIZE = 65536
 _EXIT_GRACE_SECS = 3.0
@@ -110,11 +110,15 @@ class LocalProcess:
                 async with asyncio.timeout(_EXIT_GRACE_SECS):
                     await self.wait()
         finally:
-            if self._child.poll() is None:
-                with contextlib.suppress(OSError):  # sudo belongs to root
-                    os.killpg(self._child.pid, signal.SIGKILL)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._child.wait(0.1)
+            self.kill()
+
+    def kill(self) -> None:
+        """End its process group, if it still runs."""
+        if self._child.poll() is None:
+            with contextlib.suppress(OSError):  # sudo belongs to root
+                os.killpg(self._child.pid, signal.SIGKILL)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(0.1)
 
 
 class LocalTarget(Target):
@@ -123,7 +127,7 @@ class LocalTarget(Target):
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self.environment = dict(os.environ if environment is None else environment)
 
-    async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
+    async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> LocalProcess:
         if sys.platform == "win32":
             raise TargetError("There are no local shells on Windows. Use an SSH host, or run Shellkeep in WSL.")
         ours: list[int] = []

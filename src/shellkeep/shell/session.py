@@ -1,0 +1,247 @@
+"""A shell whose state outlives its commands, its own death and the link to its target."""
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from shellkeep.errors import InvalidRequest, LinkLost, TargetError
+from shellkeep.quoting import join, quote, to_name, to_text
+from shellkeep.shell.channel import Channel, Sink, Turn
+from shellkeep.shell.hints import Hints, may_define_function
+from shellkeep.shell.machine import Machine
+from shellkeep.shell.outcome import Outcome, Stop, see_through, unknown_outcome
+from shellkeep.shell.protocol import BASH, EXIT_HOOK
+from shellkeep.shell.state import ShellState
+
+_KILLED = 137
+_LASTING_FLAGS = "avx"  # we switch these off around our own work; -e and -u stay off
+
+# As a condition, eval does not fire the ERR trap or trip `set -e` a second time for its last command. That is right
+# only if both still work inside it, which depends on the version of bash.
+_ERREXIT_WORKS_IN_CONDITION = r"(\builtin eval 'set -e; false; exit 0' && :) || echo yes"
+
+
+class ShellSession:
+    """Not for concurrent use: its owner runs one command at a time."""
+
+    def __init__(self, machine: Machine, channel: Channel) -> None:
+        self.machine = machine
+        self.start = self.state = ShellState("/")
+        self._channel = channel
+        self._status = 0
+        self._flags = ""
+        self._eval_suffix = ""
+        self._not_carried: dict[str, None] = {}
+        self._may_have_functions = False
+        self._notes: list[str] = []
+        self._announced = False
+        self._moved = ""
+
+    @classmethod
+    async def open(cls, machine: Machine, folder: str | None = None, *, prefer_bash: bool = True) -> "ShellSession":
+        channel = await Channel.open(machine.target, prefer_bash=prefer_bash)
+        session = cls(machine, channel)
+        try:
+            await channel.start_worker()
+            check = _ERREXIT_WORKS_IN_CONDITION if channel.dialect is BASH else ":"
+            session._eval_suffix = " && :" if await channel.ask(check, report="f") else ""
+            session.start = session._take_state()
+            if folder is not None and await channel.ask(f"CDPATH= cd -P -- {_path(folder)} || echo no", report="v"):
+                raise InvalidRequest(f"The folder {folder} cannot be entered on {channel.label}. Name one that exists.")
+            session._take_state()
+        except BaseException:
+            await channel.close()
+            raise
+        return session
+
+    @property
+    def shell(self) -> str:
+        return self._channel.dialect.name
+
+    @property
+    def shell_path(self) -> str:
+        return self._channel.shell_path
+
+    async def run(
+        self, command: str, sink: Sink, stop: Stop, *, is_read: bool = False, may_detach: bool = False
+    ) -> Outcome:
+        """Run `command` once. With `may_detach`, what its children write later stays out of later commands."""
+        hints = Hints.of(command, self.state.own_commands)
+        # A command that opens descriptors needs the lasting streams, not a relay's.
+        relay = hints.background or (may_detach and "open file descriptors" not in hints.not_carried)
+        for attempt in range(3):
+            await self._ensure_worker(bare=attempt == 2)
+            if moved := self._moved:
+                self._moved = ""
+                if not is_read:  # it was meant for another folder, and could do real harm in this one
+                    raise InvalidRequest(f"{moved} Nothing ran: cd where you need to be, and send it again.")
+                self._notes.append(moved)
+            if stop.done():
+                return Outcome(stopped=True)
+            channel, turn = self._channel, Turn(sink)
+            await self._send(turn, command, hints, relay=relay)
+            try:
+                outcome = await see_through(self.machine, channel, stop, self.state.children)
+            except LinkLost:
+                outcome = await self._after_lost_link()
+                break
+            if turn.begun or outcome.stopped:
+                self._record(turn, command, hints, outcome)
+                await channel.release_relay()
+                break
+            # The shell says that it never started the command, so sending it again is no rerun.
+            await channel.release_relay()
+            if not relay and channel.has_worker:
+                await self.machine.interrupt(channel, self.state.children)
+            relay = False
+        else:
+            raise TargetError("The session's shell no longer starts commands. Destroy the session and create another.")
+        outcome.notes[:0], self._notes = self._notes, []
+        return outcome
+
+    async def redefined(self, names: Collection[str]) -> set[str]:
+        """Those of `names` that no longer run what they ran when the session began."""
+        found = self.state.own_commands.intersection(names)
+        if (self.state is self.start and not self._may_have_functions) or not names:
+            return set(found)
+        await self._ensure_worker()
+        builtin = self._channel.dialect.builtin
+        path = quote(self.start.values.get("PATH", ""))
+        # A name that was not on the PATH before, such as a venv's pytest, is as unknown as one that has moved.
+        script = (
+            f"(set +ef; for __sk_name in {join(names)}; do "
+            f'__sk_now=$(\\command -v -- "$__sk_name"); '
+            f'__sk_was=$({builtin} unset -f -- "$__sk_name"; PATH={path}; \\command -v -- "$__sk_name"); '
+            f'{builtin} test "$__sk_now" = "$__sk_was" -o "$__sk_now" -ef "$__sk_was" && '
+            f'case $(LC_ALL=C \\command -V -- "$__sk_name") in (*" function"*) ;; (*) continue;; esac; '
+            f"{builtin} printf '%s\\000' \"$__sk_name\"; done)"
+        )
+        return set(found).union(to_name(await self._channel.ask(script)).split("\0")[:-1])
+
+    def prelude(self) -> str:
+        """Shell text that gives another process this session's folder, variables and functions."""
+        statements = self.state.restoration(self.start, with_traps=False)
+        return f"cd -- {quote(self.state.folder)} || exit\n" + _each_by_itself(statements)
+
+    async def close(self) -> list[int]:
+        """End the shell and all that it started. Returns the survivors."""
+        survivors: list[int] = []
+        try:
+            if not self._channel.lost:
+                with contextlib.suppress(TargetError, TimeoutError):
+                    survivors = await self.machine.end_processes(self._channel.tag)
+                    await self._channel.close()
+        finally:
+            await self._channel.abort()
+        return survivors
+
+    async def _send(self, turn: Turn, command: str, hints: Hints, *, relay: bool) -> None:
+        dialect = self._channel.dialect
+        before = "" if self.state.exit_hook_set else f"{dialect.builtin} {self._exit_trap()}; "
+        after = ""
+        if hints.exit_trap:
+            before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
+        body = (
+            f"{before}{dialect.first_line}__sk_begin {turn.nonce} {self._status} {self._flags} && :; "
+            f"{dialect.evaluate} {quote(command)} {dialect.back}{self._eval_suffix}"
+        )
+        unlisted = self._may_have_functions and dialect is not BASH
+        saves = hints.state or unlisted or self.state.traps or not self.state.exit_hook_set
+        report = "f" if hints.functions else "v" if saves else "-"
+        await self._channel.begin(turn, body, report=report, after=after, relay=relay)
+        if hints.may_stop_executing:
+            await self._channel.send(")\n")  # a shell that only parses can still be ended by a syntax error
+
+    def _record(self, turn: Turn, command: str, hints: Hints, outcome: Outcome) -> None:
+        exit_trap = self.state.traps.get("EXIT")
+        self._take_state()
+        self._status = 124 if outcome.stopped else outcome.exit_code
+        if turn.status is not None:
+            self._flags = "".join(flag for flag in turn.flags if flag in _LASTING_FLAGS)
+        if hints.state:
+            self._may_have_functions |= may_define_function(command)
+            self._not_carried |= dict.fromkeys(hints.not_carried)
+            if hints.background:
+                self._not_carried["the job list for $! and wait"] = None
+        self._announced = not self._channel.has_worker
+        if self._announced:
+            traps = dict(self.state.traps)
+            if outcome.stopped and exit_trap:
+                traps.setdefault("EXIT", exit_trap)  # it has not fired, though dash has forgotten it
+            elif not outcome.stopped and turn.state is not None:
+                traps.pop("EXIT", None)  # it has fired, and must not fire again
+            self.state = replace(self.state, traps=traps)
+            cause = "The command was ended with its shell" if outcome.stopped else "The shell exited"
+            unsaved = turn.state is None and hints.state
+            self._note_new_shell(cause, *["this command's own changes to folder and variables"] * unsaved)
+
+    def _take_state(self) -> ShellState:
+        turn = self._channel.turn
+        if turn.state is not None:
+            self.state = self.state.updated(turn.state, turn.nonce)
+        return self.state
+
+    def _note_new_shell(self, cause: str, *also_lost: str) -> None:
+        lost = [*also_lost, *self._not_carried]
+        if self._may_have_functions and self._channel.dialect is not BASH:
+            lost.append("functions, which this shell cannot list")
+            self._may_have_functions = False
+        self._not_carried.clear()
+        note = f"{cause}; a new shell carries on with the same folder and variables."
+        self._notes.append(f"{note} Not carried over: {'; '.join(lost)}." if lost else note)
+
+    async def _after_lost_link(self) -> Outcome:
+        lost = self._channel
+        self._announced = False
+        if await lost.exit_code() != _KILLED:
+            raise unknown_outcome(lost)
+        # Something killed the supervisor too. If the target is still there, that is all that happened.
+        try:
+            await self._ensure_worker(cause="The shell was killed")
+        except TargetError as error:
+            raise unknown_outcome(lost, str(error)) from None
+        self._status = _KILLED
+        return Outcome(_KILLED)
+
+    async def _ensure_worker(self, *, bare: bool = False, cause: str = "") -> None:
+        if self._channel.has_worker:
+            return
+        if self._channel.lost:
+            old = self._channel
+            await old.abort()
+            self._channel = await Channel.open(self.machine.target, prefer_bash=old.dialect is BASH)
+            cause = cause or f"The link to {old.label} was lost and is back"
+            with contextlib.suppress(TargetError, TimeoutError):
+                await self.machine.end_processes(old.tag)
+                await self.machine.script('rm -rf "$1"', old.folder)
+        if cause or not self._announced:
+            self._note_new_shell(cause or "The shell had ended")
+        self._announced = False
+        await self._channel.start_worker()
+        await self._restore(bare=bare)
+
+    async def _restore(self, *, bare: bool) -> None:
+        wanted = self.state
+        statements = [] if bare else [self._exit_trap(), *wanted.restoration(self.start, with_traps=True)]
+        if bare:
+            self._notes.append("The session's variables and functions kept its shell from working, and were dropped.")
+            wanted = replace(self.start, folder=wanted.folder)
+        climb = "".join(f" || cd -- {quote(str(parent))}" for parent in PurePosixPath(wanted.folder).parents)
+        folder = to_name(await self._channel.ask(f"cd -- {quote(wanted.folder)}{climb}; pwd")).removesuffix("\n")
+        if folder != wanted.folder:
+            self._moved = f"The folder {to_text(wanted.folder)} is gone; the session is now in {to_text(folder)}."
+        self.state = replace(wanted, folder=folder, children=frozenset(), exit_hook_set=True)
+        await self._channel.ask(_each_by_itself(statements) + ":")
+
+    def _exit_trap(self) -> str:
+        return f"trap -- {quote(EXIT_HOOK + self.state.traps.get('EXIT', ''))} EXIT"
+
+
+def _each_by_itself(statements: list[str]) -> str:
+    return "".join(f"\\command eval {quote(statement)} >/dev/null 2>&1\n" for statement in statements)
+
+
+def _path(folder: str) -> str:
+    """A folder as a shell word, with a leading ~ left for the target to expand."""
+    return '"$HOME"' + quote(folder[1:]) if folder == "~" or folder.startswith("~/") else quote(folder)
