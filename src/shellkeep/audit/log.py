@@ -48,7 +48,7 @@ class AuditLog:
         self._enabled = enabled
         self._closed = False
         self._output_bytes = max_bytes // OUTPUT_SHARE
-        self._appender = Appender(folder, max_bytes)
+        self._appender = Appender(folder, max_bytes, self._announce)
         self._presence = Presence(folder, self.server)
         self._calls = itertools.count(1)
         self._waiting: dict[Record, None] = {}  # records that hold unwritten events, in order
@@ -98,15 +98,17 @@ class AuditLog:
         if not self._enabled:
             return
         try:
-            if self._appender.append(lines.encode("ascii")) and not self._closed:
-                with suppress(OSError):
-                    self._presence.announce()
+            self._appender.append(lines.encode("ascii"))
         except OSError:
             self._appender.close()  # the next write starts afresh, in case the file was mended
             raise
         finally:
             if self._closed:
                 self._appender.close()
+
+    def _announce(self) -> None:
+        if not self._closed:
+            self._presence.announce()
 
     def _flush_soon(self, record: "Record") -> None:
         self._waiting[record] = None
@@ -132,6 +134,7 @@ class Record:
         self._began = time.monotonic()
         self._sampler: Sampler | None = None
         self._output_left = log._output_bytes
+        self._capped = self._lost_output = False
 
     def locate(self, **where: Unpack[Where]) -> None:
         if fields := _where(where, self._redact):
@@ -205,11 +208,12 @@ class Record:
         self._flush(self._output_lines(self._sampler.take_rest()) if self._sampler else "", last)
 
     def _flush_due(self) -> None:
-        if self._sampler is None or self._output_left <= 0:
+        if self._sampler is None or self._capped:
             self._flush()
             return
         output = self._output_lines(self._sampler.take(time.monotonic()))
         if self._output_left <= 0:
+            self._capped = True
             output += self._log._line("output_capped", self._id)
         self._flush(output)
         if self._sampler.holds_text:
@@ -230,10 +234,14 @@ class Record:
             if lines := "".join(self._lines) + output + last:
                 self._log._write(lines)
         except OSError as error:
+            if output and not self._lost_output:
+                self._lost_output = True
+                self._lines.append(self._log._line("output_lost", self._id))
             if last:
                 self._lines.append(last)
             return error
         self._lines.clear()
+        self._lost_output = False
         return None
 
 

@@ -29,7 +29,8 @@ class Presence:
         # Locked before it has its name, so that a reader's probe cannot get in first.
         draft = self._path.with_suffix(_DRAFT)
         self._fd = os.open(draft, os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(OSError):  # a file system without locks can still hold the log
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         draft.rename(self._path)
         for path in self._path.parent.iterdir():
             with suppress(OSError):
@@ -57,6 +58,6 @@ def _is_held(path: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    except FileNotFoundError:
+    except OSError:
         pass
     return False

@@ -48,7 +48,7 @@ class Sampler:
         self._refilled = now
         pieces = self._take_runs()
         if self._allowance > 0:
-            glimpses = self._take_tails(GLIMPSE_CHARS)
+            glimpses = self._take_tails(max(GLIMPSE_CHARS, self._allowance))
             self._allowance -= sum(len(piece.text) for piece in glimpses)
             pieces += glimpses
         return pieces

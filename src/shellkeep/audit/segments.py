@@ -7,6 +7,7 @@ lines, which a local file system never interleaves. A full file is never renamed
 import errno
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,18 +45,19 @@ def make_private(folder: Path) -> None:
 class Appender:
     """Writes to the newest file, and deletes the oldest to stay near `max_bytes`."""
 
-    def __init__(self, folder: Path, max_bytes: int) -> None:
+    def __init__(self, folder: Path, max_bytes: int, on_open: Callable[[], None]) -> None:
+        self._on_open = on_open
         self._folder = folder
         self._segment_bytes = max(1, max_bytes // _SEGMENTS_KEPT)
         self._older_bytes = max_bytes - self._segment_bytes // 2
         self._fd: int | None = None
         self._end = 0  # where our last whole line ended
 
-    def append(self, lines: bytes) -> bool:
-        """Write whole lines or raise OSError. Returns whether they went to a newly opened file."""
-        fd, moved = self._fd, False
+    def append(self, lines: bytes) -> None:
+        """Write whole lines or raise OSError."""
+        fd = self._fd
         if fd is None or (status := os.fstat(fd)).st_size >= self._segment_bytes or not status.st_nlink:
-            fd, moved = self._open_newest(), True
+            fd = self._open_newest()
             status = os.fstat(fd)
         size = status.st_size
         if size and size != self._end and self._is_torn(fd, size):
@@ -64,7 +66,6 @@ class Appender:
             os.write(fd, b"\n")  # ends the torn line, or raises the real cause
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._end = size + len(lines)
-        return moved
 
     def close(self) -> None:
         if self._fd is not None:
@@ -76,13 +77,15 @@ class Appender:
     def _is_torn(fd: int, size: int) -> bool:
         if os.pread(fd, 1, size - 1) == b"\n":
             return False
-        # Another server may be halfway through a write. An empty write queues behind it, and then the file has grown.
-        os.write(fd, b"")
+        # Another server may be halfway through a write. A chmod queues behind that, and then the file has grown.
+        with suppress(OSError):
+            os.fchmod(fd, 0o600)
         return os.fstat(fd).st_size == size
 
     def _open_newest(self) -> int:
         self.close()
         make_private(self._folder)
+        self._on_open()
         sizes = segment_sizes(self._folder)
         number = max(sizes, default=1)
         if sizes.get(number, 0) >= self._segment_bytes:
