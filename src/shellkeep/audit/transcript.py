@@ -10,6 +10,7 @@ from shellkeep.audit.reader import Event
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _RISK_COLOURS = {"read": DIM, "change": YELLOW}
 _CALLS_REMEMBERED = 20_000
+_REMINDER_CHARS = 60
 _UNUSUAL = re.compile(r"[^\t\x20-\x7e]")
 
 _Key = tuple[str, str]
@@ -128,8 +129,9 @@ class Transcript:
         command = str(call.get("command", ""))
         heading = visible("  ".join(filter(None, (_clock(call), _place(call), str(call.get("tool"))))))
         if self._unheaded.pop(key, None) is None:
-            self._line(f"{heading}  (continued) {visible(command[:60])}", DIM, "")
+            self._line(f"{heading}  (continued) {visible(command)}", DIM, "")
             return
+        call["command"] = command[:_REMINDER_CHARS]
         self._end_line()
         risk = call.get("risk")
         badge = "  " + self._paint(f"[{visible(risk)}]", _RISK_COLOURS.get(str(risk), RED)) if risk else ""

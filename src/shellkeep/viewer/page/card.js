@@ -101,7 +101,7 @@ export class Card {
       pieces = shown ? [{ ...hit, text: this.#excerpt(hit.text, FOLD_LINES.output, pattern)[0] }] : end.pieces;
       block.cut = end.cut;
     }
-    block.node.classList.toggle("cut", block.cut);
+    block.node.classList.toggle("cut", block.cut && !pieces[0].text.startsWith("… "));
     for (const piece of pieces) {
       if (!block.drawn.has(piece)) block.drawn.set(piece, element("pre", piece.stream, safeText(piece.text, pattern)));
     }

@@ -1,0 +1,89 @@
+import json
+import os
+import shlex
+import sys
+import tomllib
+
+import pytest
+
+from shellkeep.cli.setup import CLIENTS, setup
+from shellkeep.errors import ShellkeepError
+
+
+@pytest.fixture(autouse=True)
+def program(tmp_path, monkeypatch):
+    """Started by a relative path, from a folder whose name needs quoting in every format."""
+    for name in [name for name in os.environ if name.startswith(("SHELLKEEP_", "XDG_"))]:
+        monkeypatch.delenv(name)
+    path = tmp_path / 'it\'s "my" \\ 🐚' / "shellkeep"
+    path.parent.mkdir()
+    path.touch(0o755)
+    monkeypatch.chdir(path.parent)
+    monkeypatch.setattr(sys, "argv", ["./shellkeep"])
+    return path
+
+
+def entry(client, text):
+    if client == "claude-code":
+        words = shlex.split(text)
+        end = words.index("--")
+        assert words[:3] + words[end - 5 : end] == shlex.split(
+            "claude mcp add --transport stdio --scope user shellkeep"
+        )
+        env = dict(word.split("=", 1) for word in words[4 : end - 5 : 2])
+        return {"command": words[end + 1], "args": words[end + 2 :], "env": env}
+    if client == "codex":
+        return tomllib.loads(text)["mcp_servers"]["shellkeep"]
+    return json.loads(text)["servers" if client == "vscode" else "mcpServers"]["shellkeep"]
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_stdout_is_the_configuration_alone(client, program, capsys, monkeypatch):
+    monkeypatch.setenv("SHELLKEEP_CONFIG", "my.toml")
+    monkeypatch.setenv("SHELLKEEP_HTTP_TOKEN", "hunter2")
+    setup(client)
+    stdout, stderr = capsys.readouterr()
+    server = entry(client, stdout)
+    assert (server["command"], server["args"]) == (str(program), [])
+    assert server["env"] == {"SHELLKEEP_CONFIG": str(program.parent / "my.toml")}
+    assert "Not copied: SHELLKEEP_HTTP_TOKEN" in stderr
+    assert "hunter2" not in stdout + stderr
+
+
+@pytest.mark.parametrize(("client", "key", "seconds"), [("codex", "tool_timeout_sec", 1), ("gemini", "timeout", 1000)])
+def test_a_client_waits_out_a_dialog_and_the_longest_command(client, key, seconds, capsys):
+    setup(client)
+    assert entry(client, capsys.readouterr().out)[key] > 600 * seconds
+
+
+def test_started_as_a_module_it_names_the_installed_script_or_else_python(program, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["/site-packages/shellkeep/__main__.py"])
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(program.parent))
+    setup("cursor")
+    assert entry("cursor", capsys.readouterr().out)["command"] == str(program)
+    program.unlink()
+    setup("cursor")
+    server = entry("cursor", capsys.readouterr().out)
+    assert [server["command"], *server["args"]] == [sys.executable, "-P", "-m", "shellkeep"]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "client"),
+    [
+        ("Claude Code", "claude-code"),
+        ("CLAUDE_DESKTOP", "claude-desktop"),
+        (" VS Code", "vscode"),
+        ("gemini-cli", "gemini"),
+    ],
+)
+def test_obvious_spellings_are_understood(spelling, client, capsys):
+    setup(spelling)
+    first = capsys.readouterr()
+    setup(client)
+    assert capsys.readouterr() == first
+
+
+@pytest.mark.parametrize("name", ["emacs", "", "claude"])
+def test_an_unclear_client_gets_the_choices(name):
+    with pytest.raises(ShellkeepError, match=r"claude-code.*claude-desktop"):
+        setup(name)
