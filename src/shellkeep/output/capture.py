@@ -1,0 +1,161 @@
+"""One command's output on its way to a reply: clean, redact, store, budget."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from shellkeep.output.budget import REPLY_CHARS, Budget
+from shellkeep.output.clean import clean_bytes
+from shellkeep.output.excerpt import fit, share
+from shellkeep.output.flow import Flow
+from shellkeep.output.record import Record
+from shellkeep.output.redact import Redactor, apply_masks
+from shellkeep.output.store import OutputStore
+from shellkeep.output.text import STREAMS, Stream
+from shellkeep.output.unseen import Reader
+
+_BATCH = 32 * 1024  # raw bytes that a stream gathers before they are processed unasked
+
+
+class Rendered(NamedTuple):
+    stdout: str
+    stderr: str
+    truncated: bool = False
+    output_id: str | None = None
+    lines_seen: int | None = None
+    lines_kept: int | None = None
+    note: str | None = None
+
+
+class Unseen(NamedTuple):
+    text: str
+    next_offset: int
+    truncated: bool
+    output_id: str | None = None
+
+
+class Capture:
+    """Call `finish` however the command ends: until then, the store treats its output as in use."""
+
+    def __init__(
+        self,
+        store: OutputStore,
+        redactor: Redactor,
+        budget: Budget | None = None,
+        on_text: Callable[[str, str], None] | None = None,
+    ) -> None:
+        self._store = store
+        self._redactor = redactor
+        self._budget = budget
+        self._on_text = on_text
+        self._raw: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
+        self._latest: Stream = "stdout"
+        self._started: tuple[Record, dict[Stream, Flow]] | None = None
+        self._reader: Reader | None = None
+        self._rendered: Rendered | None = None
+
+    def feed(self, stream: Stream, data: bytes) -> None:
+        if self._rendered or not data:
+            return
+        self._latest = stream
+        raw = self._raw[stream]
+        if not raw and len(data) >= _BATCH:
+            self._process(stream, data)
+            return
+        raw += data
+        if len(raw) >= _BATCH:
+            self._drain(stream)
+
+    def flush(self) -> None:
+        if not self._rendered:
+            for stream in STREAMS:
+                self._drain(stream)
+
+    def latest_line(self) -> str:
+        """The last line that has any text, finished or not, from the stream that spoke last."""
+        flows = self._catch_up()[1]
+        return flows[self._latest].latest_line() or flows["stdout"].latest_line() or flows["stderr"].latest_line()
+
+    def unseen(self, offset: int | None = None) -> Unseen:
+        """What no earlier call has shown, or all from `offset` on: stdout and then stderr, within one reply."""
+        record, flows = self._catch_up()
+        self._reader = self._reader or Reader(list(flows.values()))
+        text, next_offset, truncated = self._reader.read(offset)
+        return Unseen(text, next_offset, truncated, self._store.publish(record) if truncated else None)
+
+    def finish(self) -> Rendered:
+        if not self._rendered:
+            self._rendered = self._render_small() or self._render()
+        return self._rendered
+
+    def _render_small(self) -> Rendered | None:
+        """The way of most commands, whose output fits a reply as it is."""
+        out, err = self._raw["stdout"], self._raw["stderr"]
+        if self._started or self._budget or len(out) + len(err) > REPLY_CHARS:
+            return None
+        stdout, stderr = self._scrub(out) if out else "", self._scrub(err) if err else ""
+        if len(stdout) + len(stderr) > REPLY_CHARS:
+            return None
+        if on_text := self._on_text:
+            self._on_text = None  # `unseen` may yet process the same bytes
+            for stream, text in (("stdout", stdout), ("stderr", stderr)):
+                if text:
+                    on_text(stream, text)
+        return Rendered(stdout, stderr)
+
+    def _scrub(self, raw: bytearray) -> str:
+        data = clean_bytes(bytes(raw))
+        spans = self._redactor.spans(data)
+        return (apply_masks(data, spans) if spans else data).decode()
+
+    def _render(self) -> Rendered:
+        record, flows = self._end()
+        excerpts = [flow.excerpt() for flow in flows.values()]
+        if self._budget and self._budget.max_chars:
+            limits = (self._budget.max_chars, self._budget.max_chars)
+        else:
+            limits = share(excerpts[0].wanted(), excerpts[1].wanted(), REPLY_CHARS)
+        out, err = map(fit, excerpts, limits)
+        seen, kept = sum(flow.log.lines for flow in flows.values()), out.lines + err.lines
+        truncated = out.cut or err.cut or kept < seen or any(flow.selection.shortened for flow in flows.values())
+        output_id = note = None
+        if truncated or record.output_id:
+            output_id = self._store.publish(record)
+            for log in record.logs.values():
+                log.write_out()
+            note = record.losses()
+        record.finished = True
+        if truncated:
+            return Rendered(out.text, err.text, True, output_id, seen, kept, note)
+        return Rendered(out.text, err.text, False, None, *((seen, kept) if self._budget else (None, None)))
+
+    def _catch_up(self) -> tuple[Record, dict[Stream, Flow]]:
+        if self._rendered:
+            return self._end()
+        self.flush()
+        return self._start()
+
+    def _end(self) -> tuple[Record, dict[Stream, Flow]]:
+        record, flows = self._start()
+        for stream, flow in flows.items():
+            self._drain(stream)
+            self._tell(stream, flow.finish())
+        return record, flows
+
+    def _start(self) -> tuple[Record, dict[Stream, Flow]]:
+        if not self._started:
+            record = self._store.new_record(self._redactor)
+            self._started = record, {stream: Flow(record, stream, self._budget) for stream in STREAMS}
+        return self._started
+
+    def _drain(self, stream: Stream) -> None:
+        if raw := self._raw[stream]:
+            data = bytes(raw)
+            raw.clear()
+            self._process(stream, data)
+
+    def _process(self, stream: Stream, data: bytes) -> None:
+        self._tell(stream, self._start()[1][stream].feed(data))
+
+    def _tell(self, stream: Stream, text: bytes) -> None:
+        if text and self._on_text:
+            self._on_text(stream, text.decode())

@@ -1,0 +1,125 @@
+"""Turn what a program wrote for a terminal into plain UTF-8 text.
+
+Escape codes go, a redrawn line keeps its last state, and bad bytes become U+FFFD. All else stays, CRLF included.
+"""
+
+import re
+
+from shellkeep.output.text import char_start
+
+LONG_LINE = 32 * 1024  # past this, an unfinished line is passed on in pieces and can no longer be redrawn
+_LONGEST_CODE = 8192
+
+# No code crosses a line or holds another, so one that never ends loses only its introducer.
+_CODE = (
+    rb"\[[0-?]{0,128}+[ -/]{0,4}+[@-~]"
+    rb"|[\]PX^_][^\x07\x1b\n]{0,8000}+(?:\x07|\x1b\\)"
+    rb"|[ -/]{0,3}+[0-~]"
+    rb"|"
+)
+_MOVE = rb"\[[0-9]{0,4}[KGD]"
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,128}+m")
+_STILL_CODE = re.compile(rb"\x1b(?!%b)(?:%b)" % (_MOVE, _CODE))
+_REDRAW = re.compile(r"(\r|\x08+|\x1b\[[0-9]{0,4}[KGD])")
+_BARE_RETURN = re.compile(rb"\r(?!\n)")
+_OPEN_CODE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
+
+
+def clean(data: bytes) -> str:
+    return clean_bytes(data).decode()
+
+
+def clean_bytes(data: bytes) -> bytes:
+    """Clean text that is complete: whole lines, or the end of a stream."""
+    if 0x1B in data:
+        data = _COLOUR.sub(b"", data) if b"\x1b]" not in data else data
+        data = _STILL_CODE.sub(b"", data) if 0x1B in data else data
+    if 0x1B in data or 0x08 in data or (0x0D in data and _BARE_RETURN.search(data)):
+        return "\n".join(_settle_lines(data.decode(errors="replace").split("\n"))).encode()
+    return data if data.isascii() else data.decode(errors="replace").encode()
+
+
+class Cleaner:
+    """Cleans a stream. It holds the unfinished line, which the program may still redraw."""
+
+    def __init__(self) -> None:
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        data = self._held + data
+        end = data.rfind(b"\n") + 1
+        done, self._held = clean_bytes(data[:end]), data[end:]
+        return done + self._shorten() if len(self._held) > LONG_LINE else done
+
+    def finish(self) -> bytes:
+        data, self._held = self._held, b""
+        return clean_bytes(data)
+
+    def unfinished(self) -> bytes:
+        """The present state of the line that has not ended."""
+        return clean_bytes(self._held[: _complete(self._held)])
+
+    def _shorten(self) -> bytes:
+        """Forget the earlier states of a long line; if it is still long, give it up."""
+        data = self._held
+        end = _complete(data)
+        if (last_return := data.rfind(b"\r", 0, end)) >= 0 and end - last_return < LONG_LINE // 2:
+            state = clean_bytes(data[:last_return])
+            if len(state) < LONG_LINE // 2:
+                self._held = b"\r" + state + data[last_return:]
+                return b""
+        end -= data.endswith(b"\r", 0, end)  # perhaps half of a CRLF
+        state = clean_bytes(data[:end])
+        if len(state) < LONG_LINE // 2:
+            self._held = state + data[end:]
+            return b""
+        # A little stays, so that a backspace or CRLF which comes next has something to act on.
+        keep = char_start(state, len(state) - 16)
+        self._held = state[keep:] + data[end:]
+        return state[:keep]
+
+
+def _complete(data: bytes) -> int:
+    """How much of `data` comes before an escape code or a character that is still arriving."""
+    if 0x1B in data and (code := _OPEN_CODE.search(data, max(0, len(data) - _LONGEST_CODE))):
+        return code.start()
+    last = char_start(data, len(data) - 1)
+    if data and data[last] >= 0xC2 and len(data) - last < 2 + (data[last] >= 0xE0) + (data[last] >= 0xF0):
+        return last
+    return len(data)
+
+
+def _settle_lines(lines: list[str]) -> list[str]:
+    for index, line in enumerate(lines):
+        if "\r" in line or "\x1b" in line or "\x08" in line:
+            # The CR of a CRLF is text, unless the line uses CR to redraw itself.
+            crlf = line.endswith("\r") and "\r" not in line.rstrip("\r") and index < len(lines) - 1
+            lines[index] = _settle(line) + "\r" * crlf
+    return lines
+
+
+def _settle(line: str) -> str:
+    """The last state of a line. Text after a return replaces the line, so that no mix of two states is made up."""
+    if "\x1b" not in line and "\x08" not in line:
+        return line.rstrip("\r").rpartition("\r")[2]
+    cells: list[str] = []
+    cursor = 0
+    returned = False
+    for index, part in enumerate(_REDRAW.split(line)):
+        if not part:
+            continue
+        if index % 2 == 0:
+            cells[cursor : len(cells) if returned else cursor + len(part)] = part
+            cursor, returned = cursor + len(part), False
+        elif part == "\r":
+            cursor, returned = 0, True
+        elif part[0] == "\x08":
+            cursor = max(0, cursor - len(part))
+        elif part[-1] == "K":
+            cursor = cursor if int(part[2:-1] or 0) == 0 else 0
+            del cells[cursor:]
+        else:
+            count = max(1, int(part[2:-1] or 1))
+            cursor = min(count - 1, len(cells)) if part[-1] == "G" else max(0, cursor - count)
+            returned = cursor == 0
+    return "".join(cells)

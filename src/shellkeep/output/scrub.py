@@ -1,0 +1,90 @@
+"""Clean and redact a stream, however it is split into chunks."""
+
+from bisect import bisect_right
+from itertools import accumulate
+from typing import NamedTuple
+
+from shellkeep.output.clean import Cleaner
+from shellkeep.output.redact import Redactor, apply_masks
+from shellkeep.output.secrets.scanner import Span
+from shellkeep.output.text import Range, char_start
+
+# A line that is passed on in pieces is judged with this much of what follows and of what came before.
+_AHEAD = 4096
+_BEHIND = 1024
+_MASK_FRAME = len("[REDACTED:]")
+
+
+class Scrubbed(NamedTuple):
+    text: bytes
+    suspects: list[Range]  # the only parts of the text where the pattern `also` can match
+
+
+class Scrubber:
+    """Gives out whole lines, and pieces of a line that is too long to hold."""
+
+    def __init__(self, redactor: Redactor, also: str = "") -> None:
+        self._redactor = redactor
+        self._also = also
+        self._cleaner = Cleaner()
+        self._before = b""  # text already given out that bears on what comes next
+        self._held = b""
+        self._in_secret = False  # the text given out ends in the mask of a secret that goes on
+
+    def feed(self, data: bytes) -> Scrubbed:
+        return self._redact(self._cleaner.feed(data), last=False)
+
+    def finish(self) -> Scrubbed:
+        return self._redact(self._cleaner.finish(), last=True)
+
+    def unfinished(self) -> bytes:
+        """The text that is held back, without anything that may be the start of a secret."""
+        if not (line := self._held + self._cleaner.unfinished()):
+            return b""
+        data = self._before + line
+        spans = self._redactor.spans(data)
+        return apply_masks(data, spans, self._start(spans), self._redactor.safe_length(data))
+
+    def _redact(self, text: bytes, *, last: bool) -> Scrubbed:
+        if not text and not (last and self._held):
+            return Scrubbed(b"", [])
+        data = self._before + self._held + text
+        spans, suspects, opener = self._redactor.scan(data, self._also)
+        start = self._start(spans)
+        if last or data.endswith(b"\n"):
+            end, self._before, self._in_secret = len(data), opener, False
+        else:
+            end = self._cut(data, spans, opener)
+        self._held = data[end:]
+        masked = apply_masks(data, spans, start, end)
+        return Scrubbed(masked, _move(suspects, spans, start, end, len(masked)))
+
+    def _start(self, spans: list[Span]) -> int:
+        start = len(self._before)
+        if self._in_secret:
+            return next((stop for begin, stop, _ in spans if begin < start < stop), start)
+        return start
+
+    def _cut(self, data: bytes, spans: list[Span], opener: bytes) -> int:
+        """Choose where to stop in a line that has not ended, and note what its next piece must know."""
+        end = char_start(data, max(len(self._before), len(data) - _AHEAD))
+        begin, stop, _ = next((span for span in spans if span[0] < end < span[1]), (end, end, ""))
+        self._in_secret = stop > end and stop > len(data) - 64
+        if not self._in_secret:
+            end = stop
+        behind = max(0, end - _BEHIND)
+        announcement = data[max(0, begin - 256) : min(begin + 256, behind)] if self._in_secret else b""
+        self._before = opener + announcement + data[behind:end]
+        return end
+
+
+def _move(ranges: list[Range], spans: list[Span], start: int, end: int, size: int) -> list[Range]:
+    """Where ranges of the data lie once `data[start:end]` has been masked."""
+    spans = [span for span in spans if span[1] > start and span[0] < end]
+    ends = [span[1] for span in spans]
+    shifts = [*accumulate((len(kind) + _MASK_FRAME - (b - max(a, start)) for a, b, kind in spans), initial=-start)]
+
+    def moved(position: int) -> int:
+        return size if position >= end else max(0, position + shifts[bisect_right(ends, position)])
+
+    return [(moved(a), moved(b)) for a, b in ranges if b > start and a < end]

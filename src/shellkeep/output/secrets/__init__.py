@@ -1,0 +1,1 @@
+"""The rules that recognise secrets. Other packages use them through `shellkeep.output.redact`."""

@@ -1,0 +1,108 @@
+"""Run the rules over text at the cost of about one pass."""
+
+import re
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from shellkeep.output.patterns import Pattern, PatternSet, compile_bytes
+from shellkeep.output.secrets.known import KnownValues
+from shellkeep.output.text import Range, line_around
+
+if TYPE_CHECKING:
+    from shellkeep.output.secrets.rules import Rule
+
+Span = tuple[int, int, str]
+
+MASK = re.compile(r"\[REDACTED:[a-z0-9_-]{1,40}\]")
+_MASK_BYTES = re.compile(MASK.pattern.encode())
+_SMALL = 4096
+_CROWDED = 256  # bytes for each suspect line, below which the lines are cheaper to take together
+_STRETCH = 64 * 1024
+
+
+class Findings(NamedTuple):
+    spans: list[Span]  # in order, apart from each other, and within one line each
+    suspects: list[Range]  # whole lines, outside which neither a rule nor `also` matched
+    opener: bytes  # the line that announced a block which is still open at the end
+
+
+def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
+    """Find the secrets in `data`. The same pass narrows down where the pattern `also` can match."""
+    suspects = [(0, len(data))] if len(data) <= _SMALL else _suspects(data, _lookout(known, also))
+    spans: list[Span] = []
+    opener = b""
+    done: dict[int, int] = {}
+    for start, end in suspects:
+        for index in _rule_set().present(data[start:end]):
+            pattern, locate = _pattern(index), _rules()[index].locate
+            position = max(start, done.get(index, 0))
+            while position < end and (match := pattern.search(data, position, end)):
+                position = match.end(pattern.groups and 1)
+                for span in locate(data, match):
+                    position = max(position, span[1])
+                    if span[2]:
+                        spans.append(span)
+                    else:
+                        opener += data[max(0, match.start() - 256) : match.end()].rpartition(b"\n")[2] + b"\n"
+            done[index] = position
+        if known.values:
+            spans.extend(known.find(data, start, end))
+    return Findings(settle(data, spans) if spans else spans, suspects, opener)
+
+
+def settle(data: bytes, spans: list[Span]) -> list[Span]:
+    """Join spans that touch, and leave out what is a mask already. The kind of the first one stays."""
+    joined: list[Span] = []
+    for start, end, kind in sorted(spans, key=lambda span: span[0]):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]), joined[-1][2])
+        elif start < end:
+            joined.append((start, end, kind))
+    if b"[REDACTED:" not in data:
+        return joined
+    outside: list[Span] = []
+    for start, end, kind in joined:
+        for mask in _MASK_BYTES.finditer(data, max(0, start - 50), end + 50):
+            if mask.start() < end and mask.end() > start:
+                if mask.start() > start:
+                    outside.append((start, mask.start(), kind))
+                start = mask.end()
+        if start < end:
+            outside.append((start, end, kind))
+    return outside
+
+
+def _suspects(data: bytes, lookout: Pattern) -> list[Range]:
+    found: list[Range] = []
+    position = crowd = 0
+    while position < len(data) and (match := lookout.search(data, position)):
+        start, end = line_around(data, match.end() - 1, position)
+        crowd = crowd + 1 if start - position < _CROWDED else 0
+        if crowd >= 6:
+            crowd, end = 0, data.find(b"\n", end + _STRETCH) + 1 or len(data)
+        found.append((start, end))
+        position = end
+    return found
+
+
+@cache
+def _rules() -> "list[Rule]":
+    from shellkeep.output.secrets.rules import RULES  # compiles patterns, which start-up need not wait for
+
+    return RULES
+
+
+@cache
+def _rule_set() -> PatternSet:
+    return PatternSet(rule.pattern for rule in _rules())
+
+
+@cache
+def _pattern(index: int) -> Pattern:
+    return compile_bytes(_rules()[index].pattern)
+
+
+@lru_cache(maxsize=16)
+def _lookout(known: KnownValues, also: str) -> Pattern:
+    sources = [*(rule.pattern for rule in _rules()), *known.sources, also]
+    return compile_bytes("|".join(f"(?:{source})" for source in sources if source), capture=False)

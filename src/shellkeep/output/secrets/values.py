@@ -1,0 +1,68 @@
+"""What a value's own look says: a reference, a placeholder, a word, or something generated."""
+
+import re
+
+from shellkeep.output.secrets.names import words
+
+_REFERENCE = re.compile(
+    rb"""
+    \\?\$\$?[{(] | \$\$?(?:[A-Z_][A-Z0-9_]*|[A-Za-z_]+|[0-9@*])(?:$|[\s/]|->|[.\[:$]) | \$[a-z]+_\w+$  # shell, PHP
+    | \{\{ | \{% | [\#%]\{ | <%  | \{[\w.\[\]'"!:()]*\}  # templates
+    | %\( | %[-+\#0-9.]*[srdvqw](?![A-Za-z0-9]) | %\w+%$ | @\w+@$ | __\w+__$
+    | <[\w .:/|-]*(?:>|$) | \[[A-Za-z _-]+\]$ | \([a-z ]+\)$  # <your token>, [hidden], (none)
+    | (?:[*xX.\#?_-]|\xe2\x80[\xa2\xa6])+$  # already hidden
+    | (?i:your)[-_ ][A-Za-z_ -]+$
+    | (?:~|\.\.?)/ | (?:/[a-z_.][a-z0-9_.-]*){2,}/?$ | [a-z][a-z0-9+]*://  # where it is kept
+    | arn:aws | ENC\[ | !(?:[A-Z][A-Za-z]+|vault|secret|env_var)(?:\s|$)
+    """,
+    re.VERBOSE,
+)
+_LITERALS = words(
+    "none null nil undefined true false yes no on off empty unset n/a na optional required redacted hidden masked "
+    "filtered enabled disabled inherit include omit same-origin"
+)
+_PROSE = words(
+    "a an the to of is are was be been for if in on or and not no with from that this it as by your you must should "
+    "can cannot will has have use used using see please enter try again invalid incorrect wrong missing required "
+    "expired failed failure error denied unchanged changed updated found set ok accepted optional default string "
+    "password token secret key files compat systemd authentication option flag argument value here when instead"
+)
+_TYPES = words(
+    "str string bytes int integer bool boolean float any text object dict list number char varchar unknown value "
+    "secretstr secretbytes secretstring stringarray strings"
+)
+_CASE_CHANGE = re.compile(rb"[a-z][A-Z]")
+_DIGIT = re.compile(rb"[0-9]")
+_LETTER = re.compile(rb"[A-Za-z]")
+
+
+def is_stand_in(value: bytes) -> bool:
+    """Whether the value names, hides or lacks the secret instead of being it."""
+    return not value or b"[REDACTED" in value or _lower(value) in _LITERALS or bool(_REFERENCE.match(value))
+
+
+def is_prose(value: bytes) -> bool:
+    """Whether the value is a word or phrase of the kind that messages and manuals put after `password:`."""
+    parts = [word.strip(".,:;!?()") for word in _lower(value).split()]
+    return not _PROSE.isdisjoint(parts) and not any(looks_generated(word) for word in value.split()[:1])
+
+
+def is_type(value: bytes) -> bool:
+    return _lower(value) in _TYPES
+
+
+def has_digit(value: bytes) -> bool:
+    return bool(_DIGIT.search(value))
+
+
+def looks_generated(value: bytes, at_least: int = 6) -> bool:
+    """Whether the value mixes letters with digits, or changes case more often than a name does."""
+    if len(value) < at_least or b" " in value:
+        return False
+    if has_digit(value):
+        return len(value) >= 20 or bool(_LETTER.search(value))
+    return len(value) >= 12 and len(_CASE_CHANGE.findall(value)) * 6 > len(value)
+
+
+def _lower(value: bytes) -> str:
+    return value.lower().decode("latin-1")

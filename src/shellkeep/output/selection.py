@@ -1,0 +1,125 @@
+"""Apply a budget's `grep` and `keep` to one stream as it flows, holding only what a reply could show."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from shellkeep.output.budget import Budget
+from shellkeep.output.excerpt import Excerpt
+from shellkeep.output.highlights import Highlight
+from shellkeep.output.patterns import compile_pattern
+from shellkeep.output.search import Lines, Search
+from shellkeep.output.text import CUT, count_newlines
+
+Remask = Callable[[bytes], bytes]
+
+_GROUP = b"\xff"  # marks a line that follows a gap; never part of UTF-8, and no line of its own
+
+
+def decode(data: bytes, remask: Remask, *, cut_before: bool = False, cut_after: bool = False) -> str:
+    """Decode part of a redacted text, whose cut ends may hold half of a character or of a late secret."""
+    data = remask(CUT * cut_before + data + CUT * cut_after)
+    data = data[len(CUT) * cut_before : len(data) - len(CUT) * cut_after]
+    return data.replace(_GROUP, b"--\n").decode(errors="ignore")
+
+
+class Ends:
+    """The first and the last `size` bytes of a text."""
+
+    def __init__(self, size: int) -> None:
+        self.head = bytearray()
+        self.whole = True
+        self._size = size
+        self._tail: deque[bytes] = deque()
+        self._tail_size = 0
+
+    def add(self, text: bytes) -> None:
+        if (room := self._size - len(self.head)) > 0:
+            self.head += text[:room]
+        self.whole = self.whole and len(text) <= room
+        self._tail.append(text)
+        self._tail_size += len(text)
+        while self._tail_size - len(self._tail[0]) >= self._size:
+            self._tail_size -= len(self._tail.popleft())
+
+    def tail(self) -> bytes:
+        return b"".join(self._tail)[-self._size :]
+
+
+class Selection:
+    def __init__(self, budget: Budget | None, limit: int) -> None:
+        grep = budget.grep if budget else None
+        self._pattern = compile_pattern(grep.pattern, within_line=True) if grep else None
+        self._search = Search(self._pattern, grep.context, max(limit, 200)) if grep else None
+        self._grouped = bool(grep and grep.context)
+        self._keep = budget.keep.ends() if budget and budget.keep else None
+        size = 4 * limit + 4  # a character takes up to four bytes
+        self._front = Ends(size)  # the lines that `keep` takes from the start, or all lines
+        self._rest = Ends(size)
+        self._newlines = 0
+        self._open_line = False
+        self._last_number = 0
+
+    @property
+    def lines(self) -> int:
+        """How many lines passed the grep."""
+        return self._newlines + self._open_line
+
+    @property
+    def shortened(self) -> bool:
+        return bool(self._search and self._search.shortened)
+
+    def feed(self, text: bytes, newlines: int) -> None:
+        if not self._search:
+            self._add(text, newlines)
+        elif not (self._keep and not self._keep[1] and self._newlines >= self._keep[0]):
+            self._add_found(self._search.feed(text))
+
+    def finish(self) -> None:
+        if self._search:
+            self._add_found(self._search.finish())
+
+    def excerpt(self, highlights: Iterable[Highlight], remask: Remask) -> Excerpt:
+        first, last = 1, self.lines
+        start, end = decode(bytes(self._front.head), remask, cut_after=not self._front.whole), None
+        head, tail = self._keep or (last, 0)
+        if last > head and tail:
+            count = min(tail, last - head)
+            data = self._rest.tail()
+            pieces = data.rsplit(b"\n", count + (not self._open_line))
+            complete = len(pieces) > count + (not self._open_line)
+            ending = data[len(pieces[0]) + 1 :] if complete else data
+            complete = complete or self._rest.whole
+            end = decode(ending if head else ending.removeprefix(_GROUP), remask, cut_before=not complete)
+            first = 1 if head else last - count + 1
+            if complete and self._front.whole and (not head or head + tail >= last):
+                start, end = start + end, None
+        else:
+            last = min(last, head)
+            end = None if self._front.whole else decode(self._front.tail(), remask, cut_before=True)
+        if self._pattern:
+            kept = [] if self._keep else [line for line in highlights if self._pattern.search(line.text)]
+        else:
+            kept = [line for line in highlights if line.number <= head or line.number > self.lines - tail]
+        return Excerpt(start, end, first, last, kept, numbered=not self._pattern)
+
+    def _add_found(self, lines: Lines) -> None:
+        parts = []
+        for number, line in lines:
+            follows_gap = self._grouped and 0 < self._last_number < number - 1
+            parts.append(_GROUP + line if follows_gap else line)
+            self._last_number = number
+        if text := b"".join(parts):
+            self._add(text, count_newlines(text))
+
+    def _add(self, text: bytes, newlines: int) -> None:
+        wanted = self._keep[0] - self._newlines if self._keep else newlines + 1
+        if wanted > newlines:
+            self._front.add(text)
+        elif wanted > 0:
+            rest = text.split(b"\n", wanted)[-1]
+            self._front.add(text[: len(text) - len(rest)])
+            self._rest.add(rest)
+        else:
+            self._rest.add(text)
+        self._newlines += newlines
+        self._open_line = not text.endswith(b"\n")
