@@ -1,0 +1,93 @@
+"""What a checkpoint knows about each path, and how that is written in a git tree.
+
+Paths are relative to the workspace and spelled as `find` prints them: "." and "./src/a.py". So none looks like an
+option, and a folder sorts before everything in it.
+"""
+
+import zlib
+from enum import StrEnum
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from shellkeep.quoting import to_bytes, to_text
+
+ROOT = "."
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+
+
+class Kind(StrEnum):
+    FILE = "file"
+    LINK = "link"
+    FOLDER = "folder"
+    # The rest mark something that was there and was not copied, which a restore must not take for absent.
+    LARGE = "large"
+    UNREADABLE = "unreadable"
+    UNLISTABLE = "unlistable"
+    CREDENTIAL = "credential"
+    SPECIAL = "special"
+    DEEP = "deep"
+    IGNORED = "ignored"
+    OUTSIDE = "outside"
+    GIT = "git"
+    OWN = "own"
+
+
+COVERED = frozenset({Kind.FILE, Kind.LINK, Kind.FOLDER})
+REASONS = {
+    Kind.LARGE: "over the size limit",
+    Kind.UNREADABLE: "not readable",
+    Kind.UNLISTABLE: "not readable",
+    Kind.CREDENTIAL: "a credential file",
+    Kind.SPECIAL: "a FIFO, socket or device",
+    Kind.DEEP: "nested too deeply",
+    Kind.IGNORED: "ignored",
+}
+"""The kinds that are reported as skipped, most surprising first."""
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    mode: int = 0
+    owner: str = ""
+    blob: str = EMPTY_BLOB
+    signature: str = ""
+    """Stands for the file's inode, size and times. While it holds, the file need not be read again."""
+
+
+Manifest = dict[str, Entry]
+
+
+def same(one: Entry | None, other: Entry | None) -> bool:
+    return one is other or (one is not None and other is not None and one[:4] == other[:4])
+
+
+def differing(one: Manifest, other: Manifest) -> list[str]:
+    """The paths whose entries differ at all, if only by signature."""
+    paths = [path for path, entry in one.items() if other.get(path) != entry]
+    return paths + [path for path in other if path not in one]
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def shown(path: str) -> str:
+    return to_text(path.removeprefix("./"))
+
+
+def stored_name(path: str, entry: Entry) -> str:
+    """Real names stay out of git's reach, and 256 even shards keep a small change cheap in a tree of any shape."""
+    raw = to_bytes(path)
+    facts = f"{entry.kind},{entry.mode:04o},{entry.owner},{entry.signature}"
+    return f"{zlib.crc32(raw) & 0xFF:02x}/{facts},{quote(raw, safe='')}"
+
+
+def read_tree(listing: str) -> Manifest:
+    """Parse the output of `git ls-tree -r`."""
+    manifest = {}
+    for line in listing.splitlines():
+        about, name = line.split("\t")
+        kind, mode, owner, signature, path = name[3:].split(",")
+        entry = Entry(Kind(kind), int(mode, 8), owner, about[-40:], signature)
+        manifest[unquote(path, errors="surrogateescape")] = entry
+    return manifest

@@ -1,0 +1,206 @@
+"""The shell side of checkpoints. Each call runs PRELUDE and then one job, with the store locked throughout.
+
+No lock is held between calls, so a server that dies leaves none behind. Instead, whatever would spoil another
+server's work in progress (a restore, or deleting unused objects) starts a new `epoch`, and a job that finds another
+epoch than it was prepared in ends with STALE.
+"""
+
+STALE = 75
+NO_GIT = 69
+JOB_END = "\n#end"
+
+PROBE = r"""
+cd -P "$1" || exit
+if find . -maxdepth 0 -printf '' 2>/dev/null; then tool=find
+elif stat -c %i . >/dev/null 2>&1; then tool=stat
+else tool=bsd; fi
+printf '%s %s' "$tool" "$PWD"
+"""
+
+PRELUDE = r"""
+store=$1 root=$2 stage=$3 tool=$4 expected=$5 nonce=$6 job=$7
+tmp=$store/tmp
+export LC_ALL=C
+umask 077
+command -v git >/dev/null || exit 69
+[ -n "$job" ] || job=$(cat)
+case $job in *'
+#end') ;; *) exit 1 ;; esac
+
+fail() { printf '%s\n' "$1" >&2; exit 1; }
+list() { [ $# = 0 ] || printf '%s\0' "$@"; }
+# With no HOME and no GIT_ variables, none of the user's settings apply.
+isolated() {
+  env -i PATH="$PATH" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} \
+    GIT_DIR="$store" GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 "$@"
+}
+git() { isolated git "$@"; }
+# Go to a folder of the workspace, unless a symbolic link leads there.
+enter() { place=${root%/}${1#.}; cd -P "${place:-/}" 2>/dev/null && [ "$PWD" = "${place:-/}" ]; }
+# Print a record for each path on stdin (depth 0), or for everything directly in them (depth 1).
+describe() {
+  walk="exec find \"\$@\" -mindepth $1 -maxdepth $1"
+  case $tool in
+    find) xargs -0 -r sh -c "$walk -printf '%M|%U:%G|%s|%i|%T@|%C@|%p//\\n'" sh ;;
+    stat) xargs -0 -r sh -c "$walk -exec stat -c '%A|%u:%g|%s|%i|%Y|%Z %z|%n//' {} +" sh | cat ;;
+    bsd) xargs -0 sh -c "$walk -exec stat -f '%Sp|%u:%g|%z|%i|%Fm|%Fc|%N//' {} +" sh | cat ;;
+  esac
+}
+checkpoints() {
+  refs=
+  for ref in "$store"/refs/checkpoints/*; do [ ! -s "$ref" ] || refs="$refs ${ref##*/}"; done
+}
+collect() {
+  : >"$store/epoch"
+  rm -rf "$store"/refs/checkpoints/*.lock "$store"/fast_import_crash_* "$store"/objects/pack/* "$tmp"/link.*
+  git prune --expire=now
+}
+
+# Without flock: raise a flag, and go on if it is the only one. A flag is a FIFO that its owner holds open, so a
+# reader wakes when the owner ends, however it ends.
+lock_by_fifo() {
+  attempt=0
+  while :; do
+    attempt=$((attempt + 1))
+    flag=$store/flags/$nonce.$attempt
+    mkfifo "$tmp/$nonce" && exec 9<>"$tmp/$nonce" && mv "$tmp/$nonce" "$flag" || exit
+    rival=
+    for other in "$store"/flags/*; do [ "$other" = "$flag" ] || rival=$other; done
+    [ -n "$rival" ] || break
+    rm -f "$flag"
+    exec 9>&-
+    (exec 8<>"$rival" 7<"$rival" 8>&-; read -r _ <&7)
+    rm -f "$rival"
+  done
+  trap 'rm -f "$flag"' EXIT
+}
+
+[ -s "$store/HEAD" ] || mkdir -p "$tmp" "$store/flags" "$store/objects" "$store/refs/checkpoints" || exit
+if command -v flock >/dev/null; then exec 9>>"$store/lock"; flock 9 || exit; else lock_by_fifo; fi
+if [ ! -s "$store/HEAD" ]; then
+  printf '%s\n' '[core]' 'bare = true' 'fsync = none' 'protectNTFS = false' 'protectHFS = false' \
+    '[fastimport]' 'unpackLimit = 1000000' >"$store/config" &&
+    printf '%s\n' "$root" >"$store/workspace" && echo 'ref: refs/heads/none' >"$store/HEAD" ||
+    fail 'the disk is full or read-only'
+fi
+epoch=
+[ ! -s "$store/epoch" ] || read -r epoch <"$store/epoch"
+[ -z "$expected" ] || [ "$expected" = "$epoch" ] || exit 75
+eval "$job"
+"""
+
+SCAN = r"""
+token= debt= half=
+[ ! -s "$tmp/token" ] || read -r token <"$tmp/token"
+[ ! -s "$store/debt" ] || read -r debt <"$store/debt"
+# The folders come in two halves, which are walked at the same time.
+set_folders() {
+  half=$1; shift
+  : >"$tmp/token"
+  list "$@" >"$tmp/folders.$half" || fail 'the disk is full or read-only'
+}
+# Prints the epoch, the debt, the checkpoints, the time, the root's record and the records in the folders. A caller
+# who gives the last scan's token need not set the folders again, and gets a delta.
+scan() {
+  [ "$token" = "$1" ] || [ -n "$half" ] || exit 75
+  : >"$tmp/token"
+  [ -n "$epoch" ] || { epoch=$nonce; echo "$epoch" >"$store/epoch"; }
+  [ -s "$store/epoch" ] && echo >"$tmp/clock" || fail 'the disk is full or read-only'
+  if enter .; then
+    [ ! -e "$stage" ] || rm -rf "$stage"
+    describe 1 <"$tmp/folders.1" >"$tmp/new" &
+    describe 1 <"$tmp/folders.2" >"$tmp/half" &
+  else
+    [ ! -e "$root" ] && [ ! -L "$root" ] || { [ -d "$root" ] && [ ! -L "$root" ] && [ ! -x "$root" ]; } ||
+      fail 'it is no longer a folder, or a symbolic link now leads to it'
+    : >"$tmp/new" && : >"$tmp/half"
+  fi
+  checkpoints
+  list "$epoch" "$debt" "$refs"
+  list "$tmp/clock" "$root" | describe 0
+  wait
+  cat "$tmp/half" >>"$tmp/new" && cd "$tmp" || exit
+  if [ "$token" = "$1" ]; then
+    printf '\0delta\0'
+    # GNU diff is the quickest, but BusyBox's is slower than git's.
+    if [ "$tool" = find ] && command -v diff >/dev/null; then diff -a -U0 old new
+    else git diff --no-index -a -U0 old new; fi
+    [ $? -le 1 ] || exit 1
+  else
+    printf '\0whole\0'
+    head -c "$2" new || exit
+  fi
+  rm -f old && mv new old && echo "$nonce" >token
+}
+"""
+
+COPY = r"""
+# Each argument is a type letter and a path. Prints a letter for each (copied, readable folder, unreadable or gone),
+# then the ids of the copies.
+copy() {
+  enter . || { for item; do printf u; done; return; }
+  # A file can vanish or shrink between the test and the read.
+  for attempt in 1 2 3 4 5; do
+    links=0
+    for item; do
+      path=${item#?}
+      if [ -L "$path" ]; then
+        links=$((links + 1))
+        if [ "$item" != "l$path" ]; then printf g
+        elif readlink -n "$path" >"$tmp/link.$links"; then printf c; list "$tmp/link.$links" >&3
+        else printf u; fi
+      elif [ "$item" = "-$path" ] && [ -f "$path" ]; then
+        if [ -r "$path" ]; then printf c; list "$path" >&3; else printf u; fi
+      elif [ "$item" = "d$path" ] && [ -d "$path" ]; then
+        if [ -r "$path" ] && [ -x "$path" ]; then printf r; else printf u; fi
+      else printf g; fi
+    done >"$tmp/outcomes" 3>"$tmp/readable"
+    ids=$(isolated xargs -0 -r git hash-object -w --no-filters -- <"$tmp/readable") || continue
+    read -r outcomes <"$tmp/outcomes"
+    [ "${#outcomes}" = $# ] || break
+    [ "$links" = 0 ] || list "$tmp"/link.* | xargs -0 rm -f
+    printf '%s\n' "$outcomes" "$ids"
+    return
+  done
+  collect 2>/dev/null
+  exit 1
+}
+"""
+
+RESTORE = r"""
+# Pass on the paths that no symbolic link leads to. With `folders`, they must be folders themselves.
+reachable() (
+  only=$1; shift
+  for path; do
+    if [ "$path" = . ]; then list "$root"
+    elif enter "${path%/*}"; then
+      name=./${path##*/}
+      [ "$only" != folders ] || { [ -d "$name" ] && [ ! -L "$name" ]; } && list "${root%/}${path#.}"
+    fi
+  done
+)
+# Files are written beside the workspace's own, so that each then takes its place by a rename.
+begin() {
+  mkdir -p "$root" && enter . || exit
+  if [ -w . ]; then stage=$PWD/$stage; else stage=$tmp/stage; fi
+  rm -rf "$stage" "$tmp/index" "$tmp/index.lock"
+  trap 'cd /; rm -rf "$stage" ${flag:+"$flag"}' EXIT
+  trap 'exit 1' HUP INT TERM PIPE
+  mkdir "$stage" && cd "$stage" || exit
+}
+staging() { isolated GIT_INDEX_FILE="$tmp/index" GIT_WORK_TREE="$stage" git "$@"; }
+write_out() { list "$@" | staging update-index -z --index-info && staging checkout-index -a || exit; }
+# The last look before the first change. If a path is no longer as it was copied, print what is there and stop.
+commit() {
+  enter . || exit
+  copied=$1; shift
+  found=$(list "$@" | describe 0 2>/dev/null; echo .)
+  [ "$found" = "$copied." ] || { printf 'busy\0%s' "${found%.}"; exit 0; }
+  trap '' HUP INT TERM PIPE
+  echo "$nonce" >"$store/epoch" || fail 'the disk is full or read-only'
+}
+place() {
+  (enter "$1" && from=$stage/$2 && shift 2 && for name; do list "$from/$name"; done |
+    xargs -0 sh -c 'exec mv -f "$@" .' sh)
+}
+"""
