@@ -74,6 +74,10 @@ class Sshd:
     def known_hosts_line(self):
         return f"[127.0.0.1]:{self.port} {public_key(self.host_key)}\n"
 
+    @property
+    def connections(self):
+        return len(_children_by_parent().get(self._process.pid, ()))
+
     def authorize(self, key_path):
         with self.authorized_keys.open("a") as file:
             file.write(public_key(key_path) + "\n")
@@ -132,11 +136,16 @@ class Sshd:
                     os.kill(pid, signal.SIGKILL)
 
 
-def _descendants(root):
+def _children_by_parent():
     children = {}
     for line in subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,comm="], errors="replace").splitlines():
         pid, parent, *name = line.split()
         children.setdefault(int(parent), []).append((int(pid), " ".join(name)))
+    return children
+
+
+def _descendants(root):
+    children = _children_by_parent()
     found = list(children.get(root, ()))
     for pid, _ in found:
         found += children.get(pid, ())

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from shellkeep.errors import InvalidRequest
+
 
 class TerminalSize(NamedTuple):
     rows: int
@@ -52,3 +54,8 @@ class Target(ABC):
 
     async def close(self) -> None:  # noqa: B027 - most targets hold nothing
         """Release what this target holds. A wrapper leaves its inner target open."""
+
+
+def check_argv(argv: Sequence[str]) -> None:
+    if any("\0" in word for word in argv):
+        raise InvalidRequest("An argument holds a NUL character, which no program can receive. Remove it.")

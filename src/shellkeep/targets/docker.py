@@ -65,7 +65,7 @@ class DockerTarget(Target):
         command = ["env", *self._program, "exec", "--interactive", *options, self._container, "sh"]
         hop = await self._inner.spawn([*command, *launch.sh_arguments], terminal=terminal)
         try:
-            return _ContainerProcess(await launch.complete(hop), self._answers)
+            return _ContainerProcess(await launch.complete(hop, _fail_early if terminal else None), self._answers)
         except NotStarted as failure:
             raise TargetError(self._explain(failure)) from None
 
@@ -90,6 +90,13 @@ class DockerTarget(Target):
                     name=name, host=host, user=self._user, program=self._program[0], detail=failure.detail
                 )
         return f"Docker on {host} could not start a shell in {name} ({failure.detail}). Check `docker ps -a`."
+
+
+async def _fail_early(_hop: Process, noise: bytes) -> None:
+    """After a failed start on a terminal, `docker exec` goes on trying to resize it for 10 s."""
+    failure = NotStarted(noise, exit_code=1)
+    if noise.endswith(b"\n") and any(re.search(pattern, failure.noise, re.IGNORECASE) for pattern, _ in _FAILURES):
+        raise failure
 
 
 def program_words(program: str) -> list[str]:

@@ -9,9 +9,8 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
-from shellkeep.errors import InvalidRequest
 from shellkeep.quoting import join, to_bytes, to_text
-from shellkeep.targets.base import Process, Reader, TerminalSize
+from shellkeep.targets.base import Process, Reader, TerminalSize, check_argv
 
 START_TIMEOUT_SECS = 30.0
 _NOISE_KEPT = 4096
@@ -58,9 +57,10 @@ class Launch:
         script = _ON_TERMINAL if terminal else _ON_PIPES
         self.sh_arguments = ["-c", script, "sh", token, *map(str, terminal or ())]
 
-    async def complete(self, hop: Process, on_stderr: Watcher | None = None) -> Process:
-        """Start the program, or close `hop` and raise NotStarted. `on_stderr` sees the noise each time it grows."""
-        stdout, stderr = _Preamble(hop, hop.stdout, None), _Preamble(hop, hop.stderr, on_stderr)
+    async def complete(self, hop: Process, on_noise: Watcher | None = None) -> Process:
+        """Start the program, or close `hop` and raise NotStarted. `on_noise` sees its stderr or terminal so far."""
+        stdout = _Preamble(hop, hop.stdout, on_noise if self._terminal else None)
+        stderr = _Preamble(hop, hop.stderr, on_noise)
         try:
             try:
                 async with asyncio.timeout(START_TIMEOUT_SECS):
@@ -79,7 +79,8 @@ class Launch:
             if not await stdout.skip(self._marker):
                 return None
             await hop.write(self._line)
-            return Wrapped(hop, stdout=stdout) if await stdout.skip(self._marker) else None
+            await stdout.skip(self._marker)  # even if this one is lost with the link, the program may have run
+            return Wrapped(hop, stdout=stdout)
         skipping_stdout = asyncio.create_task(stdout.skip(self._marker))
         try:
             marked = [await stderr.skip(self._marker), await skipping_stdout]
@@ -139,9 +140,8 @@ class _Preamble:
 
 
 def _exec_line(argv: Sequence[str]) -> bytes:
+    check_argv(argv)
     line = "exec " + join(argv)
-    if "\0" in line:
-        raise InvalidRequest("An argument holds a NUL character, which no program can receive. Remove it.")
     if "\n" in line:
         # Every line break lies inside single quotes. $1 stands in for it, so that the whole stays one line.
         line = 'set -- "$(printf "\\n.")"; set -- "${1%.}"; ' + line.replace("\n", "'\"$1\"'")

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from shellkeep.errors import TargetError
-from shellkeep.targets.base import Target, TerminalSize
+from shellkeep.targets.base import Target, TerminalSize, check_argv
 
 _READ_SIZE = 65536
 _EXIT_GRACE_SECS = 3.0
@@ -130,6 +130,7 @@ class LocalTarget(Target):
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> LocalProcess:
         if sys.platform == "win32":
             raise TargetError("There are no local shells on Windows. Use an SSH host, or run Shellkeep in WSL.")
+        check_argv(argv)
         ours: list[int] = []
         theirs: list[int] = []
         try:

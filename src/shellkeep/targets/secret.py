@@ -11,7 +11,7 @@ from shellkeep.errors import TargetError
 from shellkeep.quoting import to_name
 from shellkeep.targets.local import LocalTarget
 
-COMMAND_TIMEOUT_SECS = 30.0
+COMMAND_TIMEOUT_SECS = 25.0  # less than a start may take, since sudo waits for it
 _MAX_BYTES = 4096
 
 OnReveal = Callable[[str], object]
@@ -92,6 +92,7 @@ async def _run_command(command: str) -> str:
         with contextlib.suppress(TimeoutError):  # an agent that it started may keep the pipe open
             await asyncio.wait_for(collecting, 0.2)
     except TimeoutError:
+        process.kill()
         raise TargetError(f"The password command did not finish in {COMMAND_TIMEOUT_SECS:g} s. {advice}") from None
     finally:
         collecting.cancel()

@@ -65,15 +65,16 @@ def read_config(alias: str, user: str | None, port: int | None) -> dict[str, Any
     """What ~/.ssh/config says about a host, in the order that it says it."""
     if not (files := config_files()):
         return {}
-    from asyncssh.config import SSHClientConfig
+    import asyncssh  # the package before its module: threads that import them in opposite orders can deadlock
+    import asyncssh.config
 
     try:
         if files[0].read_bytes().startswith(b"\xef\xbb\xbf"):
             raise ValueError("it starts with a byte order mark")
         host = (_me(), user or (), alias, port or ())
-        config = SSHClientConfig.load(None, files, False, False, False, *host)
+        config = asyncssh.config.SSHClientConfig.load(None, files, False, False, False, *host)
         if config.has_match_final():
-            config = SSHClientConfig.load(config, files, True, False, True, *host)
+            config = asyncssh.config.SSHClientConfig.load(config, files, True, False, True, *host)
     except (OSError, ValueError) as error:
         raise SettingsError(f"{files[0]} cannot be used: {error}. Correct the file.") from None
     return config.get_options(False)

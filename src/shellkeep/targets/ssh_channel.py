@@ -114,9 +114,20 @@ class ChannelProcess(asyncssh.SSHClientSession[bytes]):
             self._on_end()
 
     def _resume_if_drained(self) -> None:
-        if self._paused and not self._ended and max(self.stdout.size, self.stderr.size) < _PAUSE_AT:
-            self._paused = False
+        if self._paused and not self._ended and not self._is_full():
+            # asyncssh opens the whole window again as soon as it hands over one packet of its backlog. Pausing
+            # before that backlog is empty would let it grow without bound, so _paused stays set meanwhile.
             self._channel.resume_reading()
+            self._paused = False
+            self._pause_if_full()
+
+    def _pause_if_full(self) -> None:
+        if not self._paused and self._is_full():
+            self._paused = True
+            self._channel.pause_reading()
+
+    def _is_full(self) -> bool:
+        return max(self.stdout.size, self.stderr.size) >= _PAUSE_AT
 
     # The rest is called by asyncssh.
 
@@ -127,9 +138,7 @@ class ChannelProcess(asyncssh.SSHClientSession[bytes]):
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
         stream = self.stdout if datatype is None else self.stderr
         stream.feed(data)
-        if stream.size >= _PAUSE_AT and not self._paused:
-            self._paused = True
-            self._channel.pause_reading()
+        self._pause_if_full()
 
     def eof_received(self) -> bool:
         self.stdout.end()
@@ -154,7 +163,7 @@ class ChannelProcess(asyncssh.SSHClientSession[bytes]):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._paused and not self._ended:
-            self._channel.resume_reading()  # take what has arrived. With _paused still set, nothing pauses again.
+            self._channel.resume_reading()  # take what has arrived
         if exc and not self.stdout.ended:
             self._exit_code = None  # the status overtakes the output, and must not vouch for a part of it
         self._end()

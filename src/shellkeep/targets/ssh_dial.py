@@ -183,7 +183,7 @@ class Dialer:
             try:
                 return await _handshake(hop, tunnel, doorman, [*certificates, *algorithms], offer, password), doorman
             except asyncssh.HostKeyNotVerifiable as error:
-                if "revoked" in error.reason:
+                if "is revoked" in error.reason:
                     raise TargetError(
                         f"The host key of {hop.name} is revoked in known_hosts. No credential was sent. "
                         "Ask the host's owner for a new key."
@@ -194,7 +194,7 @@ class Dialer:
                 if not (doorman.key and doorman.refusal):
                     raise
                 if not doorman.missed_pin:
-                    raise TargetError(doorman.refusal) from None
+                    raise TargetError(first_refusal or doorman.refusal) from None
                 first_refusal = first_refusal or doorman.refusal
                 algorithms = [name for name in algorithms if name not in doorman.key.sig_algorithms]
                 if not algorithms:

@@ -44,10 +44,10 @@ class Keyring:
         self, options: Mapping[str, Any], *, only: Path | None = None, also: Path | None = None
     ) -> AsyncIterator[Offer]:
         """Named keys come first, since a server allows few tries. The agent's keys work only inside the block."""
-        named = [only] if only else [Path(os.path.expanduser(name)) for name in options.get("IdentityFile", ())]
+        named = [only] if only else [_expand(name) for name in options.get("IdentityFile", ())]
         defaults = [] if named else await asyncio.to_thread(_default_paths)
         paths = dict.fromkeys([*named, *filter(None, [also]), *defaults])
-        certificates = [os.path.expanduser(name) for name in options.get("CertificateFile", ())]
+        certificates = [_expand(name) for name in options.get("CertificateFile", ())]
         files = {path: await self._load(path, certificates) for path in paths}
         async with _agent_keys(options) as held:
             keys: list[SSHKeyPair] = []
@@ -60,20 +60,20 @@ class Keyring:
                     problems.append(file.problem)
             yield Offer(list({key.public_data: key for key in [*keys, *strangers]}.values()), problems)
 
-    async def _load(self, path: Path, certificates: list[str]) -> _KeyFile:
+    async def _load(self, path: Path, certificates: list[Path]) -> _KeyFile:
         file = await asyncio.to_thread(self._read, path, certificates, None)
         if file.locked and self._passphrase:
             file = await asyncio.to_thread(self._read, path, certificates, await self._passphrase.reveal())
         return file
 
-    def _read(self, path: Path, certificates: list[str], passphrase: str | None) -> _KeyFile:
+    def _read(self, path: Path, certificates: list[Path], passphrase: str | None) -> _KeyFile:
         try:
             if not path.is_file() or path.stat().st_size > _MAX_KEY_BYTES:
                 return _KeyFile(problem=f"There is no key file at {path}. Correct the path.")
             content = path.read_bytes()
             if cached := self._unlocked.get((path, content)):
                 return cached
-            present = [name for name in certificates if os.path.isfile(name)]
+            present = [name for name in certificates if name.is_file()]
             file = _KeyFile(asyncssh.load_keypairs([path], passphrase, present))
             if passphrase:
                 self._unlocked[path, content] = file
@@ -92,6 +92,10 @@ class Keyring:
             else:
                 problem = f"The key {path} is locked, and the passphrase is wrong. Correct the host's passphrase."
             return _KeyFile(problem=problem, locked=locked, public_data=_public_half(path))
+
+
+def _expand(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # unlike Path's own, this leaves an unknown ~user alone
 
 
 def _default_paths() -> list[Path]:
@@ -114,7 +118,7 @@ async def _agent_keys(options: Mapping[str, Any]) -> AsyncIterator[Sequence[SSHK
     if not socket:
         yield ()
         return
-    agent = asyncssh.SSHAgentClient(os.path.expanduser(socket))
+    agent = asyncssh.SSHAgentClient(str(_expand(socket)))
     try:
         keys: Sequence[SSHKeyPair] = ()
         with contextlib.suppress(OSError, ValueError):  # a stale or stuck agent leaves the files to try
