@@ -130,7 +130,9 @@ class Capture:
 
     def _catch_up(self) -> tuple[Record, dict[Stream, Flow]]:
         if self._rendered:
-            return self._end()
+            record, flows = self._end()
+            record.finished = True
+            return record, flows
         self.flush()
         return self._start()
 

@@ -18,9 +18,9 @@ _CODE = (
     rb"|"
 )
 _MOVE = rb"\[[0-9]{0,4}[KGD]"
-_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,128}+m")
-_STILL_CODE = re.compile(rb"\x1b(?!%b)(?:%b)" % (_MOVE, _CODE))
+_STILL_CODE = re.compile(rb"\x1b(?:\[[0-9;]{0,128}+m|(?!%b)(?:%b))" % (_MOVE, _CODE))
 _REDRAW = re.compile(r"(\r|\x08+|\x1b\[[0-9]{0,4}[KGD])")
+_LAST_FRESH_START = re.compile(r"(?s).*\r(?=(?:\x1b\[[02]?K)?[^\r\x08\x1b])")
 _BARE_RETURN = re.compile(rb"\r(?!\n)")
 _OPEN_CODE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
 
@@ -31,12 +31,10 @@ def clean(data: bytes) -> str:
 
 def clean_bytes(data: bytes) -> bytes:
     """Clean text that is complete: whole lines, or the end of a stream."""
-    if 0x1B in data:
-        data = _COLOUR.sub(b"", data) if b"\x1b]" not in data else data
-        data = _STILL_CODE.sub(b"", data) if 0x1B in data else data
+    data = _strip_codes(data)
     if 0x1B in data or 0x08 in data or (0x0D in data and _BARE_RETURN.search(data)):
         return "\n".join(_settle_lines(data.decode(errors="replace").split("\n"))).encode()
-    return data if data.isascii() else data.decode(errors="replace").encode()
+    return _valid(data)
 
 
 class Cleaner:
@@ -61,22 +59,24 @@ class Cleaner:
 
     def _shorten(self) -> bytes:
         """Forget the earlier states of a long line; if it is still long, give it up."""
-        data = self._held
-        end = _complete(data)
-        if (last_return := data.rfind(b"\r", 0, end)) >= 0 and end - last_return < LONG_LINE // 2:
-            state = clean_bytes(data[:last_return])
-            if len(state) < LONG_LINE // 2:
-                self._held = b"\r" + state + data[last_return:]
-                return b""
-        end -= data.endswith(b"\r", 0, end)  # perhaps half of a CRLF
-        state = clean_bytes(data[:end])
-        if len(state) < LONG_LINE // 2:
-            self._held = state + data[end:]
-            return b""
-        # A little stays, so that a backspace or CRLF which comes next has something to act on.
-        keep = char_start(state, len(state) - 16)
-        self._held = state[keep:] + data[end:]
-        return state[:keep]
+        end = _complete(self._held)
+        line, rest = _strip_codes(self._held[:end]), self._held[end:]
+        if 0x1B in line or 0x08 in line or 0x0D in line:
+            text, cursor_moves = _replay(line.decode(errors="replace"))
+            line, rest = text.encode(), cursor_moves[: LONG_LINE // 4].encode() + rest
+        # A little stays even of a long line, so that a backspace or CRLF which comes next has something to act on.
+        keep = char_start(line, len(line) - 16) if len(line) > LONG_LINE // 2 else 0
+        self._held = line[keep:] + rest
+        return _valid(line[:keep])
+
+
+def _strip_codes(data: bytes) -> bytes:
+    """Remove every escape code but those that move or erase within the line."""
+    return _STILL_CODE.sub(b"", data) if 0x1B in data else data
+
+
+def _valid(data: bytes) -> bytes:
+    return data if data.isascii() else data.decode(errors="replace").encode()
 
 
 def _complete(data: bytes) -> int:
@@ -94,14 +94,19 @@ def _settle_lines(lines: list[str]) -> list[str]:
         if "\r" in line or "\x1b" in line or "\x08" in line:
             # The CR of a CRLF is text, unless the line uses CR to redraw itself.
             crlf = line.endswith("\r") and "\r" not in line.rstrip("\r") and index < len(lines) - 1
-            lines[index] = _settle(line) + "\r" * crlf
+            lines[index] = _replay(line)[0] + "\r" * crlf
     return lines
 
 
-def _settle(line: str) -> str:
-    """The last state of a line. Text after a return replaces the line, so that no mix of two states is made up."""
+def _replay(line: str) -> tuple[str, str]:
+    """The last state of a line, and the characters that would take a cursor from its end to where it is.
+
+    Text after a return replaces the line, so that no mix of two states is made up.
+    """
     if "\x1b" not in line and "\x08" not in line:
-        return line.rstrip("\r").rpartition("\r")[2]
+        return line.rstrip("\r").rpartition("\r")[2], "\r" * line.endswith("\r")
+    if fresh := _LAST_FRESH_START.match(line):
+        line = line[fresh.end() :]
     cells: list[str] = []
     cursor = 0
     returned = False
@@ -122,4 +127,4 @@ def _settle(line: str) -> str:
             count = max(1, int(part[2:-1] or 1))
             cursor = min(count - 1, len(cells)) if part[-1] == "G" else max(0, cursor - count)
             returned = cursor == 0
-    return "".join(cells)
+    return "".join(cells), "\r" if returned else "\x08" * (len(cells) - cursor)

@@ -42,7 +42,7 @@ def share(first: int, second: int, limit: int) -> tuple[int, int]:
 def fit(excerpt: Excerpt, limit: int) -> Fitted:
     """Render at most `limit` characters, markers included."""
     if excerpt.end is None and len(excerpt.start) <= limit:
-        return Fitted(excerpt.start, count_lines(excerpt.start), False)
+        return Fitted(excerpt.start, excerpt.last - excerpt.first + 1, False)
     if limit < _SMALLEST and excerpt.wanted() > limit:
         head, tail = _ends(excerpt, max(0, limit - len(_CUT)))
         return Fitted((head + _CUT + tail)[:limit], count_lines(head + tail), True)

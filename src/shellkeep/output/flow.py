@@ -22,10 +22,10 @@ class Flow:
         self._ends = Ends(_REPLY_BYTES)  # whatever the budget or the store leaves out
 
     def feed(self, data: bytes) -> bytes:
-        return self._take(self._scrubber.feed(data))
+        return self._take(self._scrubber.feed(data), last=False)
 
     def finish(self) -> bytes:
-        text = self._take(self._scrubber.finish())
+        text = self._take(self._scrubber.finish(), last=True)
         self.selection.finish()
         return text
 
@@ -52,7 +52,7 @@ class Flow:
         else:
             extent, page = self.log.extent_at(position)
             first = extent.line + (page or b"").count(b"\n", 0, position - extent.position)
-            data = self.log.read(position, min(_REPLY_BYTES, size - len(tail))) if position else bytes(self._ends.head)
+            data = self.log.read(position, min(_REPLY_BYTES, size - len(tail))) if position else self._ends.head()
             start = decode(data, self._remask, cut_before=self._is_mid_line(position), cut_after=True)
             end = decode(tail, self._remask, cut_before=True) + unfinished
         return Excerpt(start, end, first, last, self._highlights())
@@ -63,12 +63,12 @@ class Flow:
     def _highlights(self) -> list[Highlight]:
         return [line._replace(text=self._remask(line.text)) for line in self.highlights.found]
 
-    def _take(self, scrubbed: Scrubbed) -> bytes:
+    def _take(self, scrubbed: Scrubbed, *, last: bool) -> bytes:
         text, suspects = scrubbed
         if text:
             newlines = self.log.newlines
             self.log.append(text)
             self._ends.add(text)
             self.selection.feed(text, self.log.newlines - newlines)
-            self.highlights.feed(text, suspects, newlines + 1)
+            self.highlights.feed(text, suspects, newlines + 1, last=last)
         return text

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from shellkeep.output.patterns import Pattern, PatternSet, compile_bytes
-from shellkeep.output.text import Range, around, count_newlines, line_around
+from shellkeep.output.text import CUT, Range, around, count_newlines, line_around
 
 # From the surest sign of a failure to the weakest. Each rank has its own quota, so none crowds out a better one.
 _RANKS = (
@@ -22,13 +22,14 @@ ERROR_LOOKING = "|".join(_RANKS)
 
 _HARMLESS = (
     rb"(?i)\b(?:0|no|zero|without) (?:\w+ )?(?:error|fail|exception)\w*(?!:)\b"
-    rb"""|(?:error|fail|exception)\w*"?(?: count)? ?[=:] ?(?:0|null|nil|none|false|"")(?=$|[,;)}]|\s+\w+[=:]|\s*$)"""
+    rb"""|\b(?:error|fail|exception)\w*"?(?: count)? ?[=:] ?(?:0|null|nil|none|false|"")(?=$|[,;)}]|\s+\w+[=:]|\s*$)"""
     rb"|[/_-](?:error|fail|exception)\w*|(?:error|fail|exception)\w*[/_.-]\w"
 )
 _BENIGN_LINE = rb"(?i)\bwarn(?:ing)?\b|\bnote:|(?:\bok|\bpassed)\s*(?:\[.{1,6}\])?\s*$"
-_DIGITS = b"0123456789"
+_NUMBERS = b"0123456789abcdef\r"  # without these, lines that differ only in counts, times and ids have one shape
 _QUOTA = 200  # for each rank: lines of a new shape, and as many repeats
-_MISSES = 32  # harmless lines looked at in one stretch, for each rank
+_PATIENCE = 5000  # harmless lines that are all looked at
+_MISSES = 32  # after those, how many are looked at in one stretch, for each rank
 _MOST_KEPT = 3000
 _WIDTH = 300
 
@@ -43,6 +44,7 @@ class Highlight(NamedTuple):
 class Highlights:
     def __init__(self) -> None:
         self.found: list[Highlight] = []
+        self._mid_line = False
         self.renew()
 
     def renew(self) -> None:
@@ -50,15 +52,18 @@ class Highlights:
         self._shapes: set[bytes] = set()
         self._room = [_QUOTA] * len(_RANKS)
         self._repeats = _QUOTA
+        self._patience = _PATIENCE
         del self.found[_MOST_KEPT // 2 : -_MOST_KEPT // 2]
 
-    def feed(self, text: bytes, suspects: list[Range], number: int) -> None:
+    def feed(self, text: bytes, suspects: list[Range], number: int, *, last: bool) -> None:
         """Look through the suspect parts of `text`, whose first line has this number."""
         counted = 0
-        for start, end in suspects:
+        cut_before, self._mid_line = self._mid_line, not last and not text.endswith(b"\n")
+        for start, end in suspects if any(self._room) else ():
             part = text[start:end]
-            if not self._repeats and len(part) <= _WIDTH and part.translate(None, _DIGITS)[:-1] in self._shapes:
+            if not self._repeats and len(part) <= _WIDTH and part.translate(None, _NUMBERS)[:-1] in self._shapes:
                 continue
+            part = CUT * (cut_before and not start) + part + CUT * (self._mid_line and end == len(text))
             for index, line, rank, position in self._candidates(part):
                 number += count_newlines(text[counted:start])
                 counted = start
@@ -66,8 +71,8 @@ class Highlights:
 
     def _candidates(self, part: bytes) -> Iterator[tuple[int, bytes, int, int]]:
         """Index, text, rank and place of the match for each line that is worth keeping."""
-        indexes = None
-        if not self._repeats and part.find(b"\n") < len(part) - 1:
+        indexes, patient = None, self._patience > 0
+        if not (self._repeats and patient) and part.find(b"\n") < len(part) - 1:
             part, indexes = self._new_shapes(part)
         taken = set()
         for rank in _rank_set().present(part):
@@ -78,7 +83,8 @@ class Highlights:
                 line = part[start:end].rstrip(b"\r\n")
                 if index not in taken:
                     if _is_harmless(line, rank, match.start() - start):
-                        misses += rank > 0
+                        misses += rank > 0 and not patient
+                        self._patience -= self._patience > 0
                     else:
                         taken.add(index)
                         yield indexes[index] if indexes else index, line, rank, match.start() - start
@@ -88,7 +94,7 @@ class Highlights:
 
     def _new_shapes(self, part: bytes) -> tuple[bytes, list[int]]:
         """Only the first line of each shape not yet kept, and where those lines were."""
-        shapes = part.translate(None, _DIGITS).split(b"\n")
+        shapes = part.translate(None, _NUMBERS).split(b"\n")
         if not (new := set(shapes) - self._shapes - {b""}):
             return b"", []
         first = dict(zip(reversed(shapes), range(len(shapes) - 1, -1, -1), strict=True))
@@ -97,8 +103,10 @@ class Highlights:
         return b"\n".join([lines[index] for index in indexes]), indexes
 
     def _keep(self, number: int, line: bytes, rank: int, position: int) -> None:
+        if self.found and self.found[-1].number == number and self.found[-1].rank <= rank:
+            return  # another piece of the same long line
         text = around(line, position, _WIDTH)
-        shape = text.translate(None, _DIGITS)
+        shape = text.translate(None, _NUMBERS)
         if repeat := shape in self._shapes:
             if not self._repeats:
                 return

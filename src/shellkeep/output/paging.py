@@ -97,7 +97,7 @@ async def _read_stream(
         if page is None:
             position = extent.position + extent.size
             continue
-        run = _Run(record, pattern, context, extent.line, offset, after_gap=log.follows_gap(position))
+        run = _Run(record, pattern, context, extent.line, offset, after_gap=log.starts_in_gap(extent))
         while page is not None and position < end and reply.next_number is None:
             # Pages are read here, since the store may reuse their slots; the search can be slow, and gets a thread.
             pages = []
@@ -122,7 +122,7 @@ class _Run:
         self._record = record
         self._skip = max(0, offset - line)
         self._held = CUT if after_gap else b""
-        self.search = Search(pattern, context, _FOUND_WIDTH if pattern else _LINE_WIDTH, max(line, offset))
+        self._search = Search(pattern, context, _FOUND_WIDTH if pattern else _LINE_WIDTH, max(line, offset))
 
     def feed(self, data: bytes, *, ended: bool, before_gap: bool) -> Iterator[tuple[int, bytes]]:
         data, self._held = self._held + data, b""
@@ -139,6 +139,6 @@ class _Run:
                 end = next((stop for start, stop, _ in spans if start < end < stop), end)
                 data, self._held = apply_masks(data, spans, 0, end), data[end:]
             data = self._record.remask(data)
-        yield from self.search.feed(data)
+        yield from self._search.feed(data)
         if ended:
-            yield from self.search.finish()
+            yield from self._search.finish()

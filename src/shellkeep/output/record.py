@@ -21,7 +21,9 @@ class Extent:
 
 
 class StreamLog:
-    def __init__(self, page_size: int, save: Callable[[bytes], int | None], load: Callable[[int, int], bytes]) -> None:
+    def __init__(
+        self, page_size: int, save: Callable[[bytearray], int | None], load: Callable[[int, int], bytes]
+    ) -> None:
         self.size = 0
         self.newlines = 0
         self.extents: list[Extent] = []
@@ -52,11 +54,11 @@ class StreamLog:
     def write_out(self) -> None:
         if not self._buffer:
             return
-        slot = self._save(bytes(self._buffer))
+        slot = self._save(self._buffer)
         self.extents.append(
             Extent(self.size - len(self._buffer), len(self._buffer), self._buffer_line, self.lines, slot)
         )
-        self._buffer.clear()
+        self._buffer = bytearray()
         self._buffer_line = self.newlines + 1
         if slot is None:
             self._join_gaps(len(self.extents) - 1)
@@ -94,8 +96,12 @@ class StreamLog:
         extent = self.extents[bisect_right(self.extents, position, key=lambda extent: extent.position) - 1]
         return extent, None if extent.slot is None else self._load(extent.slot, extent.size)
 
-    def follows_gap(self, position: int) -> bool:
-        return position > 0 and self.extent_at(position - 1)[1] is None
+    def starts_in_gap(self, extent: Extent) -> bool:
+        """Whether the start of the extent's first line was dropped."""
+        if not extent.position:
+            return False
+        previous, page = self.extent_at(extent.position - 1)
+        return page is None and previous.last_line == extent.line
 
     def position_before(self, line: int) -> int:
         """The start of the extent in which a line starts."""

@@ -73,6 +73,8 @@ class Redactor:
     def safe_length(self, data: bytes) -> int:
         """How much of an unfinished text can be shown, whatever follows it."""
         end = len(data) - self._known_values().opening(data)
+        if len(data) - end < 3 and data[end - 1 : end + 1].isalpha():
+            end = len(data)  # a word that happens to end as some value starts
         for completion in _COMPLETIONS:
             end = min([end, *(start for start, stop, _ in self.spans(data + completion) if stop > len(data))])
         word = _LAST_WORD.search(data[-256:])

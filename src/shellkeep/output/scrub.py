@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shellkeep.output.clean import Cleaner
 from shellkeep.output.redact import Redactor, apply_masks
 from shellkeep.output.secrets.scanner import Span
-from shellkeep.output.text import Range, char_start
+from shellkeep.output.text import CUT, Range, char_start
 
 # A line that is passed on in pieces is judged with this much of what follows and of what came before.
 _AHEAD = 4096
@@ -51,12 +51,15 @@ class Scrubber:
         data = self._before + self._held + text
         spans, suspects, opener = self._redactor.scan(data, self._also)
         start = self._start(spans)
+        cut_short = any(begin < start < stop for begin, stop, _ in spans)  # by a cut made before its value was known
         if last or data.endswith(b"\n"):
             end, self._before, self._in_secret = len(data), opener, False
         else:
             end = self._cut(data, spans, opener)
         self._held = data[end:]
         masked = apply_masks(data, spans, start, end)
+        if cut_short:  # the mark lets `mask_again` drop the part of it that was given out
+            return Scrubbed(CUT + masked, [(0, len(CUT) + len(masked))])
         return Scrubbed(masked, _move(suspects, spans, start, end, len(masked)))
 
     def _start(self, spans: list[Span]) -> int:
@@ -69,17 +72,22 @@ class Scrubber:
         """Choose where to stop in a line that has not ended, and note what its next piece must know."""
         end = char_start(data, max(len(self._before), len(data) - _AHEAD))
         begin, stop, _ = next((span for span in spans if span[0] < end < span[1]), (end, end, ""))
-        self._in_secret = stop > end and stop > len(data) - 64
+        self._in_secret = stop > end and stop > len(data) - _BEHIND
         if not self._in_secret:
             end = stop
         behind = max(0, end - _BEHIND)
-        announcement = data[max(0, begin - 256) : min(begin + 256, behind)] if self._in_secret else b""
+        announcement = b""
+        if self._in_secret:
+            first = max(0, begin - 256, data.rfind(b"\n", 0, begin) + 1)
+            announcement = data[first : min(begin + 256, behind)]
         self._before = opener + announcement + data[behind:end]
         return end
 
 
 def _move(ranges: list[Range], spans: list[Span], start: int, end: int, size: int) -> list[Range]:
     """Where ranges of the data lie once `data[start:end]` has been masked."""
+    if not spans:
+        return [(max(a, start) - start, min(b, end) - start) for a, b in ranges if b > start and a < end]
     spans = [span for span in spans if span[1] > start and span[0] < end]
     ends = [span[1] for span in spans]
     shifts = [*accumulate((len(kind) + _MASK_FRAME - (b - max(a, start)) for a, b, kind in spans), initial=-start)]

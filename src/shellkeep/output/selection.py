@@ -1,6 +1,5 @@
 """Apply a budget's `grep` and `keep` to one stream as it flows, holding only what a reply could show."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
 
 from shellkeep.output.budget import Budget
@@ -23,26 +22,29 @@ def decode(data: bytes, remask: Remask, *, cut_before: bool = False, cut_after: 
 
 
 class Ends:
-    """The first and the last `size` bytes of a text."""
+    """A text while it is short, and then its first and its last `size` bytes, which never overlap."""
 
     def __init__(self, size: int) -> None:
-        self.head = bytearray()
         self.whole = True
         self._size = size
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
+        self._head = b""
+        self._tail = bytearray()
 
     def add(self, text: bytes) -> None:
-        if (room := self._size - len(self.head)) > 0:
-            self.head += text[:room]
-        self.whole = self.whole and len(text) <= room
-        self._tail.append(text)
-        self._tail_size += len(text)
-        while self._tail_size - len(self._tail[0]) >= self._size:
-            self._tail_size -= len(self._tail.popleft())
+        if not self.whole and len(text) >= self._size:
+            self._tail = bytearray(memoryview(text)[-self._size :])
+            return
+        self._tail += text
+        if len(self._tail) > 2 * self._size:
+            if self.whole:
+                self.whole, self._head = False, bytes(self._tail[: self._size])
+            del self._tail[: -self._size]
+
+    def head(self) -> bytes:
+        return bytes(self._tail) if self.whole else self._head
 
     def tail(self) -> bytes:
-        return b"".join(self._tail)[-self._size :]
+        return bytes(self._tail if self.whole else self._tail[-self._size :])
 
 
 class Selection:
@@ -80,7 +82,7 @@ class Selection:
 
     def excerpt(self, highlights: Iterable[Highlight], remask: Remask) -> Excerpt:
         first, last = 1, self.lines
-        start, end = decode(bytes(self._front.head), remask, cut_after=not self._front.whole), None
+        start, end = decode(self._front.head(), remask, cut_after=not self._front.whole), None
         head, tail = self._keep or (last, 0)
         if last > head and tail:
             count = min(tail, last - head)

@@ -5,7 +5,9 @@ and the system reclaims it however this process ends.
 """
 
 import os
+import sys
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -19,10 +21,11 @@ from shellkeep.output.text import STREAMS, Stream
 __all__ = ["OutputStore", "Page"]
 
 MAX_OUTPUTS = 2000
+_RESERVE = 32
 
 
 class OutputStore:
-    """When it is full, the outputs used longest ago go. One output gets at most three quarters, and loses its middle."""
+    """When full, it drops the outputs used longest ago. One output gets three quarters, then loses its middle."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self._folder = folder
@@ -77,7 +80,7 @@ class OutputStore:
         if self._file:
             self._file.close()
 
-    def _save(self, record: Record, page: bytes) -> int | None:
+    def _save(self, record: Record, page: bytearray) -> int | None:
         if self._closed:
             return None
         self.publish(record)
@@ -85,13 +88,22 @@ class OutputStore:
             return None
         try:
             descriptor, written = self._descriptor(), 0
+            if record.pages >= _RESERVE and slot == self._used - 1 and slot % _RESERVE == 0:
+                self._reserve(slot)
             while written < len(page):  # after a short write, the next one gives the reason
-                written += os.pwrite(descriptor, page[written:], slot * self._page_size + written)
+                written += os.pwrite(descriptor, memoryview(page)[written:], slot * self._page_size + written)
         except OSError as error:
             record.failure = error.strerror or type(error).__name__
             self._free.append(slot)
             return None
         return slot
+
+    def _reserve(self, slot: int) -> None:
+        """Allocate the disk ahead of a flood, which halves the cost of writing it."""
+        if sys.platform == "linux":
+            with suppress(OSError):  # if the disk is full, the write says so
+                slots = min(_RESERVE, self._capacity - slot)
+                os.posix_fallocate(self._descriptor(), slot * self._page_size, slots * self._page_size)
 
     def _load(self, slot: int, size: int) -> bytes:
         try:

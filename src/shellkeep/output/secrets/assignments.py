@@ -6,83 +6,99 @@ A value is judged by a window of bounded size, so a line full of assignments cos
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from shellkeep.output.patterns import Match
 from shellkeep.output.secrets import values
-from shellkeep.output.secrets.names import KEY_QUALIFIERS, Naming, naming, split_name
+from shellkeep.output.secrets.names import NAME_END, Naming, name_before, naming, split_name
 
 _WINDOW = 256
 
-NAME_END = (
-    r"(?:(?i:pass(?:word|wd|phrase|code)|secret|token|credentials?|(?:ssh|db|require)pass|masterauth"
-    rf"|(?:{'|'.join(sorted(KEY_QUALIFIERS))})[_.-]?key|[_.-](?:pass|pwd?|psk|auth|salt|pepper))"
-    r"|\b(?:pass|[Pp]wd|psk|auth)|[a-z](?:Pass|Pwd)|_(?:KEY|PAT|CREDS))"
-    r"(?:_[A-Z0-9_]+|[_-]?(?:[0-9]+|(?i:key|(?:key[_-]?)?base|value|data|hash|string|prod|dev|old|new|confirmation)))?"
-)
-_OPERATOR = r"""(?:\\?["'])?\]?(?:[ \t]*(?:=>|[:?]?=|:)|: [A-Za-z]+ =)[ \t]*"""
+_OPERATOR = r"""(?:\\?["'])?\]?(?:: [A-Za-z]+(?:\[\w+\]| \| None)? = |[ \t]*(?:=>|[:?]?=|:))[ \t]*"""
 PATTERN = rf"{NAME_END}({_OPERATOR})[^\s=:][^\s]"
+BARE_NAME = r"\b(?:PASS|AUTH|KEY)(=)\S\S"  # with a colon, these are a test runner's words
 
-NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
-_OPENING_QUOTE = re.compile(rb"""(?:[bru]|@)?(\\?"(?:"")?|'(?:'')?)""")
+# How far a value reaches.
+_OPENING_QUOTE = re.compile(rb"""[bru@]?(?:""|''|)(\\?"|')(?!["'])""")
 _QUOTED = {
-    b'"': re.compile(rb'(?:[^"\\\r\n]++|\\[^\r\n])*+'),
-    b"'": re.compile(rb"(?:[^'\\\r\n]++|\\[^\r\n]?|'')*+"),
     b'\\"': re.compile(rb'(?:[^"\\\r\n]++|\\[^"\r\n])*+'),
+    b'"': re.compile(rb'(?:[^"\\\r\n]++|\\[^\r\n])*+'),
+    b"'": re.compile(rb"(?:[^'\\\r\n]++|\\[^\r\n]?|''(?!'))*+"),
 }
 _WORD = re.compile(rb"[^\s\x00]*+")
 _FIELD = re.compile(rb"""(?:[^\s\x00"'`&;,\\]++|[&;,](?![\w.-]{1,40}=|[\s"'&;]|$)|\\(?![nr"])|["'](?=\w))*+""")
 _REST_OF_LINE = re.compile(rb"(?:[^\s\x00]++|[ \t]++(?![#;\s]|//|[\w.-]{1,40}[=:]|$))*+")
+_CHAINED = re.compile(rb"\S*?(?:[;&][\w.-]{1,40}=|;(?:\s|$))")
+
 # What may stand before a key that opens its line: a list dash, a diff sign, or the prefix of grep, cat -n or a log.
-_LINE_START = re.compile(rb"(?:\S+[:-]\d+[:-]|[^\s:]*[./][^\s:]*:|\s*\d+\t|\S+ +\| |[-+#;])?(\s*)(?:- )?[\"']?")
+_LINE_START = re.compile(rb"""(?:\S+[:-]\d+[:-]|[^\s:./]*[./][^\s:]*:|\s*\d+[\t:]|\S+ +\| |[-+#;])?(\s*)(?:- )?["']?""")
+_LIST_ITEM = re.compile(rb"""(?:^\s*|^\s*- |\[|(?<!-c)["'], ?)\\?["']\Z""")
 _STATEMENT = re.compile(rb"\s*(?:if|elif|else|for|while|with|def|case|lambda|except|class|return)\b")
-_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[!?]?")
+_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+")
+_ARGUMENT_END = re.compile(rb"[!?]?[)\]}]*(?:[,;)\]}]|\):)(?:\s|$)")
 _EXPRESSION = re.compile(
-    rb"""[&*!]?[A-Za-z_][\w.:>-]*!?(?:\((?:[)"'$]|[\w.*]*(?:[ ,()=\[]|$))|\[(?:["'\]:-]|[\w.]*(?:[ ,:\[\]]|$))|<[A-Za-z&]|\{)"""
-    rb"""|[(\[{`](?![^\s"',]*[0-9][^\s"',)\]}]*$)|f["']|[|>][-+]?$|[-+*/%<>|&\\]+(?:\s|$)"""
-    rb"""|(?:await|new|not|lambda|yield|function|async|typeof|if|match|try|raise|return)\s"""
-    rb"""|[\w.]+ (?:[-+*/%|?=<>&]+|or|and|if|as|in|is|for) """
+    rb"""
+    [&*!]?[A-Za-z_][\w.:>-]*+!?(?: \((?:[)$]|\w?["']|[\w.*]*(?:[ ,()=\[]|$))  # a call
+                                 | \[(?:["'\]:-]|[\w.]*(?:[ ,:\[\]]|$)) | <[A-Za-z&][\w&, <]*> | \{(?:\}|$) )
+    | [(\[{`](?![^\s"',]*[0-9][^\s"',)\]}]*$) | f["'] | [bru]?(?:""|'') | [|>][-+]?$ | [-+*/%<>|&\\]+(?:\s|$)
+    | (?:await|new|not|lambda|yield|function|async|typeof|if|match|try|raise|return)\s
+    | [\w.]+\ (?:[-+*/%|?=<>&]+|or|and|if|as|in|is|for)\ (?:[\w.]+[.(\[_]|["'(\[]|None|null|[\w.]+,?(?:$|\ +\#))
+    """,
+    re.VERBOSE,
 )
+_NUMBERED_NAME = re.compile(rb"(?:[a-z]+[0-9]{0,2}_)+[a-z]*[0-9]{0,2}|(?:pass(?:word|wd)?|token|secret|key|arg)[0-9]")
+_TYPE_ENDINGS = (b"Str", b"String", b"Type", b"Types", b"Token", b"Key", b"Field", b"Bytes")
+
+
+class _Key(NamedTuple):
+    before: bytes  # the rest of its line, up to the name
+    name: str
+    operator: bytes
+    named: Naming
+    indent: bytes | None  # None unless the key opens its line
+
+    @property
+    def is_setting(self) -> bool:
+        """Whether this is an environment variable or a flag, where a bare word is text and not a variable."""
+        return self.name.isupper() or self.name.startswith("-")
 
 
 def locate(data: bytes, match: Match) -> Iterator[tuple[int, int, str]]:
     name_end, start = match.span(1)
-    line = data[max(0, name_end - _WINDOW) : name_end].rpartition(b"\n")[2]
-    before = line.rstrip(NAME_BYTES)
-    name = line[len(before) :].decode()
+    before, name = name_before(data, name_end)
     if not (named := naming(name)) or before.endswith(b"${"):
         return
-    operator = data[name_end:start]
-    quote = _OPENING_QUOTE.match(data, start)
-    enclosing = next((mark for mark in _QUOTED if before.endswith(mark)), b"") if operator[0] not in b"\"'\\" else b""
-    if before.endswith(b'\\"') and enclosing:
-        enclosing = b'\\"'
-    if quote:
-        if _closes_a_string(before, operator, quote[1]):
+    opening = _LINE_START.fullmatch(before) if len(before) < _WINDOW // 2 else None
+    key = _Key(before, name, data[name_end:start], named, opening[1] if opening else None)
+    if quote := _OPENING_QUOTE.match(data, start):
+        start, extent = quote.end(), _QUOTED[quote[1]]
+        # In `input("Password: ")`, the quote ends a string.
+        if quote[1] not in key.operator and before.count(quote[1]) % 2 and not _is_word(data, start):
             return
-        start = quote.end()
-        extent = _QUOTED[quote[1] if len(quote[1]) < 3 else quote[1][:1]]
-        if not _is_secret_literal(_peek(extent, data, start), name, named):
-            return
+        if _is_secret_literal(_peek(extent, data, start), key):
+            yield start, _end(extent, data, start), named.kind
+        return
+    extent = _extent(key, data, start)
+    value = _peek(extent, data, start)
+    if key.operator == b"=" and (key.is_setting or before.endswith((b'"', b"'", b"?", b"&"))):
+        secret = _is_secret_setting(value, key)
     else:
-        opening = _LINE_START.fullmatch(before)
-        if operator == b"=" and (name.isupper() or name.startswith("-") or enclosing):
-            whole_word = opening and name.isupper() and not _CHAINED.match(data, start, start + _WINDOW)
-            extent = _QUOTED[enclosing] if enclosing and name.isupper() else _WORD if whole_word else _FIELD
-            secret = _is_secret_setting(_peek(extent, data, start), name, named)
-        else:
-            extent = _REST_OF_LINE if opening and operator.endswith((b" ", b"\t")) and not enclosing else _FIELD
-            secret = _is_secret_word(
-                _peek(extent, data, start), data[start : start + _WINDOW], before, name, operator, named
-            )
-        if not secret:
-            return
-    end = _end(extent, data, start)
-    if not quote and (extent is _FIELD or (extent is _REST_OF_LINE and b'"' in operator)):
-        end = start + len(_without_closers(data[start:end]))
-    yield start, end, named.kind
+        secret = _is_secret_word(value, data[start : start + _WINDOW].partition(b"\n")[0].rstrip(), key)
+    if secret:
+        value = data[start : _end(extent, data, start)]
+        if extent is _FIELD or b'"' in key.operator:
+            value = _without_closers(value)
+        yield start, start + len(value), named.kind
 
 
-_CHAINED = re.compile(rb"\S*?(?:[;&][\w.-]{1,40}=|;[ \t])")
+def _extent(key: _Key, data: bytes, start: int) -> re.Pattern[bytes]:
+    if key.operator == b"=" and key.name.isupper():
+        if _LIST_ITEM.search(key.before[-40:]):  # "NAME=value", as docker inspect lists the environment
+            return next(extent for quote, extent in _QUOTED.items() if key.before.endswith(quote))
+        if key.indent is not None and not _CHAINED.match(data, start, start + _WINDOW):
+            return _WORD
+    in_string = key.before.endswith((b'"', b"'")) and key.operator[0] not in b"\"'"
+    return _REST_OF_LINE if key.indent is not None and key.operator[-1] in b" \t" and not in_string else _FIELD
 
 
 def _end(extent: re.Pattern[bytes], data: bytes, start: int, limit: int | None = None) -> int:
@@ -94,129 +110,129 @@ def _peek(extent: re.Pattern[bytes], data: bytes, start: int) -> bytes:
     return data[start : _end(extent, data, start, start + _WINDOW)]
 
 
+def _is_word(data: bytes, start: int) -> bool:
+    return data[start : start + 1].isalnum()
+
+
 def _without_closers(value: bytes) -> bytes:
     """Leave out the brackets and commas that belong to the text around the value."""
     bare = value.rstrip(b")]},")
-    return value if any(opener in bare for opener in b"([{") else bare
+    return value if b"(" in bare or b"[" in bare or b"{" in bare else bare
 
 
-def _closes_a_string(before: bytes, operator: bytes, quote: bytes) -> bool:
-    """Whether the quote ends a string that the name is in, as in `input("Password: ")`."""
-    return quote not in operator and before.count(quote) % 2 == 1
-
-
-def _is_secret_literal(value: bytes, name: str, named: Naming) -> bool:
-    if values.is_stand_in(value) or _repeats(value, name) or (b" " in value and values.is_prose(value)):
+def _is_secret_literal(value: bytes, key: _Key) -> bool:
+    if values.is_stand_in(value) or (b" " in value and values.is_prose(value)):
         return False
-    if named.certain:
-        return len(value) >= 3 and not values.is_type(value) and not _is_variable_name(value)
-    return values.looks_generated(value, 8) or (len(value) >= 16 and value.isalnum()) or _is_shouted(value, name, named)
+    if key.operator == b"=" and key.is_setting:
+        return _is_secret_setting(value, key)
+    if key.named.certain or (key.name.isupper() and key.named.kind != "key" and key.name.endswith(("TOKEN", "PASS"))):
+        short = len(value.decode(errors="replace")) < (3 if key.named.certain else 8)
+        return not (short or values.is_type(value) or _repeats(value, key.name) or _is_variable_name(value))
+    return _is_opaque(value, key)
 
 
-def _is_secret_setting(value: bytes, name: str, named: Naming) -> bool:
-    """Judge `NAME=value` and `--name=value`, where a bare word is text and not a variable."""
-    if values.is_stand_in(_without_closers(value)) or values.is_stand_in(value) or value.startswith(b"`"):
+def _is_opaque(value: bytes, key: _Key) -> bool:
+    """Judge text after a name that is only sometimes a secret's."""
+    letters = value.replace(b"-", b"") if key.named.kind == "token" else value
+    return values.looks_generated(value, 8) or (len(letters) >= 16 and letters.isalnum())
+
+
+def _is_secret_setting(value: bytes, key: _Key) -> bool:
+    if values.is_stand_in(value) or values.is_stand_in(_without_closers(value)):
         return False
-    if value.endswith((b")", b"]", b"(")) and _EXPRESSION.match(value) and not values.has_digit(value):
+    if value.startswith((b"`", b"os.environ", b"os.getenv", b"process.env", b"settings.", b"self.")):
         return False
-    if name.startswith("-") and (values.is_type(value) or (value.isupper() and not values.has_digit(value))):
-        return False  # a usage line
-    if value.startswith((b"os.environ", b"os.getenv", b"process.env", b"settings.", b"self.")):
+    if value.endswith((b")", b"]", b"(")) and not values.has_digit(value) and _EXPRESSION.match(value):
         return False
-    if named.certain:
-        return not value.isdigit() or len(value) >= 4
-    return values.looks_generated(value, 8) or _is_shouted(value, name, named)
+    if key.name.startswith("-") and (values.is_type(value) or values.is_metavariable(value)):
+        return False
+    if value.isdigit():
+        return _is_secret_number(value, key)
+    if key.named.certain or values.looks_generated(value, 8):
+        return True
+    least = {"password": 3, "token": 6}.get(key.named.kind, 12)
+    return key.is_setting and key.name != "KEY" and len(value) >= least
 
 
-def _is_secret_word(value: bytes, rest: bytes, before: bytes, name: str, operator: bytes, named: Naming) -> bool:
-    """Judge an unquoted value that may as well be code or prose."""
-    rest = rest.partition(b"\n")[0].rstrip()
-    bare = _without_closers(value).rstrip(b";")
+def _is_secret_number(value: bytes, key: _Key) -> bool:
+    return len(value) >= (4 if key.named.certain else 6 if key.named.kind == "password" else 12)
+
+
+def _is_secret_word(value: bytes, rest: bytes, key: _Key) -> bool:
+    """Judge an unquoted value that may as well be code or prose. `rest` runs on to the end of the line."""
+    identifier = _IDENTIFIER.match(rest)
+    listed = bool(identifier and _ARGUMENT_END.match(rest, identifier.end()))
+    bare = identifier[0] if identifier and listed else _without_closers(value).rstrip(b";")
     if values.is_stand_in(bare) or values.is_stand_in(value) or values.is_type(bare) or _EXPRESSION.match(rest):
         return False
-    if operator == b":" and (before.endswith((b"/", b":")) or not values.looks_generated(bare)):
+    if key.operator == b":" and (key.before.endswith((b"/", b":")) or not values.looks_generated(bare)):
         return False  # a path, an ARN or a scope
-    opening = _LINE_START.fullmatch(before)
     if b" " in bare:
-        return (named.certain or name.isupper()) and not values.is_prose(bare) and b", " not in bare
+        return (key.named.certain or key.name.isupper()) and not values.is_prose(bare)
     if bare.replace(b".", b"").lstrip(b"-").isdigit():
-        return len(bare) >= (4 if named.certain and named.kind == "password" else 8 if named.certain else 16)
-    in_yaml = opening is not None and operator.strip() == b":" and bare == rest.partition(b" #")[0].rstrip()
-    if in_yaml and name.isupper() and name != "PASS":
-        return _is_secret_setting(bare, name, named) and not _is_dotted_name(bare)
-    if not named.certain:
-        return values.looks_generated(bare, 8) and not _is_dotted_name(bare) and not _is_numbered_name(bare)
-    if not _IDENTIFIER.fullmatch(bare):
-        return len(bare) >= 4 and not values.is_prose(bare)
-    if _is_dotted_name(bare) or _repeats(bare, name):
+        return bare.isdigit() and _is_secret_number(bare, key)
+    in_yaml = key.indent is not None and key.operator.strip() == b":" and bare == rest.partition(b" #")[0].rstrip()
+    if not identifier or identifier[0] != bare:
+        if in_yaml and key.name.isupper():
+            return _is_secret_setting(bare, key)
+        return len(bare) >= 4 and not values.is_prose(bare) if key.named.certain else _is_opaque(bare, key)
+    if b"." in bare or b"::" in bare or b"->" in bare:
+        return _is_secret_with_dots(bare, key, surely_data=in_yaml or (key.operator == b"=" and not listed))
+    if in_yaml and key.name.isupper():
+        return _is_secret_setting(bare, key) and not bare.startswith((b"*", b"&"))
+    if bare[:1].isupper() and bare.endswith(_TYPE_ENDINGS) and b":" in key.operator:
         return False
-    if values.looks_generated(bare):
-        return in_yaml or not _is_numbered_name(bare) or (bare == rest and not (opening and opening[1]))
-    return _is_lone_word(bare, rest, before, operator, in_yaml)
+    if values.looks_generated(bare, 6 if key.named.certain else 8):
+        in_config = in_yaml or (key.named.certain and not listed and (key.indent == b"" or key.operator == b"="))
+        return in_config or not _NUMBERED_NAME.fullmatch(bare)
+    return key.named.certain and not listed and _is_lone_word(bare, rest[len(bare) :], key, in_yaml=in_yaml)
 
 
-def _is_lone_word(word: bytes, rest: bytes, before: bytes, operator: bytes, in_yaml: bool) -> bool:
+def _is_secret_with_dots(value: bytes, key: _Key, *, surely_data: bool) -> bool:
+    """Tell `my.s3cret` from `config.db_password`."""
+    parts = value.split(b".")
+    if parts[0] in (b"self", b"this") or naming(parts[-1].decode()) or b"::" in value or b"->" in value:
+        return False
+    if surely_data and key.name.isupper() and parts[0] not in (b"os", b"process", b"env", b"config", b"settings"):
+        return _is_secret_setting(value, key)
+    least = 4 if key.named.certain and (surely_data or key.indent == b"") else 16
+    return any(values.looks_generated(part, least) and not _NUMBERED_NAME.fullmatch(part) for part in parts)
+
+
+def _is_lone_word(word: bytes, after: bytes, key: _Key, *, in_yaml: bool) -> bool:
     """Judge a plain word after a name that is surely a secret's. Only its surroundings tell it from a variable."""
-    after = rest[len(word) :]
-    compound = len(split_name(word.decode())) > 1 or word.startswith((b"_", b"*", b"&", b"@", b":"))
-    if len(word) < 4 or after.startswith((b",", b")", b"}", b"]")) or _STATEMENT.match(before):
+    if len(word) < 4 or not word[:1].isalpha() or _STATEMENT.match(key.before):
         return False
-    if word != b"secret" and values.is_prose(word):
+    if word == b"secret" and key.named.kind != "secret":
+        return key.operator != b" = " or key.indent == b""
+    if _repeats(word, key.name) or values.is_prose(word):
         return False
     if in_yaml:
-        return not word.startswith((b"*", b"&")) and not (word[:1].isupper() and word.endswith(_TYPE_ENDINGS))
-    if operator == b"=":
-        return not (compound and (before.endswith((b"(", b", ")) or before.isspace()))
-    if after and not after.startswith((b" #", b" ;")):
+        return True
+    parts = split_name(word.decode())
+    compound = len(parts) > 1
+    if key.operator == b"=":
+        return not (compound and (key.before.endswith((b"(", b", ")) or key.before.isspace()))
+    closes_string = after[:1] in b"\"'" and key.before.endswith(after[:1])
+    if not closes_string and not after.startswith((b" #", b" ;")):
         return False
-    if b":" in operator:
+    if key.operator.strip() == b":":
         return not compound
-    opening = _LINE_START.fullmatch(before)
-    if not opening or (compound and (naming(word.decode()) or word.isupper())):
+    names_a_secret = parts[-1] in split_name(key.name) and parts[0] not in ("my", "super", "very", "top")
+    if key.indent is None or (compound and (names_a_secret or word.isupper())):
         return False
-    return not opening[1] or (len(word) >= 12 and not compound)
-
-
-_TYPE_ENDINGS = (b"Str", b"String", b"Type", b"Token", b"Key", b"Field", b"Bytes")
+    return not key.indent or (len(word) >= 12 and not compound)
 
 
 def _repeats(value: bytes, name: str) -> bool:
     """Whether the value only says the name again, as in `password=password` or `API_KEY = "api_key"`."""
-    said = split_name(value.decode("latin-1"))
-    return (
-        bool(said)
-        and not values.has_digit(value)
-        and split_name(name)[-len(said) :] == said
-        and value.strip(NAME_BYTES) == b""
-    )
+    if not value.replace(b"_", b"").replace(b"-", b"").isalpha():
+        return False
+    said = split_name(value.decode())
+    return split_name(name)[-len(said) :] == said
 
 
 def _is_variable_name(value: bytes) -> bool:
     """Whether the value is the name under which a secret is kept, such as "DB_PASSWORD" or "X-Api-Key"."""
     shaped = (value.isupper() and b"_" in value) or value.startswith(b"X-")
     return shaped and not values.has_digit(value) and naming(value.decode("latin-1")) is not None
-
-
-def _is_shouted(value: bytes, name: str, named: Naming) -> bool:
-    """Variables and flags such as NPM_TOKEN and --token hold secrets, whatever `token` means in code."""
-    if not (name.isupper() or name.startswith("-")) or value.isdigit():
-        return False
-    return len(value) >= {"password": 3, "token": 6}.get(named.kind, 16)
-
-
-def _is_dotted_name(value: bytes) -> bool:
-    if not _IDENTIFIER.fullmatch(value) or not any(mark in value for mark in (b".", b"::", b"->")):
-        return False
-    return value.startswith((b"self.", b"this.")) or all(
-        not values.looks_generated(part) or _is_numbered_name(part) for part in value.split(b".")
-    )
-
-
-_NUMBERED_NAME = re.compile(
-    rb"(?i)(?:[a-z]+[0-9]{0,2}_)+[a-z]*[0-9]{0,2}|(?:pass(?:word|wd)?|token|secret|key|arg)[0-9]"
-)
-
-
-def _is_numbered_name(value: bytes) -> bool:
-    """Whether the digits are those of a name such as `oauth2_token` or `password1`."""
-    return bool(_NUMBERED_NAME.fullmatch(value))

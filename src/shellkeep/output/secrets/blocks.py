@@ -9,13 +9,12 @@ from collections.abc import Iterator
 
 from shellkeep.output.patterns import Match
 from shellkeep.output.secrets import values
-from shellkeep.output.secrets.assignments import NAME_BYTES, NAME_END
-from shellkeep.output.secrets.names import naming
+from shellkeep.output.secrets.names import NAME_END, name_before, naming
 
 Spans = Iterator[tuple[int, int, str]]
 
 _KEY_LABEL = r"[A-Z0-9 ]*(?:PRIVATE KEY|Static key V1)(?: BLOCK)? ?----"
-KEY_START = rf"---- ?BEGIN {_KEY_LABEL}-?|\bPrivate-Lines: [0-9]+"
+KEY_START = rf"---- ?BEGIN {_KEY_LABEL}-?|(?m:^Private-Lines: [0-9]+\r?$)"
 KEY_END = rf"---- ?END {_KEY_LABEL}"
 SCALAR = rf"(?m){NAME_END}(): *[|>][-+]?[ \t]*\r?$"
 PAIR = (
@@ -25,14 +24,14 @@ PAIR = (
 
 _INLINE_KEY = re.compile(rb"(?:\\+[rn]|[ \t])*+((?:[A-Za-z0-9+/=:,]++|\\+[rn/]|[ \t]|-(?!---))*+)")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}")
-_KEY_HEADER = re.compile(rb"(?:Proc-Type|DEK-Info|Version|Comment): |(?:^|[|:\t+>])\s*$")
+_KEY_HEADER = re.compile(rb"(?:Proc-Type|DEK-Info|Version|Comment): |(?:^\s*|[|:\t+>] ?)$")
 # The last word of a line, after whatever grep, diff, a log or source code put around it.
-_KEY_LINE = re.compile(rb"""(?<![\w+/=-])([\w+/=-]++)(?:\\+[rn])*+["',;+\\$ \t\r]*+$""")
+_KEY_LINE = re.compile(rb"""(?<![\w+/=-])([\w+/=-]++)(?:\\{1,4}[rn]){0,2}+["',;+\\$ \t\r]{0,16}+$""")
 _BARE_KEY_LINE = re.compile(rb"[ \t]*+([A-Za-z0-9+/=]++)\r?\n")
 _SHORT_KEY_END = re.compile(rb"=$|.[A-Z].*[a-z]|[a-z].*[A-Z]|[0-9+/][A-Za-z]")
 _PAIR_VALUE = re.compile(
-    rb"""["']?,?[ \t]*+(\r?\n)?[ \t]*+(?:("?(?i:value)"?:[ \t]*+)|- |(?="))"""
-    rb"""(?:"((?:[^"\\\r\n]++|\\.)*+)|'([^'\r\n]*+)|([^\r\n]*+))"""
+    rb"""["']?+,?[ \t]*+(\r?\n)?[ \t]*+(?:("?(?i:value)"?:[ \t]*+)|- |(?="))"""
+    rb"""(?:"((?:[^"\\\r\n]++|\\.)*+)|'([^'\r\n]*+)|((?(1)[^\r\n]*+|[^\s,}]*+)))"""
 )
 _LINE_END = re.compile(rb"""["']?,?[ \t]*\r?\n\Z""")
 
@@ -45,7 +44,10 @@ def private_key(data: bytes, match: Match) -> Spans:
     line_end = data.find(b"\n", inline.end(), inline.end() + 8)
     if line_end < 0 or b"--" in data[inline.end() : line_end]:
         return
+    in_diff = data.endswith((b"+-", b"--"), 0, match.start())
     for start, line in _lines(data, line_end + 1):
+        if in_diff and line.startswith((b"+", b"-")):
+            start, line = start + 1, line[1:]
         if b"----" in line:
             return
         if (word := _KEY_LINE.search(line)) and _is_key_text(word[1], line):
@@ -72,7 +74,7 @@ def private_key_end(data: bytes, match: Match) -> Spans:
 
 def scalar(data: bytes, match: Match) -> Spans:
     """The lines of a YAML block, after `password: |`."""
-    opening, name = _name_before(data, match.start(1))
+    opening, name = name_before(data, match.start(1))
     if not (named := naming(name)) or not (named.certain or name.isupper()) or opening.strip(b" -"):
         return
     for start, line in _lines(data, match.end() + 1):
@@ -87,7 +89,7 @@ def scalar(data: bytes, match: Match) -> Spans:
 
 def pair(data: bytes, match: Match) -> Spans:
     """`name: DB_PASSWORD` and then `value: ...`, or `--password` and then the next item of a list."""
-    opening, name = _name_before(data, match.start(1))
+    opening, name = name_before(data, match.start(1))
     is_flag = name.startswith("--")
     if not (named := naming(name)) or (is_flag and not opening.endswith((b'"', b"- "))):
         return
@@ -100,12 +102,6 @@ def pair(data: bytes, match: Match) -> Spans:
             return
         if named.certain or name.isupper() or values.looks_generated(value):
             yield *found.span(group), named.kind
-
-
-def _name_before(data: bytes, end: int) -> tuple[bytes, str]:
-    line = data[max(0, end - 256) : end].rpartition(b"\n")[2]
-    opening = line.rstrip(NAME_BYTES)
-    return opening, line[len(opening) :].decode()
 
 
 def _lines(data: bytes, start: int) -> Iterator[tuple[int, bytes]]:

@@ -18,9 +18,9 @@ _ENDINGS = {
     "token": ("token",),
     "key": ("apikey", "accesskey", "secretkey", "privatekey", "authkey", "appkey"),
 }
-_SHORT = {"pass": "password", "pwd": "password", "pw": "password", "psk": "key", "key": "key", "pat": "token"}
+_SHORT = {"pass": "password", "pwd": "password", "pw": "password", "psk": "key", "key": "key", "pat": "key"}
 _VAGUE = words("auth credential credentials creds salt pepper secrets")
-KEY_QUALIFIERS = words(
+_KEY_QUALIFIERS = words(
     "api access secret private priv signing encryption master license licence account app application auth client "
     "session shared preshared subscription admin service consumer deploy hmac jwt storage unseal"
 )
@@ -43,10 +43,31 @@ _NOT_A_VALUE_AFTER = words(
     "message rate usage budget style strategy class order callback"
 )
 
+# An RE2 pattern for the end of any name that may be a secret's. `naming` has the last word.
+NAME_END = (
+    r"(?:(?i:pass(?:word|wd|phrase|code)|secret|token|credentials?|(?:ssh|db|require)pass|masterauth"
+    rf"|(?:{'|'.join(sorted(_KEY_QUALIFIERS))})[_.-]?key|[_.-](?:pass|pwd?|psk|auth|salt|pepper))"
+    r"|\b(?:pass|[Pp]wd|psk|auth)|[a-z](?:Pass|Pwd)|_(?:KEY|PAT|CREDS))"
+    r"(?:_[A-Z0-9_]+|[_-]?(?:[0-9]+|(?i:key|(?:key[_-]?)?base|value|data|hash|string|prod|dev|old|new|confirmation)))?"
+)
+_NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
+
 
 class Naming(NamedTuple):
     kind: str
     certain: bool  # False for names such as `token` and `auth`, which programs also use for other things
+
+
+def name_before(data: bytes, end: int) -> tuple[bytes, str]:
+    """The name that ends at `end`, after up to 256 bytes of what precedes it on its line."""
+    line = data[max(0, end - 256) : end].rpartition(b"\n")[2]
+    before = line.rstrip(_NAME_BYTES)
+    name = line[len(before) :].decode()
+    if before.endswith(b"\\") and name.startswith(("n", "t")):  # an escaped line break, in a JSON string
+        return before, name[1:]
+    if not before and name.startswith("-") and name[1:2] not in "-D":  # a line that a diff removes
+        return b"-", name[1:]
+    return before, name
 
 
 @lru_cache(maxsize=1024)
@@ -70,7 +91,7 @@ def naming(name: str) -> Naming | None:
             return Naming("secret", False)
         kind = _SHORT.get(word) or next((kind for kind, ends in _ENDINGS.items() if word.endswith(ends)), None)
         if word == "key":
-            return None if before in _PUBLIC else Naming("key", before in KEY_QUALIFIERS)
+            return None if before in _PUBLIC else Naming("key", before in _KEY_QUALIFIERS)
         if word in _SHORT:
             last = index == len(parts) - 1
             return Naming(_SHORT[word], before in _PASS_QUALIFIERS or name in ("Pwd", "psk")) if last else None

@@ -3,12 +3,13 @@
 Patterns are RE2 over bytes and never cross a line. The secret is group 1, or else the whole match.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from shellkeep.output.patterns import Match
 from shellkeep.output.secrets import assignments, blocks, values
-from shellkeep.output.secrets.names import naming
+from shellkeep.output.secrets.names import NAME_END, naming
 
 Span = tuple[int, int, str]
 Locate = Callable[[bytes, Match], Iterable[Span]]
@@ -17,6 +18,7 @@ Locate = Callable[[bytes, Match], Iterable[Span]]
 class Rule(NamedTuple):
     pattern: str
     locate: Locate
+    cue: str | None = None  # a simpler pattern that is part of every match
 
 
 _ALNUM = "[A-Za-z0-9]"
@@ -40,7 +42,7 @@ TOKENS = {
     "digitalocean": rf"do[opr]_v1_{_ALNUM}{{20,}}",
     "discord": rf"\b[MNO]{_ALNUM}{{23,26}}\.{_URLSAFE}{{6}}\.{_URLSAFE}{{27,}}",
     "docker": rf"dckr_[po]at_{_URLSAFE}{{16,}}|SWMTKN-1-{_URLSAFE}{{20,}}",
-    "doppler": rf"\bdp\.(?:pt|st|sa|ct|scim|audit)\.[\w.-]{{20,}}",
+    "doppler": r"\bdp\.(?:pt|st|sa|ct|scim|audit)\.[\w.-]{20,}",
     "dropbox": rf"\bsl\.(?:u\.)?{_URLSAFE}{{60,}}",
     "figma": rf"\bfigd_{_URLSAFE}{{20,}}",
     "fly": r"\bfo1_[\w-]{30,}|\bfm[12][ar]?_[A-Za-z0-9+/=]{30,}",
@@ -90,8 +92,18 @@ TOKENS = {
     "xai": rf"\bxai-{_ALNUM}{{30,}}",
 }
 
+# A pattern that starts with a long run of ordinary characters would slow the search of all text to a crawl.
+_CUES = {
+    "azure": "[78]Q~",
+    "discord": rf"\.{_URLSAFE}{{6}}\.{_URLSAFE}{{27}}",
+    "mailchimp": r"[0-9a-f]-us[0-9]",
+    "telegram": rf"[0-9]{{4}}:{_URLSAFE}{{33}}",
+    "terraform": r"\.atlasv1\.",
+}
+
 _ARGUMENT = r"""("[^"\n]+"|'[^'\n]+'|[^\s"'-][^\s"']*)"""
 _OPTIONS = r"(?:[ \t][^\n|;&]*?)?[ \t]"  # the rest of one command, up to the flag in question
+_PORT = re.compile(rb"[0-9]{1,5}[?,]")
 _SCHEMES = "(?i:bearer|basic|token|apikey|api-key|bot|negotiate|ntlm|ssws|key)"
 
 
@@ -119,7 +131,9 @@ def _is_argument(value: bytes) -> bool:
     """Tell a flag's value from the next word of a usage line or a sentence."""
     if values.looks_generated(value):
         return True
-    placeholder = value.isupper() or values.is_type(value) or value.startswith((b"[", b"<", b"|", b"(", b"="))
+    placeholder = (
+        values.is_metavariable(value) or values.is_type(value) or value.startswith((b"[", b"<", b"|", b"(", b"="))
+    )
     return len(value) >= 4 and not placeholder and not values.is_prose(value)
 
 
@@ -127,13 +141,17 @@ def _is_credential(value: bytes) -> bool:
     return values.looks_generated(value) or value.endswith(b"=") or (len(value) >= 12 and b"." not in value)
 
 
+def _has_both_cases(value: bytes) -> bool:
+    """Unlike a hash or an id."""
+    return values.has_digit(value) and not value.islower() and not value.isupper()
+
+
 def _flag(data: bytes, match: Match) -> Iterable[Span]:
     named = naming(data[match.start() : match.start(1)].split()[0].decode("latin-1")[-256:])
     if not named:
         return []
-    return _given(named.kind, _is_argument if named.certain or named.kind == "token" else values.looks_generated)(
-        data, match
-    )
+    accept = _is_argument if named.certain or named.kind == "token" else values.looks_generated
+    return _given(named.kind, accept)(data, match)
 
 
 def _constant(data: bytes, match: Match) -> Iterable[Span]:
@@ -146,15 +164,15 @@ _password = _given("password")
 RULES = [
     Rule(blocks.KEY_START, blocks.private_key),
     Rule(blocks.KEY_END, blocks.private_key_end),
-    *(Rule(pattern, _token(kind)) for kind, pattern in TOKENS.items()),
+    *(Rule(pattern, _token(kind), _CUES.get(kind)) for kind, pattern in TOKENS.items()),
     # URLs
-    Rule(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _password),
+    Rule(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _given("password", lambda value: not _PORT.match(value))),
     Rule(
         r"""://[\w.%-]*:([0-9]*[A-Za-z+][\w+=%-]*/[\w+/=%-]*)@[\w.-]""",  # base64 that nobody escaped
         _given("password", values.looks_generated),
     ),
     Rule(rf"://({_URLSAFE}{{20,}}):?@", _given("token", values.looks_generated)),
-    Rule(r"[\w.-]:([^\s:]+)@tcp\(", _password),
+    Rule(r"[\w.-]:([^\s:]+)@tcp\(", _password, r"@tcp\("),
     Rule(r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})", _given("slack")),
     Rule(rf"discord(?:app)?\.com/api/webhooks/[0-9]+/({_URLSAFE}{{20,}})", _given("discord")),
     Rule(
@@ -169,11 +187,11 @@ RULES = [
     Rule(r"\b[Bb]earer +([\w.~+/=-]{16,})", _given("token", values.looks_generated)),
     Rule(r"""(?i:\bset-cookie)["']?: *["']?[\w.-]+=([^\s;"']{8,})""", _given("cookie")),
     Rule(
-        r"""(?:^|[^\w-])(?i:cookie)["']?: *["']?[\w.-]+=([^\s;"']*(?:; ?[\w.-]+=[^\s;"']*)*)""",
+        r"""(?:(?m:^)|[^\w\n-])(?i:cookie)["']?: *["']?[\w.-]+=([^\s;"']*(?:; ?[\w.-]+=[^\s;"']*)*)""",
         _given("cookie", _is_credential),
     ),
     # Command lines
-    Rule(rf"--[\w-]*{assignments.NAME_END} {_ARGUMENT}", _flag),
+    Rule(rf"--[\w-]*{NAME_END} {_ARGUMENT}", _flag),
     Rule(rf"\b(?:mysql|mariadb)[\w-]*{_OPTIONS}-p{_ARGUMENT}", _password),
     Rule(rf"\bsshpass +-p *{_ARGUMENT}", _password),
     Rule(
@@ -182,19 +200,28 @@ RULES = [
     Rule(rf"\b(?:redis|valkey)-cli{_OPTIONS}-a {_ARGUMENT}", _password),
     Rule(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[^\s:"']*:{_ARGUMENT}""", _password),
     Rule(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["'][^\s:"']*:([^\n"']+)""", _password),
+    Rule(rf" -(?:password|storepass|keypass) {_ARGUMENT}", _given("password", _is_argument)),
+    Rule(rf"\becho {_ARGUMENT} ?\| ?(?:sudo -S|docker login)\b", _password),
     Rule(rf"-pass(?:in|out|word)? pass:{_ARGUMENT}", _password),
     # Statements and settings that have no operator
-    Rule(r"(?:(?i:identified (?:with \w+ )?by|(?:with|login|encrypted) password)|PASSWORD) +'([^'\n]+)'", _password),
     Rule(
-        r"(?m)(?:\blogin \S+ +password|^[ \t]*(?:password|requirepass|masterauth))[ \t]+([^\s=:]\S*)\r?$",
+        r"(?:IDENTIFIED (?:WITH \w+ )?BY|' identified by|(?i:(?:with|login|encrypted) password)|PASSWORD) +'([^'\n]+)'",
+        _password,
+    ),
+    Rule(
+        r"(?m)(?:\blogin \S+ +password|^[ \t]*(?:password|requirepass|masterauth))[ \t]+([^\s=:]\S*[^\s.,:])\r?$",
         _given("password", _is_argument),
     ),
     Rule(
-        rf"""(?:\bENV |\b(?:define|setenv|putenv|setdefault)\( ?["'])[A-Z0-9_]*{assignments.NAME_END}(?: +|["'], *)("[^"\n]+"|'[^'\n]+'|\w+[^\s\w.(),][^\s]*|\w*[0-9]\w*)""",
+        rf"""(?:\bENV |\b(?:define|setenv|putenv|setdefault)\( ?["'])[A-Z0-9_]*{NAME_END}"""
+        r"""(?: +|["'], *)("[^"\n]+"|'[^'\n]+'|\w+[^\s\w.(),][^\s]*|\w*[0-9]\w*)""",
         _constant,
     ),
     Rule(r"(?i:password|passphrase|secret|token|api_?key)>([^<\s]{3,})</", _given("secret", _is_argument)),
+    Rule(r"""(?i:password|secret|token|api_?key)" +value=("[^"\n]+")""", _given("secret", _is_argument)),
+    Rule(rf"""\bkey"? ?[:=] ?["']({_ALNUM}{{24,}})["']""", _given("key", _has_both_cases)),
     Rule(assignments.PATTERN, assignments.locate),
+    Rule(assignments.BARE_NAME, assignments.locate),
     Rule(blocks.SCALAR, blocks.scalar),
     Rule(blocks.PAIR, blocks.pair),
 ]

@@ -29,6 +29,10 @@ class Findings(NamedTuple):
 def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
     """Find the secrets in `data`. The same pass narrows down where the pattern `also` can match."""
     suspects = [(0, len(data))] if len(data) <= _SMALL else _suspects(data, _lookout(known, also))
+    if len(suspects) > 1:  # most are there for `also`, and one look at them all is cheaper than one at each
+        lines = b"".join([data[start:end] for start, end in suspects])
+        if not _rule_set().present(lines) and not any(known.find(lines, 0, len(lines))):
+            return Findings([], suspects, b"")
     spans: list[Span] = []
     opener = b""
     done: dict[int, int] = {}
@@ -76,7 +80,7 @@ def _suspects(data: bytes, lookout: Pattern) -> list[Range]:
     found: list[Range] = []
     position = crowd = 0
     while position < len(data) and (match := lookout.search(data, position)):
-        start, end = line_around(data, match.end() - 1, position)
+        start, end = line_around(data, match.span()[1] - 1, position)
         crowd = crowd + 1 if start - position < _CROWDED else 0
         if crowd >= 6:
             crowd, end = 0, data.find(b"\n", end + _STRETCH) + 1 or len(data)
@@ -94,7 +98,7 @@ def _rules() -> "list[Rule]":
 
 @cache
 def _rule_set() -> PatternSet:
-    return PatternSet(rule.pattern for rule in _rules())
+    return PatternSet(rule.cue or rule.pattern for rule in _rules())
 
 
 @cache
@@ -104,5 +108,5 @@ def _pattern(index: int) -> Pattern:
 
 @lru_cache(maxsize=16)
 def _lookout(known: KnownValues, also: str) -> Pattern:
-    sources = [*(rule.pattern for rule in _rules()), *known.sources, also]
+    sources = [*(rule.cue or rule.pattern for rule in _rules()), *known.sources, also]
     return compile_bytes("|".join(f"(?:{source})" for source in sources if source), capture=False)
