@@ -226,6 +226,7 @@ OLDPWD=/tmp
 SSH_AUTH_SOCK=/tmp/ssh-abc123/agent.42
 GPG_KEY=A035C8C19219BA821ECEA86B64E628F8D684696D
 secretName: tls-2024
+[REDACTED:password] =next
 "jsonwebtoken": "^9.0.2",
 id-token: write
 private_key: certs/server-key.pem

@@ -66,7 +66,7 @@ class _Key(NamedTuple):
 def locate(data: bytes, match: Match) -> Iterator[tuple[int, int, str]]:
     name_end, start = match.span(1)
     before, name = name_before(data, name_end)
-    if not (named := naming(name)) or before.endswith(b"${"):
+    if not (named := naming(name)) or before.endswith((b"${", b"[REDACTED:")):
         return
     opening = _LINE_START.fullmatch(before) if len(before) < _WINDOW // 2 else None
     key = _Key(before, name, data[name_end:start], named, opening[1] if opening else None)

@@ -15,6 +15,7 @@ Span = tuple[int, int, str]
 
 MASK = re.compile(r"\[REDACTED:[a-z0-9_-]{1,40}\]")
 _MASK_BYTES = re.compile(MASK.pattern.encode())
+_GENERAL_KINDS = ("password", "secret", "token", "key", "cookie")
 _SMALL = 4096
 _CROWDED = 256  # bytes for each suspect line, below which the lines are cheaper to take together
 _STRETCH = 64 * 1024
@@ -55,9 +56,9 @@ def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
 
 
 def settle(data: bytes, spans: list[Span]) -> list[Span]:
-    """Join spans that touch, and leave out what is a mask already. The kind of the first one stays."""
+    """Join spans that touch, and leave out what is a mask already. The first and most telling kind stays."""
     joined: list[Span] = []
-    for start, end, kind in sorted(spans, key=lambda span: span[0]):
+    for start, end, kind in sorted(spans, key=lambda span: (span[0], span[2] in _GENERAL_KINDS, span[2])):
         if joined and start <= joined[-1][1]:
             joined[-1] = (joined[-1][0], max(end, joined[-1][1]), joined[-1][2])
         elif start < end:

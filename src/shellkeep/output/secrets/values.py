@@ -16,7 +16,8 @@ _REFERENCE = re.compile(
     | (?i:your)[-_ ][A-Za-z_ -]+$
     | (?:~|\.\.?)/ | (?:/[a-z_.][a-z0-9_.-]*){2,}/?$ | [a-z][a-z0-9+]*://  # where it is kept
     | .*?\$(?:\{\w+[}:]|\([a-z][\w./-]*[ )])  # built from a variable or a command
-    | [\w./-]+\.(?:pem|key|crt|p12|txt|json)$ | arn:aws | ENC\[ | !(?:Ref|Sub|GetAtt|ImportValue|Join|vault|secret|env_var)(?:\s|$)
+    | [\w./-]+\.(?:pem|key|crt|p12|txt|json)$
+    | arn:aws | ENC\[ | !(?:Ref|Sub|GetAtt|ImportValue|Join|vault|secret|env_var)(?:\s|$)
     """,
     re.VERBOSE,
 )
@@ -28,8 +29,8 @@ _PROSE = words(
     "a an the to of is are was be been for if in on or and not no with from that this it as by your you must should "
     "can cannot will has have use used using see please enter try again invalid incorrect wrong missing required "
     "expired failed failure error denied unchanged changed updated found set ok accepted optional default string "
-    "password token secret key files compat systemd authentication option options flag argument value here when instead "
-    "passwd hashed read write refresh"
+    "password token secret key files compat systemd authentication option options flag argument value here when "
+    "instead passwd hashed read write refresh"
 )
 _TYPES = words(
     "str string bytes int integer bool boolean float any text object dict list number char varchar unknown value "
