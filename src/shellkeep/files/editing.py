@@ -41,6 +41,8 @@ def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: Fin
         old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
     if not old:
         raise InvalidRequest("old_string is empty. Give the text to replace, or write the whole file.")
+    if text.ends_lines_with_cr:
+        old, new = (re.sub("\r?\n", "\r", string) for string in (old, new))
     # A CR in either string is taken literally where that matches, so that line ends can be edited too.
     view = View(text, fold_line_ends=False) if "\r" in old + new else text.view
     if view is not text.view and visible(old) not in view.string:
@@ -83,12 +85,17 @@ def _smallest_splices(old: str, new: str) -> Iterator[_Splice]:
     """What really differs. The context that both strings share keeps its own bytes, line ends and secrets."""
     old_lines, new_lines = split_lines(old), split_lines(new)
     offsets = [0, *accumulate(map(len, old_lines))]
-    for block in changed_blocks(old_lines, new_lines):
+    blocks = list(changed_blocks(old_lines, new_lines))
+    masks = sum(len(MASK.findall(old, offsets[block.start], offsets[block.end])) for block in blocks)
+    for block in blocks:
         gone, come = old_lines[block.start : block.end], new_lines[block.new_start : block.new_end]
         pairs = zip(gone, come, strict=True) if len(gone) == len(come) else [("".join(gone), "".join(come))]
         at = offsets[block.start]
         for before, after in pairs:
             start, end, _, new_end = differing_part(before, after)
+            # Masks look alike: among several that may have moved, a secret could end up under another's name.
+            if masks > 1 and MASK.search(before) and before.strip() not in after and after.strip() not in before:
+                start, end, new_end = 0, len(before), len(after)
             for mask in MASK.finditer(before):
                 if mask.start() < start < mask.end():
                     start = mask.start()
@@ -168,8 +175,12 @@ def _ambiguous(view: str, starts: list[int]) -> str:
 
 def _no_match(text: Text, wanted: str) -> str:
     view = text.view.string
-    if text.is_binary:
+    if not view:
+        hint = "The file is empty: write it instead."
+    elif text.is_binary:
         hint = "The file is binary, or UTF-16 without a byte-order mark."
+    elif wanted in "\n".join(line.rstrip(" \t") for line in view.split("\n")):
+        hint = "The lines in the file end in spaces or tabs: include those, or edit one line at a time."
     elif _loosely(wanted) and _loosely(wanted) in _loosely(view):
         hint = "Some text differs from it only in white space, letter case or Unicode form: copy that exactly."
     elif text.has_foreign_bytes and not wanted.isascii():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.files.locating import MAX_FILE_BYTES, Place, fetch, unreadable
-from shellkeep.files.text import FindSecrets, Text, declared_encoding
+from shellkeep.files.text import FindSecrets, Text, declared_encoding, visible
 from shellkeep.shell.machine import Machine
 
 PAGE_CHARS = 7600
@@ -53,7 +53,7 @@ async def read_file(machine: Machine, place: Place, offset: int, limit: int | No
             "Look into it with a command such as file, od or iconv.]"
         )
     if whole:
-        lines = await asyncio.to_thread(_lines, text)
+        lines = await asyncio.to_thread(_lines, text, visible("\r") if text.ends_lines_with_cr else "\n")
         if not lines:
             return "[The file is empty.]"
         found, extent = _Lines(lines[offset - 1 :], reach_the_end=True), f"{len(lines):,} lines"
@@ -92,9 +92,9 @@ async def _window(machine: Machine, place: Place, offset: int, find: FindSecrets
     return _Lines(lines[: complete or 1], reach_the_end=False, last_is_cut=len(lines) == 1)
 
 
-def _lines(text: Text) -> list[str]:
+def _lines(text: Text, end: str = "\n") -> list[str]:
     view = text.view.string
-    return view.removesuffix("\n").split("\n") if view else []
+    return view.removesuffix(end).split(end) if view else []
 
 
 def _page(found: _Lines, offset: int, limit: int | None, *, numbered: bool, extent: str) -> str:

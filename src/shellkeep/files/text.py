@@ -64,6 +64,10 @@ class Text:
         return re.search("[\udc80-\udcff]", self.raw) is not None
 
     @property
+    def ends_lines_with_cr(self) -> bool:
+        return "\n" not in self.raw and "\r" in self.raw
+
+    @property
     def form(self) -> str:
         """The encoding and line ends in words, or "" for plain UTF-8 with LF."""
         words = []
@@ -73,6 +77,8 @@ class Text:
             words.append("bytes that are not UTF-8, shown as \ufffd")
         if pairs := self.raw.count("\r\n"):
             words.append("CRLF line ends" if pairs == self.raw.count("\n") else "mixed line ends")
+        elif self.ends_lines_with_cr:
+            words.append("CR line ends")
         return ", ".join(words)
 
     def encode(self, raw: str) -> bytes:

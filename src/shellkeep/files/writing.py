@@ -71,8 +71,9 @@ wait_for_lock() {
     [ "$((tries += 1))" -lt 200 ] || end locked
   done
 }
+# Unlike cat, BusyBox's head does not say that the disk is full.
 receive() {
-  if [ "$size" -gt 0 ]; then head -c "$size"; fi >"$work/new" || end failed
+  if [ "$size" -gt 0 ]; then head -c "$size"; fi | cat >"$work/new" || end failed
   holds "$work/new" "$sum" || { echo 'The new content did not arrive whole' >&2; end failed; }
 }
 
