@@ -27,8 +27,9 @@ class Use(StrEnum):
     READ = "read"
     SEARCH = "search"
     """Shows the contents of files anywhere under it."""
+    REPOSITORY = "repository"
+    """Shows the contents of files anywhere in the git repository around it."""
     COPY = "copy"
-    """Copies it and all under it."""
     SOURCE = "source"
     WRITE = "write"
     CREATE = "create"
@@ -53,15 +54,17 @@ class PathUse(NamedTuple):
     """False if some of it is only known when the command runs."""
     elsewhere: tuple[str, ...] = ()
     """What it would be if an earlier `cd` failed or was skipped."""
+    recursive: bool = False
 
 
 class Effect(NamedTuple):
-    """Something that the target can tell more about: `kind` is "find", "git", "git reset", "recursive" and so on."""
+    """Something that the target can tell more about. `kind` is "find", or "git" and its subcommand."""
 
     kind: str
-    folder: str | None = ""
-    """As in PathUse.path, or None if it is not known."""
-    arguments: tuple[str, ...] = ()
+    folders: tuple[str, ...]
+    """Where it may run, written as in PathUse.path and the likeliest first. Empty if that is not known."""
+    arguments: tuple[str, ...] | None
+    """None if some are only known when the command runs."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,163 @@
+"""Programs that copy, search, pack and fetch files."""
+
+import itertools
+import posixpath
+import re
+from urllib.parse import unquote
+
+from shellkeep.gate.call import Call
+from shellkeep.gate.rules.options import Options
+from shellkeep.gate.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
+from shellkeep.gate.verdict import Risk, Use
+
+
+def copy(call: Call) -> None:
+    """cp, mv, ln and install: sources, then a destination."""
+    options = call.options
+    sources, destinations = options.operands, options.values("-t", "--target-directory")
+    if call.name == "install" and options.has("-d"):
+        for path in sources:
+            call.use(path, Use.ALTER)
+        return
+    into_folder = bool(destinations) or len(sources) > 2
+    if not destinations and len(sources) > 1:
+        sources, destinations = sources[:-1], sources[-1:]
+    credentials = call.scope.context.credentials
+    for source in sources:
+        call.use(source, Use.MOVE if call.name == "mv" else Use.COPY)
+    for destination in destinations:
+        is_template = len(sources) == 1 and re.search(r"example|sample|template|dist|tmpl|default", sources[0])
+        creates = call.name == "cp" and is_template and credentials.may_create(shape_of(destination))
+        if not (creates and options.has("-n", "--no-clobber")):
+            call.use(destination, Use.CREATE if creates else Use.WRITE)
+        if into_folder or destination.endswith("/") or credentials.why_folder(shape_of(destination)):
+            for source in sources[:64]:
+                if type(source) is str:
+                    call.use(joined([destination.rstrip("/"), posixpath.basename(source)], "/"), Use.WRITE)
+    call.walker.writes_files |= any(source.startswith(("/dev/stdin", "/dev/fd/")) for source in sources)
+
+
+def permissions(call: Call) -> None:
+    """chmod and chown: a mode or an owner, then paths."""
+    operands = call.options.operands
+    mode_is_option = call.name == "chmod" and call.options.has("-r", "-w", "-x")
+    for path in operands if mode_is_option or call.options.has("--reference") else operands[1:]:
+        call.use(path, Use.ALTER)
+
+
+def dd(call: Call) -> None:
+    for operand in call.options.operands:
+        if operand.startswith(("if=", "of=")):
+            call.use(after(operand, 3), Use.READ if operand[0] == "i" else Use.WRITE)
+
+
+def compress(call: Call) -> None:
+    for path in call.options.operands:
+        call.use(path, Use.EDIT if call.risk is not Risk.READ else Use.SEARCH if call.recursive else Use.READ)
+
+
+def tar(call: Call) -> None:
+    words, rule = list(call.arguments[1:]), call.options.rule
+    if words and re.fullmatch(r"[A-Za-z]+", words[0]):
+        # In the old style the letters come first, and their values follow in the same order.
+        letters, rest, words = words[0], words[1:], []
+        for letter in letters[:64]:
+            takes_value = rule.details.flags.get(f"-{letter}") and rest
+            words += [f"-{letter}", rest.pop(0)] if takes_value else [f"-{letter}"]
+        options = Options(rule, [*words, *rest])
+        for role, value in options.roles:
+            call.give_role(value, role)
+    else:
+        options = call.options
+    archives = options.values("-f", "--file")
+    packs = options.has("-c", "--create", "-r", "--append", "-u", "--update", "-A")
+    to_output = options.has("-O", "--to-stdout")
+    if options.unlisted:
+        call.rate(Risk.CHANGE, f"with {options.unlisted[:80]} is not a known read")
+    if options.has("--remove-files", "--delete", "--recursive-unlink"):
+        call.rate(Risk.DESTRUCTIVE, "deletes files")
+    if any(":" in archive or may_be_option(archive) for archive in archives):
+        call.rate(Risk.CHANGE, "may reach an archive on another host")
+    for archive in archives:
+        call.use(archive, Use.WRITE if packs else Use.READ)
+    if packs:
+        call.rate(Risk.CHANGE, "makes an archive")
+        call.recursive = True
+        call.scope.enter()
+        for folder in options.values("-C", "--directory"):
+            call.scope.change_folder(folder)
+        shows = not archives or archives[0] in ("-", "/dev/stdout")
+        for path in options.operands:
+            call.use(path, Use.SEARCH if shows else Use.COPY)
+        call.scope.leave(subshell=True)
+        call.bounded = not options.unlisted
+    elif to_output or not options.has("-t", "--list", "-d", "--diff", "--compare") or options.has("-x", "--extract"):
+        for member in options.operands:
+            call.paths.add(member, Use.READ, away=True)
+        if to_output:
+            call.use(".", Use.SEARCH)
+        else:
+            call.rate(Risk.CHANGE, "unpacks files")
+
+
+def curl(call: Call) -> None:
+    options = call.options
+    bodies = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json", "-F", "--form")
+    for value in options.values(*bodies, "-H", "--header", "-w", "--write-out"):
+        if found := re.match(r"(?:[\w\[\].-]*=?)[@<]([^;]*)", value):
+            call.use(after(value, found.start(1)) if found.end() == len(value) else found[1], Use.COPY)
+    if options.has(*bodies, "--data-raw") and not options.has("-G", "--get"):
+        call.rate(Risk.CHANGE, "sends data")
+    for method in options.values("-X", "--request"):
+        if method.upper() not in ("GET", "HEAD", "OPTIONS"):
+            call.rate(Risk.DESTRUCTIVE if method.upper() == "DELETE" else Risk.CHANGE, f"sends a {method[:20]} request")
+    if any("%output" in value or value.startswith("@") for value in options.values("-w", "--write-out")):
+        call.rate(Risk.CHANGE, "may write a file")
+    for url in [*options.operands, *options.values("--url")]:
+        scheme, separator, _ = url.lower().partition(":/")
+        if scheme == "file":
+            path = re.sub(r"(?i)^file:(//[^/]*)?", "", url)
+            call.use(
+                Unknown(path) if isinstance(url, Unknown) or re.search(r"[\[{]", path) else unquote(path), Use.READ
+            )
+        elif separator and scheme not in ("http", "https") and not isinstance(url, Unknown | Glob):
+            call.rate(Risk.CHANGE, f"speaks {scheme[:20]}, which is not a known read")
+
+
+def wget(call: Call) -> None:
+    options = call.options
+    if not options.has("--spider", "-O", "--output-document"):
+        call.rate(Risk.CHANGE, "saves files")
+
+
+def jq(call: Call) -> None:
+    """Its options `--arg` and `--rawfile` take two values."""
+    words, operands = iter(call.arguments[1:]), []
+    for word in words:
+        if word in ("--arg", "--argjson", "--slurpfile", "--rawfile"):
+            _, value = next(words, ""), next(words, "")
+            if word.endswith("file"):
+                call.use(value, Use.READ)
+        elif word in ("--indent", "-L"):
+            next(words, "")
+        elif not word.startswith("-"):
+            operands.append(word)
+    for path in operands if call.options.has("-f", "--from-file") else operands[1:]:
+        call.use(path, Use.READ)
+
+
+def grep(call: Call) -> None:
+    options = call.options
+    if options.has("-l", "-L", "--files", "--files-with-matches"):
+        call.output = Unknown("", Trust.NAME)
+    elif options.has("-c") and len(options.operands) < 3 and not call.recursive:
+        call.output = Unknown("", Trust.NAME if any(map(may_be_several, options.operands)) else Trust.NUMBER)
+    if options.has("--files"):
+        call.recursive = False  # it lists names, and shows no contents
+
+
+def zip_(call: Call) -> None:
+    """What follows `-x` is left out, so it may be a credential file."""
+    words = list(itertools.takewhile(lambda word: word not in ("-x", "--exclude"), call.arguments[1:]))
+    for index, path in enumerate(word for word in words if word == "-" or not word.startswith("-")):
+        call.use(path, Use.COPY if index else Use.WRITE)

@@ -1,0 +1,225 @@
+"""Programs that run other programs: shells, interpreters, xargs and the like."""
+
+import re
+from collections.abc import Sequence
+
+from shellkeep.gate.call import Call
+from shellkeep.gate.paths import PIPE
+from shellkeep.gate.scope import Scope
+from shellkeep.gate.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
+from shellkeep.gate.verdict import Risk, Use
+from shellkeep.gate.walker import Input
+
+_STDIN = ("-", "/dev/stdin", "/dev/fd/0")
+_DELETES = (
+    r"\b(rmtree|os\.(remove|unlink|rmdir|kill)|unlink(Sync)?|rm(dir)?Sync|FileUtils\.rm\w*|File\.delete)\b"
+    r"|['\"`](sudo|rm) "
+)
+_APPROVES = r"shellkeep\b.{0,200}\bapprove"
+
+
+def shell(call: Call) -> None:
+    words, index, letters = call.arguments[1:], 0, ""
+    while index < len(words) and words[index][:1] in ("-", "+"):
+        word = words[index]
+        index += 1
+        if word in ("-", "--"):
+            break
+        letters += word[1:] if re.fullmatch(r"-\w+", word) else ""
+        setting = words[index] if re.fullmatch(r"[-+]\w*[oO]\w*|--(rcfile|init-file)", word) and words[index:] else None
+        index += setting is not None
+        is_harmless = re.fullmatch(r"-[ceuxvnlsEo]+|\+[euxv]+|--(norc|noprofile|posix|login)", word)
+        if not is_harmless or setting not in (None, "pipefail", "errexit", "nounset", "xtrace"):
+            call.rate(Risk.CHANGE, f"with {word[:80]} is not a known read")
+    rest = words[index:]
+    if "n" in letters and call.risk is Risk.READ and "+" not in "".join(word[:1] for word in words[:index]):
+        for path in rest[:1] if "c" not in letters else ():
+            call.use(path, Use.READ)
+        return
+    scope = Scope(call.scope.context, call.scope)
+    if call.name not in ("sh", "bash", "dash", "ash"):
+        call.rate(Risk.CHANGE, "has a syntax of its own, which can hide commands")
+    if "c" in letters and rest:
+        scope.assign("@", [tuple(rest[2:])] if all(type(word) is str for word in rest[1:2]) else [Unknown("$@")])
+        scope.assign("0", rest[1:2] or [call.name])
+        call.run_code(rest[0], scope)
+    elif rest and "s" not in letters and rest[0] not in _STDIN:
+        _script(call, rest)
+    else:
+        run_input(call, scope)
+
+
+def run_input(call: Call, scope: Scope) -> None:
+    """Judge a shell that takes its commands from its input."""
+    stdin = call.walker.stdin
+    if stdin.kind == "pipe":
+        call.hide("runs whatever is piped into it")
+    if stdin.kind == "text" or (stdin.kind == "pipe" and type(stdin.value) is str):
+        call.walker.stdin = Input("pipe")
+        call.run_code(stdin.value, scope)
+        call.walker.stdin = stdin
+    else:
+        call.rate(Risk.CHANGE, "runs the commands that it is sent")
+
+
+def _script(call: Call, words: Sequence[str]) -> None:
+    if words[0] == PIPE or may_be_option(words[0]):
+        call.hide("runs text that is only known when it runs")
+    call.rate(Risk.CHANGE, f"runs the script {words[0][:200]}")
+    call.guess(words)
+
+
+def interpreter(call: Call) -> None:
+    """Python, Node and the like. Their rules give the options that hold code the role `text`."""
+    options, stdin = call.options, call.walker.stdin
+    if call.name.startswith(("python", "pypy")) and (found := _python_module(call.arguments)):
+        # `-m` looks in the current folder first, but so does nearly every tool that is run this way.
+        call.risk, call.reason = Risk.READ, f"{call.name} runs the module {found[0][:80]}"
+        module = found[0].removesuffix(".__main__").removesuffix(".cli")
+        known = module in ("pip", "json.tool", "venv", "shellkeep") and call.arguments[1] == "-m"
+        if not known:
+            call.rate(Risk.CHANGE, f"runs the module {module[:80]}")
+        if known or module in ("pip", "shellkeep", "base64", "gzip"):
+            call.run([module, *found[1:]])
+        else:
+            call.guess(found)
+        return
+    if call.risk is Risk.READ:
+        return
+    code = options.values("-c", "-e", "-E", "--eval", "-p", "--print", "-r" if call.name == "php" else "")
+    from_input = not code and (not options.operands or options.operands[0] in _STDIN)
+    if from_input and stdin.kind == "text":
+        code = [stdin.value]
+    if (from_input and stdin.kind == "pipe") or options.operands[:1] == [PIPE]:
+        call.hide("runs whatever is piped into it")
+    for text in code:
+        call.walker.writes_files |= bool(re.search(r"write|open\b|>", text))
+        if shape_of(text).strip() == HOLE:
+            call.hide("runs text that is only known when it runs")
+        elif re.search(_APPROVES, text, re.DOTALL):
+            call.rate(Risk.BLOCKED, "would run `shellkeep approve`, which only a person may")
+        elif re.search(_DELETES, text):
+            call.rate(Risk.DESTRUCTIVE, "runs code that deletes or stops things")
+    if options.has("-i") and call.name in ("perl", "ruby"):
+        call.walker.writes_files = True
+        for path in options.operands:
+            call.use(path, Use.EDIT)
+    elif not code and options.operands and options.operands[0].endswith(("manage.py", "artisan")):
+        call.run(["./" + options.operands[0].rpartition("/")[2], *options.operands[1:]])
+    else:
+        call.guess(options.operands)
+
+
+def _python_module(arguments: Sequence[str]) -> Sequence[str]:
+    for index, word in enumerate(arguments[1:], 1):
+        if found := re.fullmatch(r"-[BEIOPSbqsuv]*m(.*)", word):
+            return [*filter(None, [found[1]]), *arguments[index + 1 :]]
+        if word == "-c" or not (word.startswith("-") or arguments[index - 1] in ("-W", "-X")):
+            break
+    return ()
+
+
+def filled(command: Sequence[str], marker: str, item: str) -> list[str]:
+    """The command with each `marker` replaced by what xargs or find would put there."""
+
+    def fill(word: str) -> str:
+        if marker not in word or word == marker:
+            return item if word == marker else word
+        trust = max(Trust.NAME, trust_of(item), word.trust if isinstance(word, Unknown) else Trust.NUMBER)
+        return Unknown(word, trust, shape_of(word).replace(marker, HOLE))
+
+    return [fill(word) for word in command]
+
+
+def xargs(call: Call) -> None:
+    options, stdin = call.options, call.walker.stdin
+    command = options.command or ["echo"]
+    source = Unknown("") if options.has("-a", "--arg-file") else stdin.value
+    trust = trust_of(source) if options.values("-d", "--delimiter") in ([], ["\\n"], ["\n"]) else Trust.ANY
+    known = source.split() if type(source) is str and not re.search(r"""['"\\]""", source) else []
+    if options.unlisted and may_be_option(options.unlisted):
+        call.hide("has an argument that may turn into the command that it runs")
+    call.walker.stdin = Input("none")
+    if options.has("-I", "-i", "--replace", "-J"):
+        marker = next(iter(options.values("-I", "-i", "--replace", "-J")), "") or "{}"
+        call.run(filled(command, marker, Unknown(marker, max(trust, Trust.NAME))))
+        for item in known[:8]:
+            call.run([word.replace(marker, item) if type(word) is str else word for word in command])
+    elif known and not options.flags.keys() - {"-r"}:
+        call.run([*command, *known])
+    else:
+        call.run([*command, *known, Unknown("...", trust, splits=True)])
+    call.walker.stdin = stdin
+
+
+def parallel(call: Call) -> None:
+    command = list(call.options.command)
+    end = next((index for index, word in enumerate(command) if word.startswith(":::")), len(command))
+    if not end:
+        call.hide("runs each of its inputs as a command")
+    else:
+        call.run_code(joined([*command[:end], Unknown("...", Trust.NAME)]))
+        call.guess(command[end:])
+
+
+def flock(call: Call) -> None:
+    if call.options.operands and not call.options.operands[0].isdigit():
+        call.rate(Risk.CHANGE, "may create its lock file")
+    call.run_command()
+
+
+def become(call: Call) -> None:
+    """sudo and doas."""
+    options = call.options
+    if options.has("-e", "--edit") or call.name == "sudoedit":
+        for path in options.command:
+            call.use(path, Use.EDIT)
+    elif options.has("-i", "-s", "--login", "--shell") and not options.command:
+        run_input(call, Scope(call.scope.context, call.scope))
+    else:
+        call.run_command()
+
+
+def switch_user(call: Call) -> None:
+    """su and runuser, whose `-c` has the role `code`."""
+    if call.options.has("-u", "--user") and call.options.operands:
+        call.run(call.options.operands)
+    elif not call.options.has("-c", "--command"):
+        run_input(call, Scope(call.scope.context, call.scope))
+
+
+def keeps_for_later(call: Call) -> None:
+    """tmux, screen and at, whose arguments or input may be commands."""
+    if call.walker.stdin.kind in ("text", "pipe"):
+        run_input(call, Scope(call.scope.context, call.scope))
+    operands = call.options.operands
+    if len(operands) > 1 and not any(" " in operand for operand in operands):
+        call.run(operands)
+    else:
+        for operand in operands[:1]:
+            call.run_code(operand)
+
+
+def screen(call: Call) -> None:
+    if call.arguments[1:] in (["-ls"], ["-list"]):
+        call.risk, call.reason = Risk.READ, "screen lists terminal sessions"
+    elif not call.options.has("-X", "-r", "-x"):
+        keeps_for_later(call)
+
+
+def shellkeep(call: Call) -> None:
+    words = call.arguments[1:]
+    subcommand = next((word for word in words if not word.startswith("-")), "")
+    if subcommand == "approve" or type(subcommand) is not str or (subcommand != "explain" and "approve" in words):
+        call.rate(Risk.BLOCKED, "approve is for a person to run, in their own terminal")
+    elif call.name == "shellkeep run":
+        call.run_code(joined(call.options.operands))
+
+
+def package_runner(call: Call) -> None:
+    """uvx, npx and the like: the program may carry a version, as in `tool@1.2`."""
+    if command := call.options.command:
+        name = re.sub(r"(?<=\w)(@|==|>=|\[).*", "", command[0]) if type(command[0]) is str else command[0]
+        call.run([name, *command[1:]])
+        if call.options.unlisted:
+            call.guess(command)

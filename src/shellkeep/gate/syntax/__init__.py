@@ -1,0 +1,1 @@
+"""Turns shell text into a tree, as bash reads it or as a plain POSIX shell does."""
