@@ -7,6 +7,7 @@ from shellkeep.shell.jobs.reader import UNWRITTEN
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
+from shellkeep.targets.sudo import SudoTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
 from tests.support.fixtures import ssh_target
 from tests.support.proxy import Proxy
@@ -78,7 +79,7 @@ async def test_a_damaged_record_spoils_no_other_and_its_job_can_still_be_stopped
     broken, whole = await bench.start(f"echo up; {sleep}"), await bench.start("true")
     await bench.wait(whole)
     await bench.wait(broken, pattern="up")
-    place.sh(f"cd {await bench.record(broken)}; for f in job.json processes shown started; do {damage}; done")
+    place.sh(f"cd {await bench.record(broken)}; for f in job.json processes shown; do {damage}; done")
     assert {job.id: job.status for job in await bench.jobs.list()} == {broken: "damaged", whole: "done"}
     report = await bench.stop(broken)
     assert (report.text, report.status, count_running(place, sleep)) == ("up\n", "damaged", 0)
@@ -101,3 +102,18 @@ async def test_old_finished_records_are_pruned(bench, place):
     place.sh(f"touch -t 200101010000 {await bench.record(old)} {await bench.record(running)}")
     bench.restart()
     assert {job.id for job in await bench.jobs.list()} == {recent, running}
+
+
+async def test_roots_job_is_stopped_by_root_and_reported_as_a_survivor_to_others(debian_container, bench_on):
+    box = debian_container
+    user = DockerTarget(LocalTarget(), box.name, program=box.engine.program, user="nopass")
+    as_root, as_user = bench_on(Machine(SudoTarget(user)), "/tmp"), bench_on(Machine(user), "/tmp")
+    job = await as_root.start("id -u; sleep 300")
+    assert (await as_root.wait(job, pattern="0")).text == "0\n"
+    report = await as_root.stop(job)
+    assert (report.status, report.survivors) == ("stopped", [])
+
+    job = await as_user.start("sudo sh -c 'trap \"\" TERM; echo $$; exec sleep 300'")
+    pid = int((await as_user.wait(job, pattern=r"\d+\n")).text)
+    assert pid in (await as_user.stop(job)).survivors
+    box.sh(f"kill -KILL {pid}", user="root")

@@ -57,7 +57,7 @@ class LogReader:
         size = _FIRST_FETCH
         for index, (start, end) in enumerate(snapshot.segments):
             if self._position < start:
-                self._skip_to(start, UNWRITTEN if index or start < len(UNWRITTEN) else DROPPED)
+                self._skip_to(start, UNWRITTEN if index or len(snapshot.segments) == 1 else DROPPED)
             while self._position < end:
                 if data := await self._fetch(start, min(end - self._position, size)):
                     await self._take(data)

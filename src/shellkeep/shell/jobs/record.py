@@ -1,7 +1,9 @@
 """Makes sense of a job's record, any part of which may be missing or damaged."""
 
+import contextlib
 import json
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +12,7 @@ from typing import Literal, NamedTuple
 from shellkeep.quoting import to_text
 
 VERSION = 1
-DESCRIPTION_LINES = 5
+DESCRIPTION_LINES = 4
 _LABEL_CHARS = 500
 
 Status = Literal["running", "done", "stopped", "lost", "damaged"]
@@ -54,15 +56,15 @@ class Snapshot:
 def describe(label: str, folder: str) -> str:
     """The content of job.json."""
     label = label if len(label) <= _LABEL_CHARS else label[: _LABEL_CHARS - 1] + "…"
-    return json.dumps({"version": VERSION, "label": label, "folder": folder})
+    return json.dumps({"version": VERSION, "label": label, "folder": folder, "started": time.time()})
 
 
 def read_info(lines: Sequence[str]) -> JobInfo:
-    job_id, roles, state, started, description = lines
-    label, folder = _read_description(description) or ("", "")
+    job_id, roles, state, description = lines
+    label, folder, started = _read_description(description)
     ending = re.fullmatch(r"state\.(done|stopped|expired)\.(\d{1,3})", state, re.ASCII)
     status: Status
-    if not _read_description(description):
+    if not started:
         status = "damaged"
     elif ending:
         status = "stopped" if ending[1] == "stopped" else "done"
@@ -72,9 +74,8 @@ def read_info(lines: Sequence[str]) -> JobInfo:
         status = "running"
     else:
         status = "stopped" if state == "state.stopping" else "lost"
-    when = datetime.fromtimestamp(int(started), UTC) if re.fullmatch(r"[0-9]{1,10}", started) else None
     exit_code = int(ending[2]) if ending else None
-    return JobInfo(job_id, label, status, exit_code, when, folder, state.startswith("state.expired"))
+    return JobInfo(job_id, label, status, exit_code, started, folder, state.startswith("state.expired"))
 
 
 def read_snapshot(output: bytes) -> Snapshot:
@@ -84,10 +85,11 @@ def read_snapshot(output: bytes) -> Snapshot:
     files = {row[-1]: row[4] for row in map(str.split, listing) if len(row) > 5 and row[0].startswith("-")}
     starts = {int(name[4:]): size for name, size in files.items() if re.fullmatch(r"log\.(0|[1-9][0-9]{0,17})", name)}
     alive = "+" in lines[1]
+    closed = "writing" not in files or not (alive or info.status == "damaged")
     return Snapshot(
         info,
-        ended=info.exit_code is not None or not alive,
-        closed="writing" not in files or not (alive or info.status == "damaged"),
+        ended=info.exit_code is not None or (closed and not alive),
+        closed=closed,
         tag=next((name[4:] for name in files if re.fullmatch(r"tag\.[0-9a-f]{16}", name)), None),
         shown=int(shown) if re.fullmatch(r"[0-9]{1,18} *", shown) else 0,
         sealed_secrets=sealed,
@@ -95,12 +97,11 @@ def read_snapshot(output: bytes) -> Snapshot:
     )
 
 
-def _read_description(text: str) -> tuple[str, str] | None:
-    try:
-        described = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    match described:
-        case {"version": int(version), "label": str(label), "folder": str(folder)} if version == VERSION:
-            return to_text(label.encode(errors="replace")), to_text(folder.encode(errors="replace"))
-    return None
+def _read_description(text: str) -> tuple[str, str, datetime | None]:
+    with contextlib.suppress(ValueError, OverflowError, OSError, RecursionError):
+        match json.loads(text):
+            case {"version": version, "label": str(label), "folder": str(folder), "started": float(started)}:
+                if version == VERSION:
+                    label, folder = (to_text(each.encode(errors="replace")) for each in (label, folder))
+                    return label, folder, datetime.fromtimestamp(started, UTC)
+    return "", "", None

@@ -138,7 +138,7 @@ record=$jobs/.$tag
   umask 077
   mkdir -p "$record" && cd "$record" || exit
   printf '%s\n' "$description" >job.json && printf %s "$runner" >runner && printf '%-20d\n' 0 >shown &&
-    date +%s >started && enrol starter && touch "tag.$tag" state.running writing spare log.0 && mv "$record" "$jobs/$id"
+    enrol starter && touch "tag.$tag" state.running writing spare log.0 && mv "$record" "$jobs/$id"
 ) || {{ rm -rf "$record"; exit 1; }}
 exec 7<&0 </dev/null
 {TAG_VARIABLE}=runner sh "$jobs/$id/runner" detach "$@" 4>&1 >/dev/null | while IFS= read -r line; do
@@ -157,7 +157,7 @@ describe() {
   survey
   set -- "$record"/state.*
   printf '%s\n' "${record##*/}" "$roles" "${1##*/}"
-  line_of started; line_of job.json
+  line_of job.json
 }
 """
 )
