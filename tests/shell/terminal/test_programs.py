@@ -93,9 +93,8 @@ async def test_wait_for_ignores_old_text_and_the_echo_of_the_command(start):
 
 @only("local")
 async def test_a_cursor_query_is_answered(start):
-    assert (
-        await start(r"printf 'ab\033[6n'; read -rs -d R at; echo; echo ${at#??}", r"^\d+;\d+")
-    ).first.text == "ab\n1;3"
+    asking = await start(r"stty -echo; printf 'ab\033[6n'; read -r -d R at; echo; echo ${at#??}", r"^\d+;\d+")
+    assert asking.first.text == "ab\n1;3"
 
 
 @only("local")

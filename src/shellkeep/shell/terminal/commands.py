@@ -17,7 +17,8 @@ _HERE_DOCUMENT = r"""<<(?:-? *(['"]?)(\w+)\1(?=[\s;|&>)]|$))?"""
 _UNFINISHED = r"""
 parser=$(command -v "$1" || command -v bash || echo sh) text= in_document= line_end='
 '
-parse() { printf '%s\n' "$@" | BASH_ENV= LC_ALL=C "$parser" -n 2>&1; }
+# BusyBox gives line numbers only for a named file.
+parse() { printf '%s\n' "$@" | BASH_ENV= LC_ALL=C "$parser" -n /dev/stdin 2>&1; }
 waits() {
   case ${before:+held}/$in_document/$line in //?s*) return 1;; held/yes/??b*) return 0;; esac
   in_document=

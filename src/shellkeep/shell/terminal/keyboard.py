@@ -33,7 +33,7 @@ class Typing:
     """Keys that have not been sent yet."""
 
     lines: list[str]
-    """The commands that they would, or might, make a shell run."""
+    """The commands that they would, or might, make a shell run. Judge each alone: joined, one could quote another."""
     unknown: bool
     """A shell would run something that may differ from `lines`."""
     password: str | None
