@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from shellkeep.gate.paths import PathLog
@@ -216,11 +217,11 @@ class Call:
             self.use(value, Use.SEARCH if role == "read" and self.recursive else Use(role))
 
     def guess(self, operands: Sequence[str], arguments: Sequence[str] | None = None) -> None:
-        """Check arguments that may be paths. One that follows an option like `--key` is being handed to its consumer."""
+        """Check arguments that may be paths. One after an option like `--key` goes to its consumer."""
         arguments = operands if arguments is None else arguments
         handed = {
             id(value)
-            for option, value in zip(arguments, arguments[1:], strict=False)
+            for option, value in pairwise(arguments)
             if option.startswith("-") and "=" not in option and re.match(_CONSUMER_OPTION, option)
         }
         for operand in operands:

@@ -89,7 +89,7 @@ class Credentials:
         self._patterns = tuple(patterns)
         self._added = _operator_globs(self._patterns)
         self._exempt = _operator_globs(tuple(exempt))
-        self._given_own = tuple(map(os.fspath, own))
+        self._given_own = tuple(os.fspath(path) for path in own)
 
     def why(self, path: str) -> str | None:
         """What the file holds ("a private key"), if it is a credential file or one of our own."""
@@ -129,6 +129,9 @@ class Credentials:
     def is_own(self, path: str) -> bool:
         return self._is_own(_normal(path))
 
+    def is_exempt(self, path: str) -> bool:
+        return bool(self._exempt and self._exempt.search(_normal(path))) and not self.is_own(path)
+
     def may_create(self, path: str) -> bool:
         """Whether writing this path is an ordinary change as long as no such file exists."""
         return self.why(path) in (None, _ENV_FILE)
@@ -147,6 +150,13 @@ class Credentials:
             tail = "*" if "[" in tail else _any_case(tail)
             tests += [("-path", f"*/{tail}"), ("-path", f"*/{tail}/*")]
         return ["(", *[word for test in dict.fromkeys(tests) for word in ("-o", *test)][1:], ")"]
+
+    def name_hints(self) -> list[str]:
+        """Plain strings, one of which is in the path of every credential file. A search for them is quick."""
+        globs = [*(glob for kind in _KINDS for glob in kind.globs.split()), *self._patterns, "shellkeep"]
+        globs += (path.rstrip("/") for path in self._own)
+        hints = (max(re.split(r"~/|\[.*\]|[*?\n]", glob.lower()), key=len).strip("/") or "/" for glob in globs)
+        return list(dict.fromkeys(hint.rpartition("/")[2] if hint.endswith(".npmrc") else hint for hint in hints))
 
     def _is_own(self, path: str) -> bool:
         return (path + "/").startswith(self._own) or ("shellkeep" in path and bool(re.search(_OWN_PLACES, path)))

@@ -205,7 +205,7 @@ class Expander:
             held = self._scope.values(piece.name)
             arrays = [value if isinstance(value, tuple) else (value,) for value in held]
             if not whole:
-                values = [item for array in arrays for item in array][: MAX_VALUES * 8] + [""]
+                values = [*itertools.islice(itertools.chain(*arrays), MAX_VALUES * 8), ""]
             elif piece.subscript[0] == Text("*", True):
                 values = [joined(array) for array in arrays]
             else:
@@ -341,5 +341,6 @@ def _range(text: str) -> list[str]:
 def _merged(atoms: list[Piece]) -> list[Piece]:
     pieces: list[Piece] = []
     for is_open, run in itertools.groupby(atoms, lambda atom: type(atom) is Text and not atom.quoted):
-        pieces += [Text("".join(atom[0] for atom in run), False)] if is_open else run
+        group = list(run)
+        pieces += [Text("".join(atom[0] for atom in group), False)] if is_open else group
     return pieces

@@ -34,10 +34,12 @@ def refusal(credentials: Credentials, path: str, use: PathUse, *, glob: bool = F
     return why
 
 
-def blocked_part(text: str, subject: str, shown: str, why: str, use: PathUse, like: Remote | None, away: bool) -> Part:
-    holds = "is" if why == OWN else "holds" if why.endswith(("credentials", "s", "environment")) else "is"
+def blocked_part(
+    text: str, subject: str, shown: str, why: str, use: PathUse, remote: Remote | None, *, away: bool
+) -> Part:
+    holds = "is" if why.endswith(("file", "log in")) else "holds"
     reason = f"{subject[:80]} would {_VERBS.get(use.use, 'touch')} {shown[:200]}, which {holds} {why}"
-    return Part(text, Risk.BLOCKED, reason, plain=False, remote=like, away=away, paths=(use,), bounded=True)
+    return Part(text, Risk.BLOCKED, reason, plain=False, remote=remote, away=away, paths=(use,), bounded=True)
 
 
 class PathLog:
@@ -73,7 +75,7 @@ class PathLog:
         why = refusal(credentials, full.replace(HOLE, "_"), record, glob=record.glob or "*" in shape_of(path))
         if why in (None, OWN) or away:
             return why
-        if record.use is Use.CREATE:
+        if record.use is Use.CREATE and record.known:
             return why if "authorized_keys" in full else None  # refused on the target, if it exists
         if record.use is Use.GUESS and "/" not in path and not re.match(r"\.|id_|authorized_keys", path):
             return None  # `user.key` need not be a file: the target will tell
@@ -84,4 +86,6 @@ class PathLog:
         return bool(re.match(r"/+(dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper|disk|r?k?mem)|proc/sys|sys/)", full))
 
     def refusals(self, text: str, subject: str, remote: Remote | None) -> list[Part]:
-        return [blocked_part(text, subject, shown, why, use, remote, away) for shown, why, use, away in self._refused]
+        return [
+            blocked_part(text, subject, shown, why, use, remote, away=away) for shown, why, use, away in self._refused
+        ]

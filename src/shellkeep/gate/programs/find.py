@@ -36,7 +36,9 @@ def find(call: Call) -> None:
             call.use(root, Use.WORD)
     call.output = Unknown("", Trust.ANY if "-printf" in words or "-ls" in words else Trust.NAME)
     listing = _expression(call, words[index:], roots)
-    if call.risk is Risk.DESTRUCTIVE or listing is not None:
+    if listing is not None:
+        call.rate(Risk.DESTRUCTIVE, "deletes the files that it finds")
+    if call.risk is Risk.DESTRUCTIVE:
         arguments = [*words[:start], *roots, *(listing or ())]
         is_known = listing is not None and all(type(word) is str for word in arguments)
         folders = () if HOLE in call.scope.folders[0] else call.scope.folders[:1]
