@@ -1,1 +1,47 @@
 """Real shells for AI agents: local, over SSH and in Docker, behind one approval gate."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from shellkeep.engine.api import Shellkeep
+    from shellkeep.engine.call import Question
+    from shellkeep.errors import ConfirmationRequired, InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
+    from shellkeep.gate.classify import classify
+    from shellkeep.gate.verdict import Risk, Verdict
+    from shellkeep.output.budget import Budget
+    from shellkeep.settings import Settings
+
+__version__ = "0.1.0"
+__all__ = [
+    "Budget",
+    "ConfirmationRequired",
+    "InvalidRequest",
+    "LinkLost",
+    "Question",
+    "Refused",
+    "Risk",
+    "Settings",
+    "Shellkeep",
+    "ShellkeepError",
+    "TargetError",
+    "Verdict",
+    "classify",
+]
+
+_HOMES = {
+    "Budget": "output.budget",
+    "Question": "engine.call",
+    "Risk": "gate.verdict",
+    "Settings": "settings",
+    "Shellkeep": "engine.api",
+    "Verdict": "gate.verdict",
+    "classify": "gate.classify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `classify` does not pay for the engine.
+    if name not in __all__:
+        raise AttributeError(f"module 'shellkeep' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"shellkeep.{_HOMES.get(name, 'errors')}"), name)

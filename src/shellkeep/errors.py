@@ -23,3 +23,12 @@ class TargetError(ShellkeepError):
 
 class LinkLost(TargetError):
     """The target went away while a command ran, so its outcome is unknown."""
+
+
+class ConfirmationRequired(ShellkeepError):
+    """The call waits for a yes, and nothing ran. Only a tool whose result has no room for a preview raises it."""
+
+    def __init__(self, risk: str, preview: str) -> None:
+        super().__init__(preview)
+        self.risk = risk
+        self.preview = preview

@@ -12,7 +12,8 @@ import platformdirs
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from shellkeep.errors import SettingsError
+from shellkeep.errors import InvalidRequest, SettingsError
+from shellkeep.quoting import split_words
 
 ENV_PREFIX = "SHELLKEEP_"
 LOCAL = "local"
@@ -27,7 +28,18 @@ Ask = Annotated[Literal["changes", "destructive", "never"], _Folded]
 ConfirmBy = Annotated[Literal["auto", "argument", "person"], _Folded]
 Family = Annotated[Literal["execute", "session", "output", "server", "docker"], _Folded]
 LocalPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Rule = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+def _splittable(rule: str) -> str:
+    try:
+        split_words(rule)
+    except InvalidRequest as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+    return rule
+
+
+Rule = Annotated[Text, AfterValidator(_splittable)]
 
 
 class _Table(BaseModel):
@@ -66,8 +78,8 @@ class Settings(_Table):
     read_only: bool = False
     allow: list[Rule] = []
     deny: list[Rule] = []
-    credential_patterns: list[Rule] = []
-    credential_exempt: list[Rule] = []
+    credential_patterns: list[Text] = []
+    credential_exempt: list[Text] = []
     file_roots: list[str] | None = None
     sandbox: bool = False
     sandbox_network: bool = False
@@ -87,6 +99,7 @@ class Settings(_Table):
     watch: bool = False
     watch_port: int = Field(0, ge=0, le=65535)
     http_token: SecretStr | None = None
+    http_allowed_hosts: list[Text] = []
     key_dir: LocalPath = Path("~/.ssh")
     strict_host_keys: bool = False
     max_parallel_hosts: int = Field(64, ge=1)
@@ -137,7 +150,7 @@ def _read_file(path: Path, *, required: bool) -> dict[str, Any]:
         raise SettingsError(f"{path}: the file is not UTF-8 text. Save it again as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(
-            f'{path}: not valid TOML: {error}. Write key = "text" with straight quotes, and true or false in lower case.'
+            f"{path}: not valid TOML: {error}. Put text in straight quotes, and true or false in lower case."
         ) from None
     values = _fold_keys(values, path)
     if isinstance(hosts := values.get("hosts"), dict):

@@ -13,10 +13,11 @@ _DEFINITION = re.compile(r"\(\s*\)")
 _NOEXEC = re.compile(r"(?:^|[;&\n])[ \t]*set +(?:-[a-zA-Z]*n|-o +noexec)")
 _RUNS_OTHER_TEXT = frozenset({".", "source", "eval"})
 _TOUCHES_FUNCTIONS = _RUNS_OTHER_TEXT | {"function", "unset", "-f", "-fx", "-xf"}
-_TOUCHES_STATE = _TOUCHES_FUNCTIONS | frozenset(
-    "alias builtin cd chdir command declare disown enable exec export for getopts hash let local mapfile popd pushd "
-    "read readarray readonly select set shift shopt trap typeset ulimit umask unalias wait -v".split()
-) - {"-f"}
+_STATE_BUILTINS = """
+    alias builtin cd chdir command declare disown enable exec export for getopts hash let local mapfile popd pushd
+    read readarray readonly select set shift shopt trap typeset ulimit umask unalias wait
+"""
+_TOUCHES_STATE = _RUNS_OTHER_TEXT | {"function", "unset", "-v", *_STATE_BUILTINS.split()}
 _NOT_CARRIED = {
     "ulimit settings": re.compile(r"\bulimit\b"),
     "open file descriptors": re.compile(r"\bexec +(?:[3-9]|\d\d+|\{\w+\})[<>]"),

@@ -2,14 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Coroutine
-from dataclasses import dataclass
+from collections.abc import Collection, Coroutine, Mapping
+from dataclasses import dataclass, field
 
 from shellkeep.errors import LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name
 from shellkeep.shell.channel import Channel, Sink, Turn
 from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.shell.reaper import Reaper
+from shellkeep.shell.state import ShellState, parse_variables
 from shellkeep.targets.base import Reader, Target
 
 __all__ = ["TAG_VARIABLE", "Completed", "Facts", "Machine"]
@@ -20,7 +21,8 @@ _WARM_SECS = 300
 _KILL_ROUND_SECS = 10
 _WIND_DOWN_SECS = 2
 
-_FACTS = r"""printf '%s\000' "$(id -un 2>/dev/null || id -u)" "$HOME" "$PWD" "$(command -v bash || command -v sh)" """
+_FACTS = r"""printf '%s\000' "$(id -un 2>/dev/null || id -u)" "$HOME" "$PWD" "$(command -v bash || command -v sh)"
+export -p"""
 # A folder under a shared one counts only if it is ours: anyone could have made it first.
 _DATA_FOLDER = """umask 077
 usable() { mkdir -p "$1" 2>/dev/null && [ -O "$1" ] && [ -w "$1" ] && printf %s "$1" && exit; }
@@ -46,6 +48,7 @@ class Facts:
     login_folder: str
     shell: str
     """The path of bash where there is one, else of sh."""
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class Machine:
@@ -78,9 +81,11 @@ class Machine:
         except TimeoutError:
             raise TargetError(f"{self.target.label} did not answer within {timeout:g} s. Try again.") from None
 
-    async def facts(self) -> Facts:
-        if self._facts is None:
-            self._facts = Facts(*to_name((await self.script(_FACTS)).stdout).split("\0")[:4])
+    async def facts(self, *, anew: bool = False) -> Facts:
+        if self._facts is None or anew:
+            user, home, folder, shell, exported = to_name((await self.script(_FACTS)).stdout).split("\0")
+            environment = ShellState(folder, parse_variables(exported)).values
+            self._facts, self._data_folder = Facts(user, home, folder, shell, environment), None
         return self._facts
 
     async def data_folder(self) -> str:

@@ -22,7 +22,7 @@ async def run_once(
                 return Outcome(stopped=True)
             dialect = channel.dialect
             enter = f"cd -- {quote(folder)} || exit {_NO_FOLDER}; __sk_begin {turn.nonce} 0"
-            body = f"({dialect.first_line}{enter}; {dialect.evaluate} {quote(command)} {dialect.back})"
+            body = f"({enter}; {dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back})"
             await channel.begin(turn, body, relay=relay)
             outcome = await see_through(machine, channel, stop)
             await channel.release_relay()

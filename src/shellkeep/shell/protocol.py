@@ -144,7 +144,7 @@ class Dialect:
     builtin: str
     evaluate: str
     first_line: str
-    """Makes error messages count lines from the start of the command."""
+    """Expands to nothing, and makes error messages count lines from the start of the command."""
     out: str
     err: str
     aside: str
@@ -165,7 +165,7 @@ BASH = Dialect(
     name="bash",
     builtin=r"\builtin",
     evaluate=r"\builtin eval",
-    first_line="LINENO=1; ",
+    first_line="${0:0:LINENO=1,0}",
     out="27",
     err="28",
     aside="27>&1 28>&2 >/dev/null 2>&1 </dev/null",

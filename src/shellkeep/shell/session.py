@@ -29,6 +29,7 @@ class ShellSession:
         self.machine = machine
         self.start = self.state = ShellState("/")
         self._channel = channel
+        self._changed = self.state, frozenset[str]()
         self._status = 0
         self._flags = ""
         self._eval_suffix = ""
@@ -62,6 +63,12 @@ class ShellSession:
     @property
     def shell_path(self) -> str:
         return self._channel.shell_path
+
+    @property
+    def changed_variables(self) -> frozenset[str]:
+        if self._changed[0] is not self.state:
+            self._changed = self.state, self.state.changed_variables(self.start)
+        return self._changed[1]
 
     async def run(
         self, command: str, sink: Sink, stop: Stop, *, is_read: bool = False, may_detach: bool = False
@@ -143,8 +150,8 @@ class ShellSession:
         if hints.exit_trap:
             before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
         body = (
-            f"{before}{dialect.first_line}__sk_begin {turn.nonce} {self._status} {self._flags} && :; "
-            f"{dialect.evaluate} {quote(command)} {dialect.back}{self._eval_suffix}"
+            f"{before}__sk_begin {turn.nonce} {self._status} {self._flags} && :; "
+            f"{dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back}{self._eval_suffix}"
         )
         unlisted = self._may_have_functions and dialect is not BASH
         saves = hints.state or unlisted or self.state.traps or not self.state.exit_hook_set

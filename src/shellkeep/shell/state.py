@@ -6,12 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from shellkeep.quoting import join, quote, to_bytes, to_name
+from shellkeep.quoting import QUOTED, join, quote, to_name, unquote
 from shellkeep.shell.protocol import EXIT_HOOK, INTERRUPT_SIGNAL, TAG_VARIABLE
 
-_QUOTED = r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|\\."""
-_STATEMENT = re.compile(rf"""((?:[^\n'"\\$]++|{_QUOTED}|\$)*+)\n""", re.DOTALL)
-_PIECE = re.compile(_QUOTED, re.DOTALL)
+_STATEMENT = re.compile(rf"""((?:[^\n'"\\$]++|{QUOTED}|\$)*+)\n""", re.DOTALL)
 _VARIABLE = re.compile(r"(?:declare -(\S+) |(export|readonly) )?([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL | re.ASCII)
 _TRAP = re.compile(r"trap -- (.*) (?:SIG)?(\S+)", re.DOTALL)
 _FUNCTION = re.compile(r"^(\S+) \(\) $", re.MULTILINE)
@@ -19,8 +17,6 @@ _OUR_FUNCTION = re.compile(
     r"^(?:__sk_\w+ \(\) \n.*?^}\n|declare -f\w* __sk_\w+\n|trap \(\) \n{ \n[^\n]*\n *__sk_rechain.*?^}\n)",
     re.MULTILINE | re.DOTALL,
 )
-_C_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
-_C_LETTERS = dict(zip(b"abeEfnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))
 # The shell keeps these itself.
 _NOT_CARRIED = re.compile(
     rf"__sk_\w*|{TAG_VARIABLE}|_|PWD|PPID|E?UID|GROUPS|SHLVL|LINENO|S?RANDOM|SECONDS|EPOCH\w+|FUNCNAME|DIRSTACK|HISTCMD"
@@ -68,7 +64,7 @@ class ShellState:
         return replace(
             self,
             folder=folder.removesuffix("\n") if folder.startswith("/") else self.folder,
-            variables=_parse_variables(variables),
+            variables=parse_variables(variables),
             options=tuple(re.findall(r"^(?:set [-+]o|shopt -[su]) [\w-]+$", options, re.MULTILINE)),
             aliases={line.partition("=")[0]: line for line in definitions if "=" in line and "__sk_" not in line},
             traps=actions,
@@ -112,33 +108,11 @@ class ShellState:
         return statements + [f"\\command {option}" for option in options]
 
 
-def unquote(word: str) -> str:
-    """The value of a word as a shell prints it."""
-    return _PIECE.sub(_unquote_piece, word)
-
-
-def _unquote_piece(match: re.Match[str]) -> str:
-    piece = match[0]
-    match piece[0]:
-        case "'":
-            return piece[1:-1]
-        case '"':
-            return re.sub(r'\\([$`"\\])', r"\1", piece[1:-1]) if "\\" in piece else piece[1:-1]
-        case "$":
-            return to_name(_C_ESCAPE.sub(_c_escape, to_bytes(piece[2:-1])))
-    return piece[1:]
-
-
-def _c_escape(match: re.Match[bytes]) -> bytes:
-    code = match[1]
-    return bytes([int(code, 8) & 0xFF if code[0] in b"01234567" else _C_LETTERS.get(code[0], code[0])])
-
-
 def _matches(pattern: re.Pattern[str], statements: str) -> Iterator[re.Match[str]]:
     return filter(None, map(pattern.fullmatch, _STATEMENT.findall(statements)))
 
 
-def _parse_variables(listing: str) -> dict[str, Variable]:
+def parse_variables(listing: str) -> dict[str, Variable]:
     variables: dict[str, Variable] = {}
     for match in _matches(_VARIABLE, listing):
         flags, keyword, name, quoted = match.groups()

@@ -1,0 +1,60 @@
+"""An engine for a process that is ours alone, so that the process itself can be closed to its commands."""
+
+import asyncio
+import gc
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from shellkeep.settings import Settings
+from shellkeep.shell.protocol import TAG_VARIABLE
+
+if TYPE_CHECKING:
+    from shellkeep.engine.api import Shellkeep
+    from shellkeep.engine.call import Dialog
+
+_PR_SET_DUMPABLE = 4
+
+
+def own_engine(
+    *, dialog: "Dialog | None" = None, approval_scope: str | None = None, **overrides: object
+) -> "Shellkeep":
+    from shellkeep.engine.api import Shellkeep
+
+    settings = Settings.load().model_copy(update=overrides)
+    keep = Shellkeep(settings, dialog=dialog, approval_scope=approval_scope)
+    _hide(settings.secret_variables())
+    return keep
+
+
+def serve_stdio() -> None:
+    # Loading makes many objects and next to no garbage. Collecting would slow it, and scan them again ever after.
+    gc.disable()
+    from shellkeep.server.stdio import serve
+
+    keep = own_engine()
+    gc.freeze()
+    gc.enable()
+    if sys.stdin.isatty():
+        print("shellkeep: serving MCP on stdin and stdout. For the commands, see shellkeep --help.", file=sys.stderr)
+    asyncio.run(serve(keep))
+
+
+def person_at_terminal() -> bool:
+    """False in anything that a tool call started, a session's terminal included."""
+    return sys.stdin.isatty() and TAG_VARIABLE not in os.environ
+
+
+def _hide(variables: set[str]) -> None:
+    """Keep other processes of this user out of our memory and /proc entry."""
+    if sys.platform == "linux":
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+        libc.getenv.restype = ctypes.c_void_p
+        # Root can still read /proc/PID/environ, which shows the values as they were at the start.
+        for name in variables & os.environ.keys():
+            ctypes.memset(libc.getenv(os.fsencode(name)), 0, len(os.fsencode(os.environ[name])))
+    for name in variables:
+        os.environ.pop(name, None)

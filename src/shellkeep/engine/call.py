@@ -1,0 +1,197 @@
+"""One call of a tool: its checked arguments, its audit record, its time limit and the front door it came through."""
+
+import asyncio
+import contextlib
+import difflib
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial, update_wrapper
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from shellkeep.errors import ConfirmationRequired, InvalidRequest, Refused, ShellkeepError, TargetError
+from shellkeep.quoting import to_text
+from shellkeep.results import GatedResult, Result
+
+if TYPE_CHECKING:
+    from shellkeep.engine.core import Core
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Result)
+
+_LEAST_PATIENCE_SECS = 30
+_TEXT_THAT_MAY_HOLD_NUL = ("content", "old_string", "new_string")
+
+
+@dataclass(frozen=True)
+class Question:
+    ticket: str
+    preview: str
+
+
+Dialog = Callable[[Question], Awaitable[bool]]
+"""Shows a preview to a person. True only for their yes."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    dialog: Dialog | None = None
+    progress: Callable[[str], Awaitable[None]] | None = None
+
+
+class Call:
+    def __init__(self, core: "Core", caller: Caller, tool: str, arguments: Mapping[str, Any]) -> None:
+        self.core = core
+        self.caller = caller
+        self.tool = tool
+        self.arguments = arguments
+        self.redactor = core.redactor
+        self.record = core.audit.call(tool, self.redact)
+        self.record_is_open = True
+        """False once the record's end is written, or is another task's to write."""
+        self._loop = asyncio.get_running_loop()
+        self.reply_by = self._loop.time() + core.settings.reply_within
+        self.limit: asyncio.Timeout | None = None
+        self._patience = max(core.settings.reply_within, _LEAST_PATIENCE_SECS)
+
+    def fork(self) -> "Call":
+        """A part of this call with an audit record of its own."""
+        part = Call(self.core, Caller(), self.tool, self.arguments)
+        part.redactor = self.redactor
+        return part
+
+    def redact(self, text: str) -> str:
+        return self.redactor.redact(to_text(text))
+
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self.reply_by - self._loop.time())
+
+    def limited(self) -> asyncio.Timeout:
+        """Bounds what comes before a command starts, such as connecting."""
+        self.limit = asyncio.timeout(self._patience)
+        return self.limit
+
+    def lift_limit(self) -> None:
+        """From here on the tool answers in time by itself."""
+        if self.limit:
+            self.limit.reschedule(None)
+        self.limit = None
+
+    @contextlib.contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        limit, began = self.limit, self._loop.time()
+        self.lift_limit()
+        yield
+        self.reply_by += self._loop.time() - began
+        if limit:
+            limit.reschedule(self._loop.time() + self._patience)
+        self.limit = limit
+
+    def record_failure(self, error: BaseException) -> None:
+        if self.record_is_open:
+            message = str(error) if isinstance(error, Exception) else "The call was cancelled."
+            (self.record.refused if isinstance(error, Refused) else self.record.failed)(message)
+
+
+class _Engine(Protocol):
+    def _enter(self) -> tuple["Core", Caller]: ...
+
+
+class Tool(Generic[P, R]):
+    """A method of `Shellkeep`, and the MCP tool of the same name. The function's signature is the schema of both."""
+
+    def __init__(self, function: Callable[Concatenate[Call, P], Awaitable[R]]) -> None:
+        self.function: Callable[..., Awaitable[R]] = function
+        self.name = function.__name__
+        self.description = " ".join((function.__doc__ or "").split())
+        self.family = self.name.partition("_")[0]
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        whole = inspect.signature(self.function)
+        return whole.replace(parameters=list(whole.parameters.values())[1:])
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+            for name, parameter in self.signature.parameters.items()
+        }
+        config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+        return create_model(self.name, __config__=config, **fields)
+
+    @cached_property
+    def result(self) -> type[R]:
+        result: type[R] = get_type_hints(self.function)["return"]
+        return result
+
+    def __get__(self, engine: _Engine | None, owner: type) -> Callable[P, Coroutine[Any, Any, R]]:
+        async def method(engine: _Engine, *positional: Any, **named: Any) -> R:
+            given = self.signature.bind_partial(*positional).arguments | named
+            return await self.invoke(*engine._enter(), given)
+
+        bound = update_wrapper(partial(method, engine) if engine else method, self.function)
+        bound.__signature__ = self.signature  # type: ignore[attr-defined]
+        return bound
+
+    async def invoke(self, core: "Core", caller: Caller, given: Mapping[str, Any]) -> R:
+        call = Call(core, caller, self.name, {})
+        try:
+            call.arguments = self._checked(given)
+            async with call.limited():
+                result = await self.function(call, **call.arguments)
+        except ConfirmationRequired as pending:
+            if not issubclass(self.result, GatedResult) or "exit_code" in self._required_fields:
+                raise
+            readable = dict.fromkeys(self._required_fields, pending.preview)
+            return self.result(status="needs_confirmation", risk=pending.risk, preview=pending.preview, **readable)
+        except TimeoutError:
+            error = TargetError("The target did not answer in time. Check on it with server_hosts, then try again.")
+            call.record_failure(error)
+            raise error from None
+        except BaseException as error:
+            call.record_failure(error)
+            if isinstance(error, ShellkeepError):
+                error.args = (call.redact(str(error)),)
+            raise
+        if call.record_is_open:
+            call.record.finished()
+        return result
+
+    @cached_property
+    def _required_fields(self) -> list[str]:
+        return [name for name, field in self.result.model_fields.items() if field.is_required()]
+
+    def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        # Clients send null for "not given", and some send a list or an object as a string of JSON.
+        values = {name: value for name, value in given.items() if value is not None}
+        for name, value in values.items():
+            if name not in _TEXT_THAT_MAY_HOLD_NUL and isinstance(value, str) and "\0" in value:
+                raise InvalidRequest(f"{name} holds a NUL byte, which no command or path can. Remove it.")
+        try:
+            return dict(self.arguments.model_validate(values))
+        except ValidationError as error:
+            problems = error.errors(include_url=False)
+        for problem in problems:
+            if problem["type"] in ("list_type", "model_type") and len(problem["loc"]) == 1:
+                with contextlib.suppress(ValueError, TypeError, RecursionError):
+                    if isinstance(parsed := json.loads(problem["input"]), list | dict):
+                        return self._checked({**values, str(problem["loc"][0]): parsed})
+        raise InvalidRequest(" ".join(self._explain(problem) for problem in problems[:5]))
+
+    def _explain(self, problem: Mapping[str, Any]) -> str:
+        name = ".".join(map(str, problem["loc"]))[:80]
+        if problem["type"] == "missing":
+            return f"The argument {name} is missing. Add it."
+        if problem["type"] != "extra_forbidden":
+            return f"Bad value for {name}: {problem['msg']}."
+        if len(problem["loc"]) > 1:
+            return f"Unknown argument {name}. See the tool's schema."
+        known = list(self.signature.parameters)
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        return f"Unknown argument {name}. {hint}{self.name} takes: {', '.join(known) or 'no arguments'}."

@@ -1,0 +1,51 @@
+"""What all calls of one engine share."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from shellkeep.audit.log import AuditLog
+from shellkeep.engine.execution import Executions
+from shellkeep.engine.hosts import Hosts
+from shellkeep.engine.sessions import Sessions
+from shellkeep.gate.approvals import Approvals
+from shellkeep.gate.credentials import Credentials
+from shellkeep.output.redact import Redactor
+from shellkeep.output.store import OutputStore
+from shellkeep.settings import Settings, config_path
+
+if TYPE_CHECKING:
+    from shellkeep.shell.jobs import Jobs
+    from shellkeep.shell.machine import Machine
+
+MB = 1 << 20
+
+
+def credentials_for(settings: Settings) -> Credentials:
+    own = {spelling for path in (config_path(), settings.state_dir) for spelling in (path, path.resolve())}
+    return Credentials(settings.credential_patterns, settings.credential_exempt, own)
+
+
+class Core:
+    def __init__(self, settings: Settings, environ: Mapping[str, str], approval_scope: str) -> None:
+        state = settings.state_dir
+        with contextlib.suppress(OSError):  # each part says for itself what it cannot store
+            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings = settings
+        self.credentials = credentials_for(settings)
+        self.redactor = Redactor([settings.http_token.get_secret_value()] if settings.http_token else [])
+        self.store = OutputStore(state / "output", settings.output_store_mb * MB)
+        self.audit = AuditLog(state / "audit", max_bytes=settings.audit_log_mb * MB, enabled=settings.audit)
+        self.approvals = Approvals(state / "approvals", approval_scope)
+        self.hosts = Hosts(settings, environ, self.credentials, self.redactor)
+        self.sessions = Sessions(settings, self.audit)
+        self.executions = Executions()
+        self.jobs: dict[Machine, Jobs] = {}
+        self.job_redactors: dict[str, Redactor] = {}
+
+    async def close(self) -> None:
+        await asyncio.gather(self.executions.close(), self.sessions.close())
+        await self.hosts.close()
+        self.store.close()
+        self.audit.close()

@@ -1,0 +1,205 @@
+"""The open sessions: their queues, their limit and their expiry."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from shellkeep.audit.log import AuditLog
+from shellkeep.engine.execution import Execution
+from shellkeep.engine.places import Place, secret_values
+from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
+from shellkeep.gate.policy import Rules
+from shellkeep.output.budget import Budget
+from shellkeep.output.redact import Redactor
+from shellkeep.settings import Settings
+from shellkeep.shell.session import ShellSession
+from shellkeep.shell.state import ShellState
+
+if TYPE_CHECKING:
+    from shellkeep.checkpoints.workspace import Workspace
+    from shellkeep.engine.call import Call
+    from shellkeep.shell.terminal import Terminal
+
+_SPARE_DESCRIPTORS = 32
+_ENDINGS_KEPT = 1000
+
+
+@dataclass(eq=False)
+class Session:
+    id: str
+    transport: str
+    place: Place
+    shell: ShellSession
+    rules: Rules
+    redactor: Redactor
+    budget: Budget | None = None
+    root: str | None = None
+    workspace: "Workspace | None" = None
+    auto_snapshot: bool = True
+    terminal: "Terminal | None" = None
+    terminal_redactor: Redactor | None = None
+    terminal_redefined: bool = False
+    terminal_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    destructive_names: set[str] = field(default_factory=set)
+    """Functions and aliases whose definitions were destructive, as is each call of them."""
+    current: Execution | None = None
+    last_used: float = field(default_factory=time.monotonic)
+    ended: str | None = None
+    _queue: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _learnt: ShellState | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._queue.locked()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, call: "Call", *, beside_job: bool = False) -> AsyncIterator[None]:
+        """Wait for the calls before this one. An execution left in `current` keeps the turn until it ends.
+
+        `beside_job` is for work that needs no shell: it goes ahead while a command that has become a job runs.
+        """
+        if beside_job and self.current and self.current.job_id:
+            yield
+            return
+        if self.busy:
+            await self._wait_in_line(call)
+        else:
+            await self._queue.acquire()
+        try:
+            if self.ended:
+                raise InvalidRequest(f"Session {self.id} {self.ended}, so nothing ran. Create another.")
+            yield
+        finally:
+            if self.current and not self.current.task.done():
+                self.current.task.add_done_callback(self._end_turn)
+            else:
+                self._end_turn()
+
+    def learn_secrets(self) -> None:
+        if self._learnt is not self.shell.state:
+            self._learnt = self.shell.state
+            self.redactor.add(secret_values(self._learnt.values))
+
+    async def close(self, why: str) -> list[int]:
+        """Returns the processes that could not be ended."""
+        self.ended = why
+        if self.current:
+            self.current.stop()
+            await asyncio.wait([self.current.task])
+        if self.terminal:
+            with contextlib.suppress(ShellkeepError):
+                await self.terminal.close()
+        survivors = await self.shell.close()
+        if self.place.sandbox:
+            await self.place.host.close_sandbox(self.place)
+        return survivors
+
+    async def _wait_in_line(self, call: "Call") -> None:
+        try:
+            # A command that has already outlasted one reply is not worth waiting for.
+            async with asyncio.timeout(0 if self.current and self.current.job_id else call.time_left):
+                await self._queue.acquire()
+        except TimeoutError:
+            current = self.current
+            what = f" with `{self.redactor.redact(current.label)[:200]}`" if current else ""
+            job = (
+                f" Wait for it or stop it with server_job (job_id {current.job_id})"
+                if current and current.job_id
+                else ""
+            )
+            raise ShellkeepError(
+                f"Session {self.id} is busy{what}, so nothing ran.{job or ' Try again later'}, or use another session."
+            ) from None
+
+    def _end_turn(self, _: object = None) -> None:
+        self.current = None
+        self.last_used = time.monotonic()
+        self._queue.release()
+
+
+class Sessions:
+    def __init__(self, settings: Settings, audit: AuditLog) -> None:
+        self.open: dict[str, Session] = {}
+        self._settings = settings
+        self._audit = audit
+        self._opening = 0
+        self._endings: dict[str, str] = {}
+        self._closing: set[asyncio.Task[list[int]]] = set()
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def get(self, session_id: str) -> Session:
+        if session := self.open.get(session_id.strip()):
+            session.last_used = time.monotonic()
+            return session
+        why = self._endings.get(session_id, "does not exist")
+        raise InvalidRequest(f"Session {session_id[:60]} {why}. See session_list, or call session_create.")
+
+    @contextlib.contextmanager
+    def room(self) -> Iterator[None]:
+        """Hold a place for a session that is being opened."""
+        if len(self.open) + self._opening >= self._settings.max_sessions:
+            raise Refused(
+                f"The limit of {self._settings.max_sessions} sessions (max_sessions) is reached. "
+                "End one with session_destroy, or ask the operator to raise it."
+            )
+        _check_descriptors(_SPARE_DESCRIPTORS)
+        self._opening += 1
+        try:
+            yield
+        finally:
+            self._opening -= 1
+
+    def add(self, session: Session) -> None:
+        self.open[session.id] = session
+        place = session.place
+        self._audit.session_opened(
+            session.id, place.host.name, place.container, session.shell.state.folder, session.redactor.redact
+        )
+        if self._expiry is None:
+            self._expire_idle()
+
+    def end(self, session: Session, why: str) -> asyncio.Task[list[int]]:
+        del self.open[session.id]
+        self._endings[session.id] = why
+        if len(self._endings) > _ENDINGS_KEPT:
+            del self._endings[next(iter(self._endings))]
+        self._audit.session_closed(session.id, why)
+        task = asyncio.create_task(session.close(why))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+        return task
+
+    async def close(self) -> None:
+        if self._expiry:
+            self._expiry.cancel()
+        for session in list(self.open.values()):
+            self.end(session, "ended with the server")
+        await asyncio.gather(*self._closing)
+
+    def _expire_idle(self) -> None:
+        limit, now = self._settings.session_idle_secs, time.monotonic()
+        for session in list(self.open.values()):
+            if not session.busy and now - session.last_used >= limit:
+                self.end(session, f"expired after {limit:g} s without use")
+        self._expiry = asyncio.get_running_loop().call_later(min(limit / 4, 30), self._expire_idle)
+
+
+def _check_descriptors(count: int) -> None:
+    """Some must stay free, or a running command could not be killed or logged."""
+    taken = []
+    try:
+        taken.append(os.open(os.devnull, os.O_RDONLY))
+        while len(taken) < count:
+            taken.append(os.dup(taken[0]))
+    except OSError:
+        raise Refused(
+            "This machine's limit on open files leaves no room for another session. "
+            "End one with session_destroy, or raise `ulimit -n`."
+        ) from None
+    finally:
+        for descriptor in taken:
+            os.close(descriptor)

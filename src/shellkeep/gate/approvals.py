@@ -1,0 +1,100 @@
+"""Calls that wait for a yes. They are files, so that `shellkeep approve` in a terminal can answer them."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from shellkeep.errors import ShellkeepError
+
+VALID_SECS = 15 * 60
+_VERSION = 1
+_MOST_WAITING = 1000
+
+
+@dataclass(frozen=True)
+class Request:
+    key: str
+    """A digest of the whole call."""
+    ticket: str
+    """Random, and new each time that the call is asked about anew: an old answer cannot be replayed."""
+    preview: str
+    created: float
+    approved: bool = False
+
+
+class Approvals:
+    """Calls made under another `scope`, that is by another server, never share an approval."""
+
+    def __init__(self, folder: Path, scope: str = "") -> None:
+        self._folder = folder
+        self._scope = scope
+
+    def key(self, call: object) -> str:
+        return hashlib.sha256(json.dumps([self._scope, call], sort_keys=True, default=repr).encode()).hexdigest()
+
+    def find(self, key: str) -> Request | None:
+        return self._load(self._path(key, approved=True)) or self._load(self._path(key, approved=False))
+
+    def add(self, key: str, preview: str, earlier: Request | None = None) -> Request:
+        request = Request(key, earlier.ticket if earlier else secrets.token_hex(4), preview, time.time())
+        stored = {"version": _VERSION, "ticket": request.ticket, "preview": preview, "created": request.created}
+        draft = self._folder / f"{request.ticket}.draft"
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._prune()
+            with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                json.dump(stored, file)
+            draft.replace(self._path(key, approved=False))
+        except OSError as error:
+            raise ShellkeepError(
+                f"This call needs approval, which cannot be recorded: {error.strerror}. Nothing ran. "
+                "Free some space in Shellkeep's state folder, or make it writable."
+            ) from None
+        return request
+
+    def use(self, request: Request) -> bool:
+        """Spend the approval. Of several callers at once, only one gets True."""
+        current = self.find(request.key)
+        if current is None or current.ticket != request.ticket:
+            return False
+        try:
+            self._path(current.key, approved=current.approved).unlink()
+        except FileNotFoundError:
+            return False
+        return True
+
+    def waiting(self) -> list[Request]:
+        """The unanswered requests of all servers, oldest first."""
+        found = filter(None, map(self._load, self._folder.glob("*.waiting")))
+        return sorted(found, key=lambda request: request.created)
+
+    def approve(self, request: Request) -> bool:
+        """False if it has expired or been used since it was listed."""
+        current = self.find(request.key)
+        if current is None or current.ticket != request.ticket or current.approved:
+            return False
+        self._path(request.key, approved=False).replace(self._path(request.key, approved=True))
+        return True
+
+    def _path(self, key: str, *, approved: bool) -> Path:
+        return self._folder / f"{key}.{'approved' if approved else 'waiting'}"
+
+    def _load(self, path: Path) -> Request | None:
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(path.read_bytes())
+            if stored["version"] == _VERSION and 0 <= time.time() - stored["created"] <= VALID_SECS:
+                approved = path.suffix == ".approved"
+                return Request(path.stem, stored["ticket"], stored["preview"], stored["created"], approved)
+        return None
+
+    def _prune(self) -> None:
+        with contextlib.suppress(FileNotFoundError):  # another server got there first
+            entries = sorted((entry.stat().st_mtime, entry.path) for entry in os.scandir(self._folder))
+            for index, (modified, path) in enumerate(entries):
+                if time.time() - modified > VALID_SECS or index <= len(entries) - _MOST_WAITING:
+                    os.unlink(path)

@@ -1,0 +1,137 @@
+"""Whether a command with a given verdict is refused, waits for a yes, or runs. Pure."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from shellkeep.errors import Refused
+from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
+from shellkeep.quoting import split_words
+from shellkeep.settings import Ask, HostSettings, Settings
+
+Words = tuple[str, ...]
+
+_STRICTEST_FIRST: tuple[Ask, ...] = ("changes", "destructive", "never")
+_SYSTEM_FOLDERS = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"})
+_SHORT_FLAGS = re.compile(r"-[A-Za-z]+")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What applies to one host, and to one session there."""
+
+    host: str
+    operator_ask: Ask | None
+    default_ask: Ask
+    read_only: bool
+    allow: tuple[Words, ...]
+    deny: tuple[Words, ...]
+    only_programs: frozenset[str] | None = None
+    never_programs: frozenset[str] = frozenset()
+
+    @classmethod
+    def for_host(cls, name: str, settings: Settings, tables: Sequence[HostSettings]) -> Self:
+        """`tables` are all the configured hosts that this one turns out to be. The strictest of each rule holds."""
+        asks = [table.ask or settings.ask for table in tables] or [settings.ask]
+        allowed = set.intersection(*(set(table.allow) for table in tables)) if tables else set()
+        # A table that sets no `ask` stands for "changes", which a laxer table for the same host must not lower.
+        strictest = min((ask or "changes" for ask in asks), key=_STRICTEST_FIRST.index) if any(asks) else None
+        return cls(
+            host=name,
+            operator_ask=strictest,
+            default_ask="changes" if tables else "destructive",
+            read_only=settings.read_only or any(table.read_only for table in tables),
+            allow=_as_words([*settings.allow, *allowed]),
+            deny=_as_words([*settings.deny, *(rule for table in tables for rule in table.deny)]),
+        )
+
+    def by_default(self, ask: Ask) -> Self:
+        return replace(self, default_ask=ask)
+
+    @property
+    def ask(self) -> Ask:
+        return self.operator_ask or self.default_ask
+
+    @property
+    def minds_changes(self) -> bool:
+        return self.read_only or self.ask == "changes"
+
+    def asks_before(self, risk: Risk) -> bool:
+        return self.ask != "never" and (risk is Risk.DESTRUCTIVE or (risk is Risk.CHANGE and self.ask == "changes"))
+
+
+def needs_approval(
+    verdict: Verdict, rules: Rules, *, as_root: bool = False, remotes: Mapping[Remote, Rules] | None = None
+) -> bool:
+    """Raises Refused if the command may not run at all. `remotes` are the configured hosts that it reaches."""
+    if verdict.risk is Risk.BLOCKED:
+        raise Refused(
+            f"Blocked: {'; '.join(verdict.reasons[:5])}. No confirmation lifts this. "
+            "Do the job another way, or leave this step to a person."
+        )
+    judged = [(part, rules) for part in verdict.parts]
+    if remotes:
+        judged += [(part, remotes[part.remote]) for part in verdict.parts if part.remote and part.remote in remotes]
+    for part, its_rules in judged:
+        _refuse_denied(part, its_rules)
+    for part, its_rules in judged:
+        if its_rules.read_only and part.risk is not Risk.READ:
+            raise Refused(
+                f"Refused: {its_rules.host} is read-only (read_only = true), and this is not a known read: "
+                f"{part.reason}. Use a command that only reads, or ask the operator."
+            )
+    return as_root or any(
+        its_rules.asks_before(part.risk) and not _allowed(part, verdict, its_rules.allow) for part, its_rules in judged
+    )
+
+
+def _refuse_denied(part: Part, rules: Rules) -> None:
+    if rules.only_programs is not None and part.hidden:
+        raise Refused("Refused: this session has an allow list, and the command hides what it runs. Spell it out.")
+    if not part.words:
+        return
+    folder, program = posixpath.split(part.words[0])
+    for rule in rules.deny:
+        if posixpath.basename(rule[0]) == program and _has_all(part.words[1:], rule[1:]):
+            raise Refused(
+                f"Refused by the operator's deny rule `{' '.join(rule)}`. No confirmation lifts this: do the job "
+                "another way, or ask the operator."
+            )
+    if program in rules.never_programs:
+        raise Refused(f"Refused: {program} is on this session's deny list. Use another program.")
+    only = rules.only_programs
+    if only is not None and part.words[0] not in only and not (program in only and folder in _SYSTEM_FOLDERS):
+        raise Refused(
+            f"Refused: {part.words[0]} is not on this session's allow list. Use one of: {', '.join(sorted(only))}."
+        )
+
+
+def _has_all(words: Words, wanted: Words) -> bool:
+    letters = {letter for word in words if _SHORT_FLAGS.fullmatch(word) for letter in word[1:]}
+    present = {*words, *(word.partition("=")[0] for word in words if word.startswith("--"))}
+    return all(word in present or (_SHORT_FLAGS.fullmatch(word) and letters >= set(word[1:])) for word in wanted)
+
+
+def _allowed(part: Part, verdict: Verdict, allow: Iterable[Words]) -> bool:
+    if not (part.plain and part.words) or part.hidden:
+        return False
+    for rule in allow:
+        if part.words[: len(rule)] == rule:
+            return True
+        # `sudo systemctl reload` also covers the `systemctl reload` inside it, but `sudo` alone covers nothing inside.
+        for outer in verdict.parts if part.words[0] in rule[1:] else ():
+            inner_start = len(outer.words) - len(part.words)
+            wraps = 0 < inner_start < len(rule) and outer.words[inner_start:] == part.words
+            if wraps and outer.plain and outer.words[: len(rule)] == rule and _count(part, verdict) == 1:
+                return True
+    return False
+
+
+def _count(part: Part, verdict: Verdict) -> int:
+    return sum(other.words == part.words for other in verdict.parts)
+
+
+def _as_words(rules: Iterable[str]) -> tuple[Words, ...]:
+    return tuple(tuple(split_words(rule)) for rule in rules)

@@ -1,0 +1,60 @@
+"""The client's approval dialog, on every protocol revision."""
+
+import logging
+from typing import Any
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import ServerRequestContext
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from shellkeep.engine.call import Question
+
+logger = logging.getLogger(__name__)
+
+_KEY = "approval"
+# One client accepts an empty form by itself, and a required field has turned Accept into a cancel in another.
+_FORM: dict[str, Any] = {
+    "type": "object",
+    "properties": {"comment": {"type": "string", "title": "Comment (optional)"}},
+}
+
+
+class ClientDialog:
+    """One for each tools/call request."""
+
+    def __init__(self, context: ServerRequestContext[Any], params: types.CallToolRequestParams, timeout: float) -> None:
+        self._context = context
+        self._params = params
+        self._timeout = timeout
+        self.unasked: types.InputRequiredResult | None = None
+        """From revision 2026-07-28 on, a question is the reply itself, and the client repeats the call to answer."""
+
+    @property
+    def available(self) -> bool:
+        context = self._context
+        capabilities = context.session.client_capabilities
+        offer = capabilities.elicitation if capabilities else None
+        has_forms = offer is not None and (offer.form is not None or offer.url is None)
+        return has_forms and (context.protocol_version in MODERN_PROTOCOL_VERSIONS or context.session.can_send_request)
+
+    async def __call__(self, question: Question) -> bool:
+        message = f"Shellkeep asks: run this?\n{question.preview}"
+        if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            answer = (self._params.input_responses or {}).get(_KEY)
+            if answer is not None and self._params.request_state == question.ticket:
+                return isinstance(answer, types.ElicitResult) and answer.action == "accept"
+            form = types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
+            self.unasked = types.InputRequiredResult(
+                input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=question.ticket
+            )
+            return False
+        with anyio.move_on_after(self._timeout):
+            try:
+                reply = await self._context.session.elicit_form(message, _FORM, self._context.request_id)
+            except (MCPError, ValidationError) as error:
+                logger.warning("The client's approval dialog failed: %s", type(error).__name__)
+                return False
+            return reply.action == "accept"
+        return False

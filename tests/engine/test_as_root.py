@@ -1,0 +1,67 @@
+"""Real sudo and password logins, inside a container."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from shellkeep import ShellkeepError
+from tests.support.agent import audit_events, confirmed, long_sleep, made_up_secret, running
+from tests.support.fixtures import required
+from tests.support.services import free_port
+
+
+@pytest.fixture(scope="module")
+def box(docker_engine):
+    with required():
+        container = docker_engine.run_debian(network="host")
+    with container:
+        container.port = free_port()
+        container.sh(f"mkdir -p /run/sshd; /usr/sbin/sshd -f /dev/null -oListenAddress=127.0.0.1:{container.port}")
+        yield container
+
+
+@pytest.fixture
+def as_user(open_engine, box):
+    def as_user(user, sudo_password=None):
+        table = {"ssh": f"{user}@127.0.0.1:{box.port}", "password_env": "LOGIN"}
+        table |= {"sudo_password_env": "SUDO"} if sudo_password else {}
+        environ = os.environ | {"LOGIN": box.password, "SUDO": sudo_password or ""}
+        return open_engine(environ=environ, ask="never", hosts={"box": table})
+
+    return as_user
+
+
+async def test_as_root_always_previews_and_the_password_shows_nowhere(as_user, box, state):
+    keep = await as_user("withpass", box.password)
+    result = await confirmed(keep.server_run, "id -u; cat; env; ps axww", as_root=True, budget={"max_chars": 100_000})
+    assert (result.result[:2], "REDACTED" in result.result) == ("0\n", False)
+    await confirmed(keep.server_file_write, "/etc/made", "root's\n", as_root=True)
+    assert box.sh("stat -c %U /etc/made") == "root\n"
+    assert box.password not in str(audit_events(state))
+    assert not any(box.password.encode() in path.read_bytes() for path in Path(state).rglob("*") if path.is_file())
+
+
+async def test_a_timeout_and_a_stop_end_roots_processes(as_user):
+    keep, sleep = await as_user("nopass"), long_sleep()
+    assert (await confirmed(keep.server_run, f"setsid {sleep} & {sleep}", as_root=True, timeout=1)).timed_out
+    assert running(sleep) == []
+    job = await confirmed(keep.server_run, f"echo up; {sleep}", as_root=True, background=True)
+    later = await as_user("nopass")
+    await later.server_job(job.job_id, wait_for="up")
+    assert ((await later.server_job(job.job_id, "stop")).survivors, running(sleep)) == (None, [])
+
+
+async def test_a_wrong_and_a_missing_password_fail_differently(as_user):
+    for password, message in [(made_up_secret(), "wrong|rejected"), (None, "sudo_password_env")]:
+        with pytest.raises(ShellkeepError, match=message):
+            await confirmed((await as_user("withpass", password)).server_run, "true", as_root=True)
+
+
+@pytest.mark.parametrize("user", ["zshuser", "fishuser"])
+async def test_a_password_session_gets_bash_whatever_the_login_shell_and_has_checkpoints(keep, box, user):
+    created = await keep.session_create("ssh", "127.0.0.1", box.port, user, box.password, workspace="~")
+    result = await keep.session_exec(created.session_id, f"echo ${{BASH_VERSION:+bash}} {box.password} | tee made")
+    assert (result.stdout.startswith("bash [REDACTED:"), result.cwd) == (True, f"/home/{user}")
+    await confirmed(keep.session_restore, created.session_id)
+    assert "made" not in box.sh(f"ls /home/{user}")

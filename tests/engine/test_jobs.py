@@ -1,0 +1,69 @@
+import socket
+import sys
+
+import pytest
+
+from shellkeep import InvalidRequest, ShellkeepError
+from tests.support.agent import engine, long_sleep, made_up_secret, running
+
+
+async def test_a_job_has_the_sessions_state_and_outlives_session_and_server(place):
+    config, sleep, secret = place.config | {"ask": "never"}, long_sleep(), made_up_secret()
+    async with engine(config) as keep:
+        session = (await keep.session_create(**place.session_arguments)).session_id
+        await keep.session_exec(session, f"cd {place.folder}; K=kept; MY_TOKEN={secret}")
+        job = await keep.session_exec(session, f"echo $K $PWD; echo $MY_TOKEN >&2; {sleep}", background=True)
+        assert job.status == "running"
+    async with engine(config) as keep:
+        assert job.job_id in [entry.job_id for entry in (await keep.server_job()).jobs if entry.status == "running"]
+        seen = await keep.server_job(job.job_id, wait_for="REDACTED")
+        assert (seen.reason, f"kept {place.folder}" in seen.result) == ("matched", True)
+        assert (await keep.server_job(job.job_id)).result == ""
+        assert "kept" in (await keep.server_job(job.job_id, offset=0)).result
+        stopped = await keep.server_job(job.job_id, "stop")
+        assert (stopped.status, stopped.reason, running(sleep)) == ("done", "stopped", [])
+
+
+async def test_a_dev_server_is_ready_in_two_calls(open_engine):
+    keep = await open_engine(ask="never")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    job = await keep.server_run(f"{sys.executable} -m http.server -b 127.0.0.1 {port}", background=True)
+    try:
+        assert (await keep.server_job(job.job_id, wait_port=port)).reason == "port"
+    finally:
+        await keep.server_job(job.job_id, "stop")
+
+
+async def test_a_slow_command_answers_running_and_keeps_its_session_busy(open_engine, work):
+    keep = await open_engine(reply_within=1)
+    session = (await keep.session_create("local")).session_id
+    command = (
+        "echo one; until [ -e go ]; do sleep 0.05; done; echo two; until [ -e end ]; do sleep 0.05; done; K=1; false"
+    )
+    slow = await keep.session_exec(session, command)
+    assert (slow.status, slow.stdout) == ("running", "one\n")
+    with pytest.raises(ShellkeepError, match=f"busy with `echo one.*{slow.job_id}"):
+        await keep.session_exec(session, "true")
+    assert [(entry.busy, entry.job_id) for entry in (await keep.session_list()).sessions] == [(True, slow.job_id)]
+    (work / "go").touch()
+    seen = await keep.server_job(slow.job_id, wait_for="two")
+    assert (seen.reason, seen.result, seen.status) == ("matched", "two\n", "running")
+    (work / "end").touch()
+    done = await keep.server_job(slow.job_id, "wait")
+    assert (done.reason, done.exit_code, done.result) == ("exited", 1, "")
+    assert (await keep.session_exec(session, "echo $K")).stdout == "1\n"
+
+
+async def test_a_foreground_job_can_be_stopped(open_engine):
+    keep = await open_engine(reply_within=1)
+    sleep = long_sleep()
+    slow = await keep.server_run(sleep)
+    assert slow.job_id in [entry.job_id for entry in (await keep.server_job(action="list")).jobs]
+    assert ((await keep.server_job(slow.job_id, "stop")).reason, running(sleep)) == ("stopped", [])
+
+
+@pytest.mark.parametrize("job_id", ["job-0", "fg-0", "../x", None])
+async def test_an_unknown_job_points_to_the_list(keep, job_id):
+    with pytest.raises(InvalidRequest, match="list"):
+        await keep.server_job(job_id, "status")
