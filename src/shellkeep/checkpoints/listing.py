@@ -1,7 +1,6 @@
 """Reading what `describe` (see scripts.py) prints: one record for each path."""
 
 import hashlib
-import re
 from functools import cache
 from typing import NamedTuple
 
@@ -53,19 +52,46 @@ def _mode(permissions: str) -> int:
     return mode + sum(0o4000 >> at for at, letter in enumerate(permissions[3:10:3]) if letter in "sStT")
 
 
-def patched(listing: bytes, delta: bytes) -> bytes:
-    """Apply the output of `diff -U0`."""
-    if not delta:
-        return listing
-    old = listing.split(b"\n")
-    new: list[bytes] = []
-    taken = 0
-    for line in delta[delta.index(b"\n@@ ") + 1 :].split(b"\n"):
-        if line.startswith(b"+"):
-            new.append(line[1:])
-        elif hunk := line.startswith(b"@") and re.match(rb"@@ -(\d+)(?:,(\d+))?", line):
-            count = int(hunk[2] or 1)
-            start = int(hunk[1]) - bool(count)
+class Delta(NamedTuple):
+    gone: set[bytes]
+    fresh: set[bytes]
+
+
+class Listing:
+    """A copy of a file of records on the target, which `diff -U0` keeps current."""
+
+    def __init__(self, text: bytes) -> None:
+        self._lines = text.split(b"\n")[:-1]
+
+    def records(self) -> list[bytes]:
+        return records(b"\n".join([*self._lines, b""]))
+
+    def patch(self, diff: bytes) -> Delta:
+        old = self._lines
+        new: list[bytes] = []
+        spans = []
+        taken = 0
+        for hunk in diff.split(b"\n@@ -")[1:]:
+            header, *lines = hunk.split(b"\n")
+            first, _, length = header.partition(b" ")[0].partition(b",")
+            count = int(length or 1)
+            start = int(first) - bool(count)
+            added = [line[1:] for line in lines if line.startswith(b"+")]
             new += old[taken:start]
+            spans.append((start, count, len(new), len(added)))
+            new += added
             taken = start + count
-    return b"\n".join(new + old[taken:])
+        self._lines = new = new + old[taken:]
+        before = {record for start, count, _, _ in spans for record in _records_around(old, start, count)}
+        after = {record for _, _, start, count in spans for record in _records_around(new, start, count)}
+        return Delta(before - after, after - before)
+
+
+def _records_around(lines: list[bytes], start: int, count: int) -> list[bytes]:
+    """The whole records that touch these lines. A name with a newline spreads its record over several."""
+    first, last = max(start - 1, 0), min(start + count + 1, len(lines))
+    while first > 0 and not lines[first - 1].endswith(b"//"):
+        first -= 1
+    while last < len(lines) and not lines[last - 1].endswith(b"//"):
+        last += 1
+    return records(b"\n".join([*lines[first:last], b""]))

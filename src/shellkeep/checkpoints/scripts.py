@@ -28,6 +28,9 @@ case $job in *'
 #end') ;; *) exit 1 ;; esac
 
 fail() { printf '%s\n' "$1" >&2; exit 1; }
+full() { fail 'the disk is full or read-only'; }
+# ext4 flushes a file that one redirection both empties and fills, so the busy paths take two.
+put() { : >"$1" && printf '%s\n' "$2" >>"$1" || full; }
 list() { [ $# = 0 ] || printf '%s\0' "$@"; }
 # With no HOME and no GIT_ variables, none of the user's settings apply.
 isolated() {
@@ -80,8 +83,7 @@ if command -v flock >/dev/null; then exec 9>>"$store/lock"; flock 9 || exit; els
 if [ ! -s "$store/HEAD" ]; then
   printf '%s\n' '[core]' 'bare = true' 'fsync = none' 'protectNTFS = false' 'protectHFS = false' \
     '[fastimport]' 'unpackLimit = 1000000' >"$store/config" &&
-    printf '%s\n' "$root" >"$store/workspace" && echo 'ref: refs/heads/none' >"$store/HEAD" ||
-    fail 'the disk is full or read-only'
+    printf '%s\n' "$root" >"$store/workspace" && echo 'ref: refs/heads/none' >"$store/HEAD" || full
 fi
 epoch=
 [ ! -s "$store/epoch" ] || read -r epoch <"$store/epoch"
@@ -90,51 +92,59 @@ eval "$job"
 """
 
 SCAN = r"""
-token= debt= half=
-[ ! -s "$tmp/token" ] || read -r token <"$tmp/token"
+token= side=a debt= half=
+[ ! -s "$tmp/token" ] || read -r token side <"$tmp/token"
 [ ! -s "$store/debt" ] || read -r debt <"$store/debt"
+[ "$side" = a ] && new=$tmp/b || new=$tmp/a
+old=$tmp/$side
 # The folders come in two halves, which are walked at the same time.
 set_folders() {
   half=$1; shift
   : >"$tmp/token"
-  list "$@" >"$tmp/folders.$half" || fail 'the disk is full or read-only'
+  list "$@" >"$tmp/folders.$half" || full
 }
-# Prints the epoch, the debt, the checkpoints, the time, the root's record and the records in the folders. A caller
-# who gives the last scan's token need not set the folders again, and gets a delta.
+# The caller judges the error messages, so those of the two halves must not mix.
+walk_half() {
+  : >"$new.$1" && : >"$tmp/errors.$1" || exit
+  errors=$([ -z "$entered" ] || describe 1 <"$tmp/folders.$1" 2>&1 >>"$new.$1")
+  [ -z "$errors" ] || put "$tmp/errors.$1" "$errors"
+}
+# Straight to the caller: into a file on a full disk, git diff would write nothing and report nothing.
+send_half() {
+  [ ! -s "$tmp/errors.$1" ] || cat "$tmp/errors.$1" >&2
+  printf '\0'
+  if [ "$form" = whole ]; then head -c "$limit" "$new.$1" || return
+  # GNU diff is the quickest, but BusyBox's is slower than git's.
+  elif [ "$tool" = find ] && command -v diff >/dev/null; then diff -a -U0 "$old.$1" "$new.$1"
+  else git diff --no-index -a -U0 "$old.$1" "$new.$1"; fi
+  [ $? -le 1 ] && : >"$old.$1"
+}
+# Prints the epoch, the debt, the checkpoints, records of a clock file and the root, and the records in each half of
+# the folders. A caller who gives the last scan's token need not set the folders again, and gets deltas.
 scan() {
-  [ "$token" = "$1" ] || [ -n "$half" ] || exit 75
+  limit=$2 entered=
+  if [ "$token" = "$1" ]; then form=delta; elif [ -n "$half" ]; then form=whole; else exit 75; fi
   : >"$tmp/token"
-  [ -n "$epoch" ] || { epoch=$nonce; echo "$epoch" >"$store/epoch"; }
-  [ -s "$store/epoch" ] && echo >"$tmp/clock" || fail 'the disk is full or read-only'
+  [ -n "$epoch" ] || { epoch=$nonce; put "$store/epoch" "$epoch"; }
+  put "$tmp/clock" now
   if enter .; then
+    entered=yes
     [ ! -e "$stage" ] || rm -rf "$stage"
-    describe 1 <"$tmp/folders.1" >"$tmp/new" &
-    describe 1 <"$tmp/folders.2" >"$tmp/half" &
-  else
-    [ ! -e "$root" ] && [ ! -L "$root" ] || { [ -d "$root" ] && [ ! -L "$root" ] && [ ! -x "$root" ]; } ||
-      fail 'it is no longer a folder, or a symbolic link now leads to it'
-    : >"$tmp/new" && : >"$tmp/half"
+  elif [ -L "$root" ] || { [ -e "$root" ] && { [ ! -d "$root" ] || [ -x "$root" ]; }; }; then
+    fail 'it is no longer a folder, or a symbolic link now leads to it'
   fi
+  walk_half 1 & first=$!
+  walk_half 2 & second=$!
   checkpoints
-  list "$epoch" "$debt" "$refs"
+  list "$epoch" "$debt" "$refs" "$form"
   list "$tmp/clock" "$root" | describe 0
-  wait
-  cat "$tmp/half" >>"$tmp/new" && cd "$tmp" || exit
-  if [ "$token" = "$1" ]; then
-    printf '\0delta\0'
-    # GNU diff is the quickest, but BusyBox's is slower than git's.
-    if [ "$tool" = find ] && command -v diff >/dev/null; then diff -a -U0 old new
-    else git diff --no-index -a -U0 old new; fi
-    [ $? -le 1 ] || exit 1
-  else
-    printf '\0whole\0'
-    head -c "$2" new || exit
-  fi
-  rm -f old && mv new old && echo "$nonce" >token
+  cd "$tmp" && wait $first && send_half 1 && wait $second && send_half 2 || { wait; exit 1; }
+  put "$tmp/token" "$nonce ${new##*/}"
 }
 """
 
 COPY = r"""
+take() { printf c && list "$1" >&3 || full; }
 # Each argument is a type letter and a path. Prints a letter for each (copied, readable folder, unreadable or gone),
 # then the ids of the copies.
 copy() {
@@ -142,22 +152,24 @@ copy() {
   # A file can vanish or shrink between the test and the read.
   for attempt in 1 2 3 4 5; do
     links=0
+    : >"$tmp/outcomes" && : >"$tmp/readable" || exit
     for item; do
       path=${item#?}
       if [ -L "$path" ]; then
         links=$((links + 1))
         if [ "$item" != "l$path" ]; then printf g
-        elif readlink -n "$path" >"$tmp/link.$links"; then printf c; list "$tmp/link.$links" >&3
-        else printf u; fi
+        elif readlink -n "$path" >"$tmp/link.$links" && [ -s "$tmp/link.$links" ]; then take "$tmp/link.$links"
+        elif [ -L "$path" ]; then full
+        else printf g; fi
       elif [ "$item" = "-$path" ] && [ -f "$path" ]; then
-        if [ -r "$path" ]; then printf c; list "$path" >&3; else printf u; fi
+        if [ -r "$path" ]; then take "$path"; else printf u; fi
       elif [ "$item" = "d$path" ] && [ -d "$path" ]; then
         if [ -r "$path" ] && [ -x "$path" ]; then printf r; else printf u; fi
       else printf g; fi
-    done >"$tmp/outcomes" 3>"$tmp/readable"
+    done >>"$tmp/outcomes" 3>>"$tmp/readable"
     ids=$(isolated xargs -0 -r git hash-object -w --no-filters -- <"$tmp/readable") || continue
     read -r outcomes <"$tmp/outcomes"
-    [ "${#outcomes}" = $# ] || break
+    [ "${#outcomes}" = $# ] || full
     [ "$links" = 0 ] || list "$tmp"/link.* | xargs -0 rm -f
     printf '%s\n' "$outcomes" "$ids"
     return
@@ -197,7 +209,7 @@ commit() {
   found=$(list "$@" | describe 0 2>/dev/null; echo .)
   [ "$found" = "$copied." ] || { printf 'busy\0%s' "${found%.}"; exit 0; }
   trap '' HUP INT TERM PIPE
-  echo "$nonce" >"$store/epoch" || fail 'the disk is full or read-only'
+  put "$store/epoch" "$nonce"
 }
 place() {
   (enter "$1" && from=$stage/$2 && shift 2 && for name; do list "$from/$name"; done |

@@ -5,13 +5,13 @@ import hashlib
 import json
 import re
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
 from shellkeep.checkpoints import listing, scripts
-from shellkeep.checkpoints.listing import Stat
+from shellkeep.checkpoints.listing import Delta, Listing, Stat
 from shellkeep.checkpoints.manifest import Manifest, read_tree, stored_name
 from shellkeep.checkpoints.scope import STAGE_PREFIX, Scope
 from shellkeep.errors import ShellkeepError
@@ -19,6 +19,7 @@ from shellkeep.quoting import join, quote, to_bytes, to_name, to_text
 from shellkeep.shell.machine import Completed, Machine
 
 FORMAT = 1
+MAX_ENTRIES = 500_000
 MAX_LISTING_BYTES = 128 << 20
 _TIMEOUT_SECS = 900
 _LONGEST_ARGUMENT = 24_000
@@ -62,12 +63,19 @@ class Saved:
     entries: Manifest
     paths: list[str]
     ignores: list[str]
+    undoes: str | None
+    """For an undo checkpoint, the one that was restored."""
 
 
 class Scan(NamedTuple):
     clock: float
-    root: Stat | None
-    listing: bytes
+    root: bytes | None
+    """The root's own record, under the name "."."""
+    token: str
+    halves: list[Listing]
+    follows: str
+    delta: Delta
+    """What changed in `halves` since the scan whose token is `follows`."""
 
 
 class Store:
@@ -83,7 +91,8 @@ class Store:
         self._ref_names = ""
         self._debt = 0
         self._copied_bytes = 0
-        self._scanned: tuple[str, frozenset[str], bytes] = ("none", frozenset(), b"")
+        self._last_scan: Scan | None = None
+        self._last_folders: set[str] = set()
 
     @classmethod
     async def open(cls, machine: Machine, root: str) -> Self:
@@ -112,34 +121,30 @@ class Store:
             raise self.failure(done.stderr)
         return done
 
-    async def scan(self, folders: Collection[str]) -> Scan:
+    async def scan(self, folders: set[str]) -> Scan:
         """List the folders, and learn the store's state. Only what changed since the last scan crosses the link."""
-        token, known, old = self._scanned
-        nonce = secrets.token_hex(8)
+        last, self._last_scan = self._last_scan, None
+        token, nonce = last.token if last else "none", secrets.token_hex(8)
         job = scripts.SCAN
-        if known != frozenset(folders):
+        if not last or self._last_folders != folders:
+            self._last_folders = set(folders)
             ordered = sorted(folders)
             job += f"set_folders 1 {join(ordered[::2])}\nset_folders 2 {join(ordered[1::2])}\n"
-        job += f"scan {token} {MAX_LISTING_BYTES}"
         try:
-            self._scanned = ("none", frozenset(), b"")
-            done = await self.run(job, guarded=False, nonce=nonce)
+            done = await self.run(f"{job}scan {token} {MAX_LISTING_BYTES}", guarded=False, nonce=nonce)
         except Stale:  # another session has scanned since
             return await self.scan(folders)
         self._check_walk(done)
-        epoch, debt, names, heads, form, body = done.stdout.split(b"\0", 5)
+        epoch, debt, names, form, heads, *bodies = done.stdout.split(b"\0")
         self.epoch, self._debt = epoch.decode(), int(debt or 0)
         self._set_refs(to_name(names))
-        if form == b"delta":
-            body = await asyncio.to_thread(listing.patched, old, body)
-        self._scanned = (nonce, frozenset(folders), body)
-        clock, *root = listing.records(heads)
-        return Scan(listing.seconds(to_name(clock).split("|")[5]), listing.parse(root[0]) if root else None, body)
+        self._last_scan = await asyncio.to_thread(_read_scan, heads, bodies, last if form == b"delta" else None, nonce)
+        return self._last_scan
 
-    async def list_folders(self, folders: Iterable[str]) -> bytes:
+    async def list_folders(self, folders: Iterable[str]) -> list[bytes]:
         done = await self.run(f"! enter . || list {join(folders)} | describe 1 | head -c {MAX_LISTING_BYTES}")
         self._check_walk(done)
-        return done.stdout
+        return await asyncio.to_thread(listing.records, done.stdout)
 
     async def copy(self, stats: Sequence[Stat]) -> list[str]:
         """Copy files and links in. For each: its blob, or "r" (a readable folder), "u" (unreadable) or "g" (gone)."""
@@ -172,10 +177,15 @@ class Store:
     async def load(self, ref: Ref) -> Saved:
         job = f'[ -s "$store/{ref.name}" ] || exit {scripts.STALE}\n'
         done = await self.run(job + f"git cat-file commit {ref.name} && printf '\\0' && git ls-tree -r {ref.name}")
-        commit, tree = done.stdout.decode().split("\0")
-        about = json.loads(commit.partition("\n\n")[2])
-        entries = await asyncio.to_thread(read_tree, tree)
-        return Saved(_checkpoint(about), commit.split()[1], entries, about["paths"], about["ignores"])
+        try:
+            commit, tree = done.stdout.decode().split("\0")
+            about = json.loads(commit.partition("\n\n")[2])
+            entries = await asyncio.to_thread(read_tree, tree)
+            return Saved(
+                _checkpoint(about), commit.split()[1], entries, about["paths"], about["ignores"], about["undoes"]
+            )
+        except (ValueError, KeyError):
+            raise self.failure(f"{ref.name} is damaged, and should be deleted".encode()) from None
 
     async def save(
         self,
@@ -187,13 +197,15 @@ class Store:
         kind: CheckpointKind,
         scope: Scope,
         drop: Sequence[Ref],
+        undoes: str | None,
     ) -> Saved:
         """Add a checkpoint that differs from `base` in the `changed` paths, and delete the `drop` ones."""
         number = self.refs[-1].number + 1 if self.refs else 1
         ref = Ref(number, f"{number}-{secrets.token_hex(2)}", kind)
         now = datetime.now(UTC)
         checkpoint = Checkpoint(ref.id, label, now.strftime("%Y-%m-%dT%H:%M:%SZ"), kind)
-        message = json.dumps({"version": FORMAT, **vars(checkpoint), "paths": scope.paths, "ignores": scope.ignores})
+        about = {"paths": scope.paths, "ignores": scope.ignores, "undoes": undoes}
+        message = json.dumps({"version": FORMAT, **vars(checkpoint), **about})
         stream = f"blob\ndata 0\ncommit {ref.name}\ncommitter Shellkeep <> {int(now.timestamp())} +0000\n"
         stream += f"data {len(message)}\n{message}\n"
         stream += await asyncio.to_thread(_tree_edits, entries, changed, base)
@@ -205,14 +217,14 @@ class Store:
             f"printf %s {quote(stream)} | git fast-import --quiet --done || {{ collect 2>/dev/null; exit 1; }}",
             f'cd "$store" && list {join(old.name for old in drop)} | xargs -0 rm -f' if drop else "",
             'collect; echo "$nonce" >"$store/epoch"' if collects else "",
-            f'echo {0 if collects else debt} >"$store/debt"; checkpoints; printf %s "$refs"',
+            f'(put "$store/debt" {0 if collects else debt}); checkpoints; printf %s "$refs"',
         ]
         tree, names = to_name((await self.run("\n".join(job), nonce=nonce)).stdout).split("\n")
         self._set_refs(names)
         self._copied_bytes, self._debt = 0, 0 if collects else debt
         if collects:
             self.epoch = nonce
-        return Saved(checkpoint, tree.split()[2], dict(entries), scope.paths, scope.ignores)
+        return Saved(checkpoint, tree.split()[2], dict(entries), scope.paths, scope.ignores, undoes)
 
     def _set_refs(self, names: str) -> None:
         if names != self._ref_names:
@@ -222,6 +234,8 @@ class Store:
 
     def _check_walk(self, done: Completed) -> None:
         """A path may vanish or be unreadable. After any other error, what was not listed would be taken for absent."""
+        if len(done.stdout) >= MAX_LISTING_BYTES:
+            raise too_many_files()
         for message in re.split(rb"\n(?=\w+: )", done.stderr.strip()):
             if message and not message.endswith(_WALK_MAY_MISS):
                 raise self.failure(message)
@@ -229,7 +243,7 @@ class Store:
     def failure(self, stderr: bytes) -> ShellkeepError:
         place = f"{to_text(self._root)} on {self._machine.target.label}"
         store = to_text(self.folder)
-        if re.search(rb"(?i)no space left|out of diskspace|quota exceeded|disk is full", stderr):
+        if re.search(rb"(?i)no space left|out of diskspace|quota exceeded|disk is full|unable to write", stderr):
             return ShellkeepError(
                 f"The disk is full or read-only under {place} or under its checkpoints ({store}). "
                 "Free some space and try again."
@@ -237,6 +251,24 @@ class Store:
         return ShellkeepError(
             f"The checkpoints of {place} failed: {_last_line(stderr)}. Mend that and try again. They are in {store}."
         )
+
+
+def too_many_files() -> ShellkeepError:
+    return ShellkeepError(
+        f"The workspace has too many files for a checkpoint (the limit is {MAX_ENTRIES:,}). "
+        "Narrow it with paths, checkpoint_ignores or a .gitignore."
+    )
+
+
+def _read_scan(heads: bytes, bodies: list[bytes], last: Scan | None, token: str) -> Scan:
+    clock, *roots = (record.split(b"|", 6) for record in listing.records(heads))
+    root = b"|".join([*roots[0][:6], b"."]) if roots else None
+    time = listing.seconds(clock[5].decode())
+    if not last:
+        return Scan(time, root, token, list(map(Listing, bodies)), "none", Delta(set(), set()))
+    one, two = (half.patch(body) for half, body in zip(last.halves, bodies, strict=True))
+    gone, fresh = one.gone | two.gone, one.fresh | two.fresh  # a folder may have moved to the other half
+    return Scan(time, root, token, last.halves, last.token, Delta(gone - fresh, fresh - gone))
 
 
 def _tree_edits(entries: Manifest, changed: Sequence[str], base: Saved | None) -> str:

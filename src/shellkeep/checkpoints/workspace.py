@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from shellkeep.checkpoints import plan, restore
 from shellkeep.checkpoints.diff import unified
-from shellkeep.checkpoints.manifest import COVERED, ROOT, Entry, Kind, Manifest, differing, parent, same
+from shellkeep.checkpoints.manifest import ROOT, Kind, Manifest, parent, same
 from shellkeep.checkpoints.plan import Change, Comparison, Past, Step
 from shellkeep.checkpoints.scope import IGNORE_FILE, Scope, inside, is_ignored
 from shellkeep.checkpoints.store import Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
@@ -99,7 +99,7 @@ class Workspace:
             autos = [ref for ref in store.refs if ref.kind == "automatic"] if automatic else []
             drop = autos[: max(0, len(autos) + 1 - self._keep_automatic)]
             saved = await self._save(store, survey, label, "automatic" if automatic else "named", drop)
-            reasons = await asyncio.to_thread(plan.left_alone, survey.entries, {})
+            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
             return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
 
         return await self._attempt(take)
@@ -124,7 +124,7 @@ class Workspace:
     async def plan_restore(self, checkpoint_id: str | None = None) -> Plan:
         async def preview(store: Store) -> Plan:
             survey, saved, (steps, left) = await self._compare(store, checkpoint_id, {})
-            reasons = await asyncio.to_thread(plan.left_alone, survey.entries, left)
+            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, left)
             return Plan(saved.checkpoint, await asyncio.to_thread(plan.changes, steps), reasons=reasons)
 
         return await self._attempt(preview)
@@ -160,10 +160,10 @@ class Workspace:
         self._latest = await self._load(store, store.refs[-1]) if store.refs else None
         return scan
 
-    async def _look(self, store: Store, scan: Scan | None = None, against: Saved | None = None) -> Survey:
+    async def _look(self, store: Store, scan: Scan | None = None, wanted: Sequence[Saved] = ()) -> Survey:
         scan = scan or await self._scan(store)
         survey, self._survey = self._survey or Survey(store, self._scope, self._max_file_bytes), None
-        await survey.update(scan, self._latest.entries if self._latest else {}, against.entries if against else {})
+        await survey.update(scan, self._latest.entries if self._latest else {}, [one.entries for one in wanted])
         self._survey = survey
         return survey
 
@@ -171,25 +171,38 @@ class Workspace:
         return self._latest if self._latest and self._latest.checkpoint.id == ref.id else await store.load(ref)
 
     async def _save(
-        self, store: Store, survey: Survey, label: str | None, kind: CheckpointKind, drop: Sequence[Ref]
+        self,
+        store: Store,
+        survey: Survey,
+        label: str | None,
+        kind: CheckpointKind,
+        drop: Sequence[Ref],
+        undoes: str | None = None,
     ) -> Saved:
         base, entries = self._latest, survey.entries
-        changed = await asyncio.to_thread(differing, entries, base.entries if base else {})
-        if base and kind == "automatic" and not any(_matters(base.entries.get(p), entries.get(p)) for p in changed):
+        self._survey = None  # a cancellation would leave the thread at work on it
+        changed = await asyncio.to_thread(survey.differing_from, base.entries if base else {})
+        self._survey = survey
+        if base and kind == "automatic" and not await asyncio.to_thread(_matters, changed, base.entries, entries):
             return base
-        self._latest = await store.save(entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop)
+        self._latest = await store.save(
+            entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop, undoes=undoes
+        )
+        survey.was_saved_as(self._latest.entries)
         return self._latest
 
     async def _compare(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
         scan = await self._scan(store)
         saved = await self._load(store, _find(store, checkpoint_id))
-        survey = await self._look(store, scan, saved)
+        # An undo must take away what the restore made, even where a .gitignore names that.
+        sources = [await self._load(store, ref) for ref in store.refs if ref.id == saved.undoes]
+        survey = await self._look(store, scan, [saved, *sources])
         past = await self._past(store, saved)
         return survey, saved, await asyncio.to_thread(plan.compare, past, survey.entries, self._scope, busy)
 
     async def _past(self, store: Store, saved: Saved) -> Past:
         files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
-        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is Kind.FILE}
+        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is Kind.FILE and not saved.undoes}
         scope = Scope(self.root, saved.paths, saved.ignores, self._scope.credentials)
         return Past(saved.entries, scope, await read_patterns(store, blobs))
 
@@ -199,11 +212,12 @@ class Workspace:
 
         async def run(store: Store) -> Restored:
             survey, saved, found = await self._unlock(store, checkpoint_id, busy)
-            undo = await self._save(store, survey, f"before restoring {saved.checkpoint.id}", "undo", spare_undo)
+            source = saved.checkpoint.id
+            undo = await self._save(store, survey, f"before restoring {source}", "undo", spare_undo, source)
             spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
             try:
                 errors = await _apply(store, survey, found.steps, busy)
-                survey = await _retry(lambda: self._look(store, against=saved), self.root)
+                survey = await _retry(lambda: self._look(store, wanted=[saved]), self.root)
             except ShellkeepError as error:
                 way_back = f"Checkpoint {undo.checkpoint.id} has the files from before it."
                 raise type(error)(f"The restore may be unfinished. {error} {way_back}") from None
@@ -229,7 +243,7 @@ class Workspace:
         return path if relative.split("/")[0] == ".." else relative
 
     def _uncovered(self, survey: Survey, paths: Sequence[str]) -> builtins.list[str]:
-        partial = plan.holders(path for path, entry in survey.entries.items() if entry.kind not in COVERED)
+        partial = plan.holders(survey.uncopied)
 
         def is_covered(absolute: str) -> bool:
             if (relative := self._relative(absolute)).startswith("/"):
@@ -283,16 +297,25 @@ def _find(store: Store, checkpoint_id: str | None) -> Ref:
     )
 
 
-def _matters(then: Entry | None, now: Entry | None) -> bool:
-    """Whether a difference is worth a checkpoint. Build products that come and go are not."""
-    return not same(then, now) and any(
-        entry and entry.kind not in (Kind.IGNORED, Kind.OUTSIDE) for entry in (then, now)
+def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
+    """Whether the differences are worth a checkpoint. Build products that come and go are not."""
+    pairs = ((then.get(path), now.get(path)) for path in changed)
+    return any(
+        entry and entry.kind not in (Kind.IGNORED, Kind.OUTSIDE) for pair in pairs if not same(*pair) for entry in pair
     )
 
 
 def _outcome(saved: Saved, undo: Saved, found: Comparison, entries: Manifest, errors: bytes) -> Restored:
     steps, left = found
     cause = to_text(errors).strip().rpartition(": ")[2][:100] or "it changed again"
-    failed = {step.path: f"NOT RESTORED: {cause}" for step in steps if not same(step.then, entries.get(step.path))}
+    failed, unowned = {}, {}
+    for path, then, before in steps:
+        if same(then, now := entries.get(path)):
+            continue
+        if then and now and not same(before, now) and same(then, now._replace(owner=then.owner)):
+            unowned[path] = "restored, except for its owner"
+        else:
+            failed[path] = f"NOT RESTORED: {cause}"
     done = plan.changes([step for step in steps if step.path not in failed])
-    return Restored(saved.checkpoint.id, len(done), undo.checkpoint.id, reasons=plan.left_alone(entries, failed | left))
+    reasons = plan.left_alone(entries, failed | left | unowned)
+    return Restored(saved.checkpoint.id, len(done), undo.checkpoint.id, reasons=reasons)
