@@ -44,7 +44,7 @@ class _Output(GatedResult):
 
     def _footer(self, *more: str | None) -> str:
         facts = [
-            f"running as job {self.job_id}" if self.status == "running" else None,
+            f"running as job {self.job_id}" if self.status == "running" else self.job_id,
             f"exit {self.exit_code}" if self.exit_code is not None else None,
             "timed out" if self.timed_out else None,
             *more,

@@ -33,9 +33,9 @@ async def test_environment_secrets_are_masked(open_engine, docker_engine):
     with docker_engine.run_busybox("-e", f"DB_PASSWORD={secret}") as box:
         for result in (
             await keep.docker_cli(f"inspect {box.name}"),
-            await keep.docker_exec(box.name, "printenv DB_PASSWORD"),
+            await keep.docker_exec(box.name, "echo $DB_PASSWORD", shell=True),
         ):
-            assert (secret in result.result, "[REDACTED:" in result.result) == (False, True)
+            assert (secret in result.result, "[REDACTED:" in result.result) == (False, True), result
 
 
 async def test_what_is_missing_is_named(open_engine, docker_engine):

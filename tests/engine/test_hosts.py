@@ -83,6 +83,7 @@ async def test_server_hosts_says_who_answers(open_engine, sshd, closed_port, doc
 async def test_a_hosts_rules_follow_it(open_engine, sshd, client_home):
     user, _, port = sshd.address.replace("@", ":").split(":")
     (client_home / ".ssh" / "config").write_text(f"Host other\n HostName 127.0.0.1\n Port {port}\n")
+    shutil.copy(sshd.key_path, client_home / ".ssh" / "id_ed25519")
     keep = await open_engine(hosts={"web": table(sshd, read_only=True)})
     local = (await keep.session_create("local")).session_id
     for name in [{"host": "localhost", "port": int(port), "user": user}, {"host": "other"}]:

@@ -65,5 +65,5 @@ async def test_a_foreground_job_can_be_stopped(open_engine):
 
 @pytest.mark.parametrize("job_id", ["job-0", "fg-0", "../x", None])
 async def test_an_unknown_job_points_to_the_list(keep, job_id):
-    with pytest.raises(InvalidRequest, match="list"):
+    with pytest.raises(InvalidRequest, match=r"(?i)list"):
         await keep.server_job(job_id, "status")

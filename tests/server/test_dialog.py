@@ -34,9 +34,12 @@ async def test_the_dialog_on_every_revision(tmp_path, revision):
             await agent.client.call_tool("server_run", {"command": "echo x >> count", "confirm": True})
             for _ in range(4)
         ]
-    assert ["nothing ran" in reply.content[0].text for reply in replies] == [True, True, False, True]
-    assert (tmp_path / "count").read_text() == "x\n"
-    assert all("echo x >> count" in message for message in messages)
+    waited = ["nothing ran" in reply.content[0].text for reply in replies]
+    if version < "2025-06-18":  # no dialogs yet, so the two-step flow
+        assert (waited, messages) == ([True, False, True, False], [])
+    else:
+        assert (waited, (tmp_path / "count").read_text()) == ([True, True, False, True], "x\n")
+        assert ["echo x >> count" in message for message in messages] == [True] * 4
 
 
 async def test_a_replayed_answer_does_not_run_the_command_again(tmp_path):

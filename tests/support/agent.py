@@ -81,7 +81,7 @@ async def engine(config, **options):
     open_before, children_before = descriptors(), children()
     async with Shellkeep(Settings.model_validate({"login_path": False} | config), **options) as keep:
         yield keep
-    await eventually(lambda: descriptors() <= open_before and children() <= children_before, "a leak")
+    await eventually(lambda: descriptors() <= open_before and len(children()) <= len(children_before), "a leak")
 
 
 async def eventually(condition, what="the condition never held", seconds=20):

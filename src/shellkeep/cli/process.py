@@ -17,12 +17,12 @@ _PR_SET_DUMPABLE = 4
 
 
 def own_engine(
-    *, dialog: "Dialog | None" = None, approval_scope: str | None = None, **overrides: object
+    *, dialog: "Dialog | None" = None, approvals_across_runs: bool = False, **overrides: object
 ) -> "Shellkeep":
     from shellkeep.engine.api import Shellkeep
 
     settings = Settings.load().model_copy(update=overrides)
-    keep = Shellkeep(settings, dialog=dialog, approval_scope=approval_scope)
+    keep = Shellkeep(settings, dialog=dialog, approvals_across_runs=approvals_across_runs)
     _hide(settings.secret_variables())
     return keep
 

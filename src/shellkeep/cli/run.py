@@ -49,7 +49,7 @@ async def _run(text: str, timeout: float, confirm: bool) -> ExecResult:
 
     dialog = _ask if person_at_terminal() else None
     # A person waits as long as it takes, and wants as much of the output as a reply can hold.
-    async with own_engine(dialog=dialog, approval_scope="run", reply_within=2 * _LONGEST_SECS) as keep:
+    async with own_engine(dialog=dialog, approvals_across_runs=True, reply_within=2 * _LONGEST_SECS) as keep:
         session = await keep.session_create("local")
         assert session.session_id
         return await keep.session_exec(session.session_id, text, timeout, Budget(max_chars=MAX_CHARS), confirm=confirm)

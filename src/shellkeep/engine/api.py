@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -51,16 +50,16 @@ class Shellkeep:
         *,
         dialog: Dialog | None = None,
         environ: Mapping[str, str] | None = None,
-        approval_scope: str | None = None,
+        approvals_across_runs: bool = False,
     ) -> None:
         self._environ = dict(os.environ if environ is None else environ)
         self.settings = settings or Settings.load(self._environ)
         self._caller = Caller(dialog)
-        self._approval_scope = approval_scope or secrets.token_hex(8)
+        self._approvals_across_runs = approvals_across_runs
         self._core: Core | None = None
 
     async def __aenter__(self) -> Self:
-        self._core = Core(self.settings, self._environ, self._approval_scope)
+        self._core = Core(self.settings, self._environ, approvals_across_runs=self._approvals_across_runs)
         return self
 
     async def __aexit__(self, *_: object) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
 
+_PREFIX = "argument_"
 _LEAST_PATIENCE_SECS = 30
 _TEXT_THAT_MAY_HOLD_NUL = ("content", "old_string", "new_string")
 
@@ -55,7 +56,7 @@ class Call:
         self._loop = asyncio.get_running_loop()
         self.reply_by = self._loop.time() + core.settings.reply_within
         self.limit: asyncio.Timeout | None = None
-        self._patience = max(core.settings.reply_within, _LEAST_PATIENCE_SECS)
+        self._patience = max(core.settings.reply_within, _LEAST_PATIENCE_SECS) + 0.5
 
     def fork(self) -> "Call":
         """A part of this call with an audit record of its own."""
@@ -97,6 +98,10 @@ class Call:
             (self.record.refused if isinstance(error, Refused) else self.record.failed)(message)
 
 
+def _unprefixed(name: str) -> str:
+    return name.removeprefix(_PREFIX)
+
+
 class _Engine(Protocol):
     def _enter(self) -> tuple["Core", Caller]: ...
 
@@ -117,11 +122,14 @@ class Tool(Generic[P, R]):
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
+        # The prefix keeps an argument such as `keys` or `validate` from hiding a method of the model.
         fields: dict[str, Any] = {
-            name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+            _PREFIX + name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
             for name, parameter in self.signature.parameters.items()
         }
-        config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+        config = ConfigDict(
+            extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, alias_generator=_unprefixed
+        )
         return create_model(self.name, __config__=config, **fields)
 
     @cached_property
@@ -173,7 +181,7 @@ class Tool(Generic[P, R]):
             if name not in _TEXT_THAT_MAY_HOLD_NUL and isinstance(value, str) and "\0" in value:
                 raise InvalidRequest(f"{name} holds a NUL byte, which no command or path can. Remove it.")
         try:
-            return dict(self.arguments.model_validate(values))
+            return {_unprefixed(name): value for name, value in vars(self.arguments.model_validate(values)).items()}
         except ValidationError as error:
             problems = error.errors(include_url=False)
         for problem in problems:

@@ -28,7 +28,7 @@ def credentials_for(settings: Settings) -> Credentials:
 
 
 class Core:
-    def __init__(self, settings: Settings, environ: Mapping[str, str], approval_scope: str) -> None:
+    def __init__(self, settings: Settings, environ: Mapping[str, str], *, approvals_across_runs: bool) -> None:
         state = settings.state_dir
         with contextlib.suppress(OSError):  # each part says for itself what it cannot store
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ class Core:
         self.redactor = Redactor([settings.http_token.get_secret_value()] if settings.http_token else [])
         self.store = OutputStore(state / "output", settings.output_store_mb * MB)
         self.audit = AuditLog(state / "audit", max_bytes=settings.audit_log_mb * MB, enabled=settings.audit)
-        self.approvals = Approvals(state / "approvals", approval_scope)
+        self.approvals = Approvals(state / "approvals", across_runs=approvals_across_runs)
         self.hosts = Hosts(settings, environ, self.credentials, self.redactor)
         self.sessions = Sessions(settings, self.audit)
         self.executions = Executions()

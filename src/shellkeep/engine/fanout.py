@@ -13,7 +13,7 @@ from shellkeep.errors import Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify
 from shellkeep.gate.policy import needs_approval
 from shellkeep.gate.preview import preview
-from shellkeep.gate.verdict import Verdict
+from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.output.budget import Budget
 from shellkeep.results import HostOutcome, RunResult
 
@@ -48,7 +48,9 @@ async def run_on_many(
     # What the text alone tells is settled first, so that a host that is slow to answer need not be waited for.
     verdict = classify(text, Context(credentials=core.credentials))
     call.record.verdict(verdict.risk, verdict.reasons)
-    asks = any([needs_approval(verdict, host.rules.by_default("changes"), as_root=as_root) for host in hosts])  # noqa: C419
+    asks = verdict.risk is Risk.BLOCKED  # unless it creates a new .env, which only each host can tell
+    for host in () if asks else hosts:
+        asks |= needs_approval(verdict, host.rules.by_default("changes"), as_root=as_root)
 
     async def judge_on(host: Host, leg_call: Call) -> tuple[Command, Judgement]:
         async with slots:
@@ -62,6 +64,8 @@ async def run_on_many(
     try:
         await asyncio.wait([leg.judging for leg in legs], timeout=_STRAGGLER_SECS)
         judged = [leg.judging.result() for leg in legs if leg.judging.done() and not leg.judging.exception()]
+        if not judged and verdict.risk is Risk.BLOCKED:
+            needs_approval(verdict, hosts[0].rules)
         if judged:
             verdict = max((judgement.verdict for _, judgement in judged), key=lambda verdict: verdict.risk.rank)
             asks = any(judgement.asks for _, judgement in judged) or (asks and len(judged) < len(legs))

@@ -80,7 +80,7 @@ class Command:
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Judgement:
     verdict: Verdict
     asks: bool = False
@@ -123,13 +123,10 @@ async def judge(call: Call, command: Command) -> Judgement:
         verdict = replace(verdict, parts=tuple(replace(part, text="", reason=hidden) for part in verdict.parts))
     if command.also:
         verdict = replace(verdict, parts=command.also + verdict.parts)
-    judgement = Judgement(verdict)
-    if verdict.risk is not Risk.BLOCKED:
-        if command.session:
-            verdict = await _in_session(verdict, command, command.session)
-        found = await inspect(verdict, command.place.machine, context, check_git_config=command.rules.minds_changes)
-        judgement = Judgement(found.verdict, secrets=found.secrets, notes=[found.note] if found.note else [])
-    verdict = judgement.verdict
+    if command.session:
+        verdict = await _in_session(verdict, command, command.session)
+    found = await inspect(verdict, command.place.machine, context, check_git_config=command.rules.minds_changes)
+    verdict = found.verdict
     call.record.verdict(verdict.risk, verdict.reasons)
     if (verdict.writes_files or verdict.may_detach) and verdict.risk is not Risk.READ and MASK.search(command.text):
         raise Refused(
@@ -138,8 +135,8 @@ async def judge(call: Call, command: Command) -> Judgement:
         )
     remotes = {part.remote for part in verdict.parts if part.remote}
     behind = await call.core.hosts.rules_behind(remotes) if remotes else None
-    judgement.asks = needs_approval(verdict, command.rules, as_root=command.place.as_root, remotes=behind)
-    return judgement
+    asks = needs_approval(verdict, command.rules, as_root=command.place.as_root, remotes=behind)
+    return Judgement(verdict, asks, found.secrets, [found.note] if found.note else [])
 
 
 async def admit(call: Call, command: Command) -> Judgement:
@@ -193,8 +190,7 @@ async def get_approval(call: Call, risk: Risk, identity: object, describe: Calla
     approvals, confirm_by = call.core.approvals, call.core.settings.confirm_by
     dialog = None if confirm_by == "argument" else call.caller.dialog
     confirmed = call.arguments.get("confirm", False)
-    arguments = {name: value for name, value in call.arguments.items() if name != "confirm"}
-    key = approvals.key([call.tool, arguments, risk, identity])
+    key = approvals.key(call.tool, call.arguments, (risk, identity))
     request = approvals.find(key)
     by_argument = confirmed and not dialog and confirm_by != "person"
     if request and (request.approved or by_argument) and approvals.use(request):

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,14 +29,16 @@ class Request:
 
 
 class Approvals:
-    """Calls made under another `scope`, that is by another server, never share an approval."""
+    """Two servers never share an approval. With `across_runs`, one outlives its process and session instead."""
 
-    def __init__(self, folder: Path, scope: str = "") -> None:
+    def __init__(self, folder: Path, *, across_runs: bool = False) -> None:
         self._folder = folder
-        self._scope = scope
+        self._scope = "" if across_runs else secrets.token_hex(8)
+        self._ignored = {"confirm", "session_id"} if across_runs else {"confirm"}
 
-    def key(self, call: object) -> str:
-        return hashlib.sha256(json.dumps([self._scope, call], sort_keys=True, default=repr).encode()).hexdigest()
+    def key(self, tool: str, arguments: Mapping[str, object], circumstances: object) -> str:
+        call = [self._scope, tool, {k: v for k, v in arguments.items() if k not in self._ignored}, circumstances]
+        return hashlib.sha256(json.dumps(call, sort_keys=True, default=repr).encode()).hexdigest()
 
     def find(self, key: str) -> Request | None:
         return self._load(self._path(key, approved=True)) or self._load(self._path(key, approved=False))

@@ -6,13 +6,14 @@ from typing import Any
 import anyio
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 from pydantic import ValidationError
 
 from shellkeep.engine.call import Question
 
 logger = logging.getLogger(__name__)
 
+_FIRST_WITH_DIALOGS = "2025-06-18"
 _KEY = "approval"
 # One client accepts an empty form by itself, and a required field has turned Accept into a cancel in another.
 _FORM: dict[str, Any] = {
@@ -37,7 +38,9 @@ class ClientDialog:
         capabilities = context.session.client_capabilities
         offer = capabilities.elicitation if capabilities else None
         has_forms = offer is not None and (offer.form is not None or offer.url is None)
-        return has_forms and (context.protocol_version in MODERN_PROTOCOL_VERSIONS or context.session.can_send_request)
+        if not (has_forms and is_version_at_least(context.protocol_version, _FIRST_WITH_DIALOGS)):
+            return False
+        return context.protocol_version in MODERN_PROTOCOL_VERSIONS or context.session.can_send_request
 
     async def __call__(self, question: Question) -> bool:
         message = f"Shellkeep asks: run this?\n{question.preview}"

@@ -19,7 +19,7 @@ NOBODY_TO_ASK = (
     " GIT_TERMINAL_PROMPT=0 GIT_ASKPASS= SSH_ASKPASS_REQUIRE=never GCM_INTERACTIVE=never DEBIAN_FRONTEND=noninteractive"
 )
 
-EXIT_HOOK = "{ __sk_exit && :; } >/dev/null 2>&1; "
+EXIT_HOOK = "{ __sk_exit && :; } 2>/dev/null; "
 """Goes before the user's own EXIT trap. `&& :` keeps $? for it without tripping `set -e`."""
 
 _SUPERVISOR = r"""{
@@ -115,6 +115,7 @@ __sk_exit() {
   @B@ set +aeuvx
   __sk_in_worker && __sk_state "$__sk_turn" f >|@DIR@/state
   @B@ test -e @DIR@/stop && @B@ kill -KILL $$
+  @REJOIN@
   @B@ return "$1"
 }
 __sk_rechain() {
@@ -155,6 +156,8 @@ class Dialect:
     options: str
     functions: str
     in_worker: str
+    rejoin: str
+    """Before an EXIT trap, for which dash has undone our redirections: its output must follow the command's."""
     setup: str
     watch_exit_trap: str
     """Keeps our hook in the EXIT trap while a command sets its own."""
@@ -174,6 +177,7 @@ BASH = Dialect(
     options=r"\builtin set +o; \builtin shopt -p",
     functions=r"\builtin declare -f",
     in_worker=r"\builtin test $BASH_SUBSHELL = 0",
+    rejoin=":",
     setup="shopt -s expand_aliases; readonly -f __sk_begin __sk_end __sk_next __sk_state __sk_in_worker __sk_exit"
     " __sk_rechain __sk_relay __sk_release",
     watch_exit_trap=r"""\command eval 'trap() { \builtin trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }'; """,
@@ -195,6 +199,7 @@ POSIX = Dialect(
     functions=":",
     in_worker=r"__sk_pid=$$; IFS=' ' \command read -r __sk_pid __sk_rest </proc/self/stat; "
     r'\command test "$__sk_pid" = $$',
+    rejoin=r"\command test -p @DIR@/out && exec 1<>@DIR@/out",
     setup=r"__sk_attributes() { \command export -p; \command readonly -p; }; "
     r'__sk_trap() { \command trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }; '
     f"trap exit {INTERRUPT_SIGNAL}",
@@ -216,6 +221,7 @@ def worker(dialect: Dialect, token: str, tag: str, folder: str) -> str:
         OPTIONS=dialect.options,
         FUNCTIONS=dialect.functions,
         IN_WORKER=dialect.in_worker,
+        REJOIN=dialect.rejoin,
         B=dialect.builtin,
         OUT=dialect.out,
         ERR=dialect.err,

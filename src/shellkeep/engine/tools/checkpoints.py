@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _FILES_LISTED = 200
 _FILES_PREVIEWED = 30
-_SKIPPED_LISTED = 50
 
 CheckpointId = Annotated[str | None, Field(description="Default: the latest that no restore made")]
 
@@ -100,7 +99,9 @@ async def session_restore(
         async def restore() -> RestoreResult:
             done = await workspace.restore(checkpoint.id)
             call.record.checkpoint(done.undo_id, f"before restoring {done.restored_to}")
+            failed = [path for path, reason in done.reasons.items() if reason.startswith("NOT RESTORED")]
             return RestoreResult(
+                note=call.redact(f"NOT RESTORED: {', '.join(failed[:20])}. See skipped.") if failed else None,
                 restored_to=done.restored_to,
                 files_changed=done.files_changed,
                 undo_id=done.undo_id,
@@ -125,8 +126,7 @@ def _open(call: Call, session_id: str, what: str) -> tuple[Session, "Workspace"]
 
 
 def _skipped(call: Call, reasons: dict[str, str]) -> list[str] | None:
-    listed = [call.redact(f"{path} ({reason})") for path, reason in list(reasons.items())[:_SKIPPED_LISTED]]
-    return listed + [f"and {len(reasons) - len(listed)} more"] * (len(reasons) > len(listed)) or None
+    return [call.redact(f"{path} ({reason})") for path, reason in reasons.items()] or None
 
 
 def _more(count: int, what: str) -> str | None:
