@@ -105,6 +105,9 @@ async def test_functions_outlive_the_shell_or_the_note_names_them(run, place, fo
 async def test_a_users_exit_trap_fires_once_and_costs_no_state(run):
     result = await run("trap 'echo bye $?' EXIT; K=1; exit 3")
     assert (result.stdout, result.exit_code) == ("bye 3\n", 3)
+    for before in ("", "true & "):
+        result = await run(f"trap 'echo bye; echo err >&2' EXIT; echo hi; {before}set -e; false")
+        assert (result.stdout, result.stderr, result.exit_code) == ("hi\nbye\n", "err\n", 1)
     await run("trap 'echo later' EXIT")
     assert (await run("K=2; sleep 30", timeout_secs=0.5)).stdout == ""
     assert (await run("echo $K; K=3; exit")).stdout == "2\nlater\n"

@@ -1,6 +1,5 @@
 """The subcommands."""
 
-import asyncio
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from shellkeep.cli.approve import approve
 from shellkeep.cli.doctor import doctor
 from shellkeep.cli.explain import explain
 from shellkeep.cli.log import log
-from shellkeep.cli.process import own_engine, serve_stdio
+from shellkeep.cli.process import own_engine, run_loop, serve_stdio
 from shellkeep.cli.run import run
 from shellkeep.cli.setup import setup
 from shellkeep.cli.watch import watch
@@ -52,7 +51,7 @@ def serve(
     if http:
         from shellkeep.server.http import serve as serve_http
 
-        asyncio.run(serve_http(own_engine(), host or "127.0.0.1", 8765 if port is None else port))
+        run_loop(serve_http(own_engine(), host or "127.0.0.1", 8765 if port is None else port))
     elif port is not None or host:
         raise typer.BadParameter("--port and --host need --http.")
     else:

@@ -4,7 +4,8 @@ import asyncio
 import gc
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
 
 from shellkeep.settings import Settings
 from shellkeep.shell.protocol import TAG_VARIABLE
@@ -37,7 +38,17 @@ def serve_stdio() -> None:
     gc.enable()
     if sys.stdin.isatty():
         print("shellkeep: serving MCP on stdin and stdout. For the commands, see shellkeep --help.", file=sys.stderr)
-    asyncio.run(serve(keep))
+    run_loop(serve(keep))
+
+
+def run_loop(main: Coroutine[Any, Any, None]) -> None:
+    """A call takes about twenty turns of the event loop, and uvloop's are quicker."""
+    if sys.platform == "win32":
+        asyncio.run(main)
+    else:
+        import uvloop
+
+        uvloop.run(main)
 
 
 def person_at_terminal() -> bool:

@@ -65,7 +65,7 @@ class Call:
         return part
 
     def redact(self, text: str) -> str:
-        return self.redactor.redact(to_text(text))
+        return self.redactor.redact(text if text.isascii() else to_text(text))
 
     @property
     def time_left(self) -> float:

@@ -15,6 +15,9 @@ _NOTHING = KnownValues(())
 _COMPLETIONS = (b"7" * 64, b"7@h", b"7'</")
 _LAST_WORD = re.compile(rb"(?<![\w+/=.~-])(?=[\w+/=.~-]*?[0-9][A-Za-z]|[\w+/=.~-]*?[a-z][A-Z])[\w+/=.~-]{12,}\Z")
 
+_SHORT = 200
+_CLEAN_KEPT = 32
+
 
 class Redactor:
     """Finds secrets by their form, by their surroundings, and by the exact values that it was given.
@@ -28,6 +31,7 @@ class Redactor:
         self._values: set[bytes] = set()
         self._known = _NOTHING
         self._known_at = 0
+        self._clean: dict[str, int] = {}  # every call logs the same host, user and folder
         self.add(secrets)
 
     def add(self, values: Iterable[str]) -> None:
@@ -46,9 +50,17 @@ class Redactor:
         return len(self._values) + (self._parent.version if self._parent else 0)
 
     def redact(self, text: str) -> str:
+        version = self.version
+        if self._clean.get(text) == version:
+            return text
         data = text.encode(errors="surrogatepass")
-        spans = self.spans(data)
-        return apply_masks(data, spans).decode(errors="surrogatepass") if spans else text
+        if spans := self.spans(data):
+            return apply_masks(data, spans).decode(errors="surrogatepass")
+        if len(text) <= _SHORT:
+            if len(self._clean) >= _CLEAN_KEPT:
+                self._clean.clear()
+            self._clean[text] = version
+        return text
 
     def spans(self, data: bytes) -> list[Span]:
         """Start, end and kind of each secret, in order. No span holds a line break."""

@@ -19,7 +19,7 @@ NOBODY_TO_ASK = (
     " GIT_TERMINAL_PROMPT=0 GIT_ASKPASS= SSH_ASKPASS_REQUIRE=never GCM_INTERACTIVE=never DEBIAN_FRONTEND=noninteractive"
 )
 
-EXIT_HOOK = "{ __sk_exit && :; } 2>/dev/null; "
+EXIT_HOOK = "{ __sk_exit && :; } 2>/dev/null; __sk_rejoin && :; "
 """Goes before the user's own EXIT trap. `&& :` keeps $? for it without tripping `set -e`."""
 
 _SUPERVISOR = r"""{
@@ -94,7 +94,7 @@ __sk_end() {
   __sk_ended=$1
   @B@ printf '\036%s%sE\000' @TOKEN@ "$1" >&@ERR@
   case $2 in [vf]) __sk_state "$@" >&@OUT@;; esac
-  @B@ printf '\036%s%sE%s %s\000' @TOKEN@ "$1" "$3" "$4" >&@OUT@
+  @B@ printf '\036%s%sE%s %s\000' @TOKEN@ "$1" "$3" "$4" >&@OUT@ || @B@ exit
 }
 __sk_next() { @B@ printf '\037%s' "$__sk_turn"; }
 __sk_state() {
@@ -115,7 +115,11 @@ __sk_exit() {
   @B@ set +aeuvx
   __sk_in_worker && __sk_state "$__sk_turn" f >|@DIR@/state
   @B@ test -e @DIR@/stop && @B@ kill -KILL $$
-  @REJOIN@
+  @B@ return "$1"
+}
+__sk_rejoin() {
+  @B@ set -- "$?"
+  if @UNDONE@; then @B@ test -p @DIR@/out && \command exec 1<>@DIR@/out 2<>@DIR@/err; fi
   @B@ return "$1"
 }
 __sk_rechain() {
@@ -129,7 +133,7 @@ __sk_rechain() {
   done
   @B@ return 0
 }
-__sk_relay() { @TAG_VARIABLE@=@TAG@.relay /bin/sh -c @RELAY@ "$__sk_path" @DIR@ </dev/null; }
+__sk_relay() { @TAG_VARIABLE@=@TAG@.relay /bin/sh -c @RELAY@ "$__sk_path" @DIR@ @TO_RELAY@; }
 __sk_release() { /bin/sh -c @RELEASE@ "$__sk_path" @DIR@ </dev/null >/dev/null || @B@ true; }
 __sk_path=$PATH __sk_ended=
 echo $$ >@DIR@/worker
@@ -149,15 +153,20 @@ class Dialect:
     out: str
     err: str
     aside: str
-    """Moves the real streams to `out` and `err`, so that traces of our own commands go nowhere."""
+    """Moves the real streams to `out` and `err`, so that traces of our own commands go nowhere.
+
+    Bash does that once, in `setup`.
+    """
     back: str
     """Gives them back to the command. The shell undoes both afterwards, whatever `exec >file` the command ran."""
+    lasting: tuple[str, str]
+    """Where the real streams are between turns."""
     variables: str
     options: str
     functions: str
     in_worker: str
-    rejoin: str
-    """Before an EXIT trap, for which dash has undone our redirections: its output must follow the command's."""
+    undone: str
+    """Whether the shell undid our redirections before its EXIT trap, whose output must follow the command's."""
     setup: str
     watch_exit_trap: str
     """Keeps our hook in the EXIT trap while a command sets its own."""
@@ -171,17 +180,18 @@ BASH = Dialect(
     first_line="${0:0:LINENO=1,0}",
     out="27",
     err="28",
-    aside="27>&1 28>&2 >/dev/null 2>&1 </dev/null",
-    back=">&27 2>&28 27>&- 28>&-",
+    aside="",
+    back=">&27 2>&28 27>&- 28>&- </dev/null",
+    lasting=("27", "28"),
     variables=r"\builtin declare -p",
     options=r"\builtin set +o; \builtin shopt -p",
     functions=r"\builtin declare -f",
     in_worker=r"\builtin test $BASH_SUBSHELL = 0",
-    rejoin=":",
-    setup="shopt -s expand_aliases; readonly -f __sk_begin __sk_end __sk_next __sk_state __sk_in_worker __sk_exit"
-    " __sk_rechain __sk_relay __sk_release",
+    undone=r"{ \builtin true >&27; } 2>/dev/null && \command exec >&27 2>&28",
+    setup="exec 27>&1 28>&2 >/dev/null 2>&1; shopt -s expand_aliases; readonly -f __sk_begin __sk_end __sk_next"
+    " __sk_state __sk_in_worker __sk_exit __sk_rejoin __sk_rechain __sk_relay __sk_release",
     watch_exit_trap=r"""\command eval 'trap() { \builtin trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }'; """,
-    unwatch_exit_trap=r"\builtin unset -f trap; ",
+    unwatch_exit_trap=r"; \builtin unset -f trap",
 )
 
 # Only 0 to 9 can be named here and 3 to 9 are the user's, so the three standard descriptors change places instead.
@@ -194,17 +204,18 @@ POSIX = Dialect(
     err="1",
     aside="0>&1 1>&2 2>/dev/null",
     back="2>&1 1>&0 </dev/null",
+    lasting=("1", "2"),
     variables=r"\command set; __sk_attributes",
     options=r"\command set +o",
     functions=":",
     in_worker=r"__sk_pid=$$; IFS=' ' \command read -r __sk_pid __sk_rest </proc/self/stat; "
     r'\command test "$__sk_pid" = $$',
-    rejoin=r"\command test -p @DIR@/out && exec 1<>@DIR@/out",
+    undone=":",
     setup=r"__sk_attributes() { \command export -p; \command readonly -p; }; "
     r'__sk_trap() { \command trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }; '
     f"trap exit {INTERRUPT_SIGNAL}",
     watch_exit_trap=r"\command alias trap=__sk_trap; ",
-    unwatch_exit_trap=r"\command unalias trap || :; ",
+    unwatch_exit_trap=r"; \command unalias trap || :",
 )
 
 
@@ -221,7 +232,8 @@ def worker(dialect: Dialect, token: str, tag: str, folder: str) -> str:
         OPTIONS=dialect.options,
         FUNCTIONS=dialect.functions,
         IN_WORKER=dialect.in_worker,
-        REJOIN=dialect.rejoin,
+        TO_RELAY="</dev/null" if dialect.aside else dialect.back,
+        UNDONE=dialect.undone,
         B=dialect.builtin,
         OUT=dialect.out,
         ERR=dialect.err,
@@ -241,13 +253,15 @@ def turn(dialect: Dialect, nonce: str, body: str, *, report: str, after: str = "
     output passes through relays there. The second line repeats the report, because some errors drop the rest of a line.
     """
     arguments = "" if report == "-" else ' ${1+"$@"}'
-    first = f'{{ {body}; __sk_end {nonce} {report} $? "$-"{arguments}; {after}}} {dialect.aside}'
-    second = f'{{ __sk_end {nonce} {report} 1 "$-"{arguments}; {after}}} {dialect.aside} || exit'
+    first = f'{body}; __sk_end {nonce} {report} $? "$-"{arguments}{after}'
+    second = f'__sk_end {nonce} {report} 1 "$-"{arguments}{after}'
+    if dialect.aside:
+        first, second = f"{{ {first}; }} {dialect.aside}", f"{{ {second}; }} {dialect.aside} || exit"
     # The empty line resets bash's parser, which an unclosed quote in eval leaves unable to see a brace.
     if fifos is None:
         return f"{first}\n\n{second}\n"
     out, err = quote(fifos + "/out"), quote(fifos + "/err")
-    relayed = f"1<>{out} 2<>{err}"
+    relayed = f"{dialect.lasting[0]}<>{out} {dialect.lasting[1]}<>{err}"
     return (
         f"__sk_relay && {{ {first}; }} {relayed}\n\n"
         f"if {{ \\command test -p {out}; }} >/dev/null 2>&1; then {{ {second}; }} {relayed}; else {second}; fi\n"

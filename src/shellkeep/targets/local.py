@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from shellkeep.errors import TargetError
 from shellkeep.targets.base import Target, TerminalSize, check_argv
@@ -25,25 +25,24 @@ class Descriptor:
     def __init__(self, fd: int | None) -> None:
         self._fd = fd
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[asyncio.Future[None], Callable[[int], object]] = {}
+        self._chunk: bytes | None = None
+        self._watching = False
+        self._reader: asyncio.Future[None] | None = None
+        self._writer: asyncio.Future[None] | None = None
         self._writing = asyncio.Lock()
         if fd is not None:
             os.set_blocking(fd, False)
 
     async def read(self) -> bytes:
-        while self._fd is not None:
-            # Waiting first, even when bytes are ready, keeps a flood from starving other tasks.
-            await self.readable()
-            try:
-                return b"" if self._fd is None else os.read(self._fd, _READ_SIZE)
-            except BlockingIOError:
-                continue
-            except OSError:  # a terminal reports its end as EIO
-                break
-        return b""
-
-    async def readable(self) -> None:
-        await self._ready(self._loop.add_reader, self._loop.remove_reader)
+        # One chunk for each turn of the loop, which keeps a flood from starving other tasks.
+        while self._chunk is None and self._fd is not None:
+            if not self._watching:
+                self._loop.add_reader(self._fd, self._on_readable, self._fd)
+                self._watching = True
+            self._reader = self._loop.create_future()
+            await self._reader
+        chunk, self._chunk = self._chunk, None
+        return chunk or b""
 
     async def write(self, data: bytes) -> None:
         rest = memoryview(data)
@@ -52,33 +51,42 @@ class Descriptor:
                 try:
                     rest = rest[os.write(self._fd, rest) :]
                 except BlockingIOError:
-                    await self._ready(self._loop.add_writer, self._loop.remove_writer)
+                    self._writer = self._loop.create_future()
+                    self._loop.add_writer(self._fd, self._on_writable, self._fd)
+                    await self._writer
                 except OSError:
                     return
 
     def close(self) -> None:
-        if self._fd is not None:
-            for waiter in list(self._waiting):
-                self._wake(waiter)
-            os.close(self._fd)
+        if (fd := self._fd) is not None:
             self._fd = None
+            self._loop.remove_reader(fd)
+            self._on_writable(fd)
+            _wake(self._reader)
+            os.close(fd)
 
-    async def _ready(self, watch: Callable[..., object], unwatch: Callable[[int], object]) -> None:
-        if self._fd is None:
+    def _on_readable(self, fd: int) -> None:
+        # The watch stays between reads, which saves two system calls each. It ends when nobody takes the bytes.
+        if self._chunk is not None:
+            self._loop.remove_reader(fd)
+            self._watching = False
             return
-        waiter = self._loop.create_future()
-        self._waiting[waiter] = unwatch
-        watch(self._fd, self._wake, waiter)
         try:
-            await waiter
-        finally:
-            self._wake(waiter)
+            self._chunk = os.read(fd, _READ_SIZE)
+        except BlockingIOError:
+            return
+        except OSError:  # a terminal reports its end as EIO
+            self._chunk = b""
+        _wake(self._reader)
 
-    def _wake(self, waiter: asyncio.Future[None]) -> None:
-        if (unwatch := self._waiting.pop(waiter, None)) and self._fd is not None:
-            unwatch(self._fd)
-        if not waiter.done():
-            waiter.set_result(None)
+    def _on_writable(self, fd: int) -> None:
+        self._loop.remove_writer(fd)
+        _wake(self._writer)
+
+
+def _wake(waiter: asyncio.Future[None] | None) -> None:
+    if waiter and not waiter.done():
+        waiter.set_result(None)
 
 
 class LocalProcess:
