@@ -77,9 +77,8 @@ async def test_a_diff_masks_the_old_and_the_new_value(look, place):
 
 
 async def test_previews_name_the_work_that_would_be_lost(preview, place):
-    place.sh(
-        "git commit -qm two --allow-empty; echo 2 > a.txt; echo 2 > src/b.txt; git add src; touch new; mkdir d; touch d/x"
-    )
+    place.sh("git commit -qm two --allow-empty; echo 2 > a.txt; echo 2 > src/b.txt; git add src")
+    place.sh("touch new; mkdir d; touch d/x")
     assert (
         await preview("git reset --hard") == "git reset would discard uncommitted changes to 2 files: a.txt, src/b.txt"
     )
@@ -95,8 +94,13 @@ async def test_previews_name_the_work_that_would_be_lost(preview, place):
 async def test_a_preview_starts_nothing_and_leaves_the_index_alone(preview, place):
     place.sh(f"""echo '* filter=x' > .gitattributes; echo 2 > a.txt; touch -d 2001-01-01 src/b.txt
         git config filter.x.required true
-        for key in core.fsmonitor filter.x.clean filter.x.process; do git config $key 'touch {place.folder}/ran'; done""")
+        for key in core.fsmonitor filter.x.clean filter.x.process; do
+        git config $key 'touch {place.folder}/ran'; done""")
     index = place.sh("ls -i .git/index; cksum .git/index")
     assert "1 file: a.txt" in await preview("git reset --hard; git clean -fd")
     assert place.sh("ls -i .git/index; cksum .git/index") == index
     assert "ran" not in place.sh("ls")
+
+
+async def test_checking_out_a_name_that_is_a_folder_discards_work(look):
+    assert [(await look(f"git checkout {name}")).verdict.risk for name in ("dev", "src")] == ["change", "destructive"]

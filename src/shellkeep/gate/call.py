@@ -50,7 +50,7 @@ class Call:
 
     def rate(self, risk: Risk, reason: str) -> None:
         """Raise the risk. The reason continues a sentence that starts with the program's name."""
-        if risk.rank > self.risk.rank or not self.reason:
+        if not self.reason or risk.rank > self.risk.rank:
             self.risk, self.reason = risk, f"{self.name[:80]} {reason}"
 
     def hide(self, reason: str) -> None:
@@ -91,7 +91,7 @@ class Call:
     def judge(self) -> list[Part]:
         program = self.arguments[0]
         folder, slash, name = shape_of(program).rpartition("/")
-        if "\0" in name or (isinstance(program, Glob) and not slash):
+        if "\0" in name or isinstance(program, Glob):
             self.hide("is a program whose name is only known when it runs")
             self.guess(self.arguments[1:])
         else:
@@ -100,13 +100,14 @@ class Call:
                 self.walker.programs.add(name)
             if rule := find_rule("docker" if is_docker else name):
                 self._apply(rule)
+                self._mind_session(rule)
             else:
                 self.rate(Risk.CHANGE, "is not a known read")
                 self.guess(self.arguments[1:])
             if slash and folder not in _SYSTEM_FOLDERS and not is_docker:
                 self.name, self.bounded = str(program), False
                 self.rate(Risk.CHANGE, "is a file that could do anything")
-                if isinstance(program, Glob) or (isinstance(program, Unknown) and program.splits and program.trust > 2):
+                if may_be_several(program) and trust_of(program) is Trust.ANY:
                     self.hide("is a program whose name is only known when it runs")
         self.bounded |= self.risk is Risk.READ
         self.walker.may_detach |= not self.bounded
@@ -123,10 +124,6 @@ class Call:
         options = self.options = Options(rule, self.arguments[1:])
         details = options.rule.details
         self.name = options.rule.name
-        if "builtin" not in details.traits and self.scope.context.changed_variables:
-            context = self.scope.context
-            if variable := changed_for(self.name.partition(" ")[0], context.changed_variables, context.variables):
-                self.rate(Risk.CHANGE, f"obeys {variable}, which this session has changed")
         if len(options.own) == 1 and self._only_describes_itself(options.own[0]):
             self.rate(Risk.READ, "prints its version or its help")
             return
@@ -136,7 +133,7 @@ class Call:
         self.walker.writes_files |= "writes-text" in details.traits
         if details.prints:
             self._predict_output(details.prints)
-        moves = any(role in ("folder", "variable") for role, _ in options.roles)
+        moves = options.roles and any(role in ("folder", "variable") for role, _ in options.roles)
         if moves:
             self.scope.enter()
         for role, value in options.roles:
@@ -150,6 +147,13 @@ class Call:
         if moves:
             self.scope.leave(subshell=True)
 
+    def _mind_session(self, rule: Rule) -> None:
+        context = self.scope.context
+        if context.changed_variables and "builtin" not in rule.details.traits:
+            program = rule.name.partition(" ")[0]
+            if variable := changed_for(program, context.changed_variables, context.variables):
+                self.rate(Risk.CHANGE, f"obeys {variable}, which this session has changed")
+
     def _only_describes_itself(self, argument: str) -> bool:
         options = self.options
         has_other_options = bool(options.outer_flags.keys() - {argument})
@@ -158,7 +162,7 @@ class Call:
         # A rule that matched by a glob, or a runner such as `npm test`, may hand the option to a project's own code.
         if argument == "--help":
             return options.rule.parent is None or self.name.startswith(("docker ", "kubectl ", "git ", "systemctl "))
-        return argument == "--version" and len(self.arguments) == 2
+        return argument == "--version" and (len(self.arguments) == 2 or self.name == "docker compose")
 
     def _rate_by_rule(self, details: Details) -> None:
         options = self.options
@@ -171,14 +175,17 @@ class Call:
                 options.doubt(several)
         if options.rule.children and options.operands and type(options.operands[0]) is not str:
             self.hide("has a subcommand that is only known when it runs")
-        if met := [case for conditions, case in details.cases if options.meets(conditions)]:
+        if details.cases and (met := [case for conditions, case in details.cases if options.meets(conditions)]):
             worst = max(met, key=lambda case: case.risk.rank)
             if worst.risk.rank >= outcome.risk.rank or not options.unlisted:
                 outcome = worst
         if options.unlisted and outcome.risk is Risk.READ:
             unlisted = Outcome(Risk.CHANGE, f"with {options.unlisted[:80]} is not a known read")
             outcome = details.otherwise or unlisted
-        self.rate(*outcome)
+        if options.rule.children and options.operands and outcome is options.rule.outcome:
+            self.rate(outcome.risk, f"{options.operands[0][:40]} {outcome.reason}")
+        else:
+            self.rate(*outcome)
         if not details.any_flag and self.risk is Risk.READ:
             for operand in options.operands[: options.dashes]:
                 if isinstance(operand, Glob) and operand[0] in "*?[":

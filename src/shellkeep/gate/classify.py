@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from shellkeep.gate.context import Context
+from shellkeep.gate.syntax.parser import plain_words
 from shellkeep.gate.syntax.scanner import MAX_DEPTH, ParseError
 from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.gate.walker import Walker
@@ -16,6 +17,9 @@ _NOWHERE = Context()
 def classify(command: str, context: Context = _NOWHERE) -> Verdict:
     """Judge shell text. Raises InvalidRequest if it nests more than MAX_DEPTH levels deep."""
     walker = Walker(context, len(command))
+    if words := plain_words(command):
+        walker.program(words, command.strip(), plain=True)
+        return walker.verdict()
     try:
         walker.source(command)
     except ParseError as error:

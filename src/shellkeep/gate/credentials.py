@@ -20,8 +20,8 @@ class _Kind(NamedTuple):
     """A pattern for the paths among those that hold nothing secret."""
 
 
-_SAMPLE = r"[/._-](example|sample|template|tmpl|tpl|dist|defaults?|schema)s?([._-][^/]*)?$|\.(md|rst|j2|d\.ts)$"
-_PUBLIC = r"[/._-](pub|public|pubkey|publickey)([._-][^/]*)?$"
+_SAMPLE = r"[/._-](example|sample|template|tmpl|tpl|dist|defaults?|schema)s?(\.\w+)?$|\.(md|rst|j2|d\.ts)$"
+_PUBLIC = r"[/._-](pub|public)([_-]?key)?(\.\w+)?$"
 _KINDS = (
     _Kind(_ENV_FILE, ".env .env.* .env-* .env_* .env~ .envrc *.env", _SAMPLE + r"|/(process|import\.meta)\.env$"),
     _Kind("the list of keys that may log in", "authorized_keys authorized_keys2 authorized_keys.*", _SAMPLE),
@@ -30,7 +30,7 @@ _KINDS = (
         "id_rsa* id_dsa* id_ecdsa* id_ed25519* *_rsa *_ecdsa *_ed25519 ssh_host_*_key *.key *.key.bak *.key.old "
         "*.p12 *.pfx *.p8 *.ppk *.jks *.keystore privatekey secring.gpg private-keys-v1.d/* etc/ssl/private/* "
         "sops/age/keys.txt",
-        _PUBLIC + r"|/(apt|keyrings)/|\.(crt|py|go|rs|c|h|js|ts)$|" + _SAMPLE,
+        _PUBLIC + r"|/(etc/apt|keyrings)/|/test_[^/.]*$|\.(crt|py|go|rs|c|h|js|ts|md|example|sample)$",
     ),
     _Kind(
         "a private key",

@@ -38,12 +38,16 @@ named() {
   done
 }
 keep() { count=$((count + 1)); eval "path_$count=\$1"; all="$all \"\$path_$count\""; }
-case $mode in
-  find) absolute "$1"; shift; cd "$path" && limited "$seconds" find "$@";;
+[ "$mode" != find ] || { absolute "$1"; shift; cd "$path" || exit; }
+ls -dq / >/dev/null 2>&1 && list='ls -ldnq' || list='ls -ldn'
+{ case $mode in
+  find) limited "$seconds" find "$@";;
   tree) count=0 all=; emit() { keep "$1"; }; named "$@"; eval "set -- $all"
         [ "$#" = 0 ] || limited "$seconds" find "$@" -print0;;
   *) named "$@";;
-esac | LC_ALL=C.UTF-8 xargs -0 -n 2000 sh -c '[ "$#" = 0 ] || ls -ldnq -- "$@" 2>/dev/null' sh | awk '
+esac || echo "$late" >&2; } |
+  LC_ALL=C.UTF-8 xargs -0 -n 2000 sh -c '[ "$#" = 0 ] || $0 -- "$@" || echo "$late" >&2' "$list" | awk '
+  !/^[-dlbcps][-r][-w]/ { next }
   /^d/ { folders++; next }
   { files++; if (/^-/) bytes += $5 }
   files <= 5 { link = /^l/; for (n = /^[bc]/ ? 9 : 8; n--;) sub(/^[^ ]+ +/, ""); if (link) sub(/ -> .*/, ""); print }
@@ -69,7 +73,7 @@ safe_git -c core.quotePath=false "$@"
 async def describe_effects(verdict: Verdict, machine: Machine, context: Context) -> list[str]:
     """Lines for a preview, within a second. What cannot be learnt in that time is left out, or said to be."""
     probe = _Probe(machine, context)
-    lookups = []
+    lookups: list[Coroutine[None, None, str | None]] = []
     for part in verdict.parts:
         if part.risk is Risk.DESTRUCTIVE and not part.away and len(lookups) < _MAX_LINES:
             lookups += probe.lookups(part)

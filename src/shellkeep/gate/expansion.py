@@ -16,7 +16,7 @@ from shellkeep.gate.verdict import Risk
 _T = TypeVar("_T")
 _MAX_BRACE_WORDS = 256
 _DECLARATIONS = frozenset({"export", "declare", "typeset", "local", "readonly"})
-_PLACE_NAME = r"(?i)home|dir|path|file|log|root|folder|user|host|name|pid|port|url|shell|repo|src|branch|container"
+_NAMED_LIKE_OPTIONS = r"(?i)flag|opt|arg|param|action|cmd|command|extra|mode|expr|^\W*\w$"
 
 
 class Observer(Protocol):
@@ -101,7 +101,7 @@ class Expander:
         user, slash, rest = text[1:].partition("/")
         if user:
             return Unknown(text, Trust.NAME, HOLE + slash + rest)
-        home = self._pick("HOME", lambda: self._scope.values("HOME"))
+        home = self._pick("HOME", lambda: self._held("HOME"))
         return joined([home if isinstance(home, str) else Unknown("~"), slash + rest], "")
 
     def _fields(self, pieces: Sequence[Piece]) -> list[str]:
@@ -133,8 +133,15 @@ class Expander:
             self._options[key] = options()
         value = self._options[key][self._chosen.get(key, 0)]
         # Without a limit, `a=$a$a` over and over would double the work each time.
-        size = len(value) if isinstance(value, str) else sum(map(len, value)) + len(value)
-        return value if size < 64 or self._observer.afford(size) else Unknown("...")
+        return value if self._affords([value]) else Unknown("...")
+
+    def _held(self, name: str) -> Sequence[str | tuple[str, ...]]:
+        values = self._scope.values(name)
+        return values if self._affords(values) else [Unknown(f"${name}")]
+
+    def _affords(self, values: Sequence[str | tuple[str, ...]]) -> bool:
+        size = sum(len(value) if isinstance(value, str) else sum(map(len, value)) + len(value) for value in values)
+        return size < 64 or self._observer.afford(size)
 
     def _piece(self, piece: Parameter | Substitution | Arithmetic | Group) -> str | tuple[str, ...]:
         if isinstance(piece, Parameter) and not (piece.operator or piece.prefix or piece.subscript):
@@ -144,16 +151,14 @@ class Expander:
 
     def _variable(self, name: str) -> list[str | tuple[str, ...]]:
         if name in ("@", "*"):
-            values = self._scope.values("@")
+            values = self._held("@")
             return [
                 (joined(value) if name == "*" else value) if isinstance(value, tuple) else Unknown("$@", splits=True)
                 for value in values
             ]
-        index, values = (
-            (int(name[:9]) - 1, self._scope.values("@")) if name.isdigit() else (0, self._scope.values(name))
-        )
+        index, values = (int(name[:9]) - 1, self._held("@")) if name.isdigit() else (0, self._held(name))
         if index < 0:
-            return list(self._scope.values("0"))
+            return list(self._held("0"))
         return [_element(value, index) if isinstance(value, tuple) else value for value in values]
 
     def _evaluate(self, piece: Parameter | Substitution | Arithmetic | Group) -> Sequence[str | tuple[str, ...]]:
@@ -202,7 +207,7 @@ class Expander:
         if piece.prefix:
             return [Unknown(source, Trust.NUMBER if piece.prefix == "#" else Trust.ANY, splits=piece.prefix == "!")]
         if piece.subscript:
-            held = self._scope.values(piece.name)
+            held = self._held(piece.name)
             arrays = [value if isinstance(value, tuple) else (value,) for value in held]
             if not whole:
                 values = [*itertools.islice(itertools.chain(*arrays), MAX_VALUES * 8), ""]
@@ -244,7 +249,7 @@ class Expander:
         for name, assigns in re.findall(r"(?<![\w#])([A-Za-z_]\w*+)(?=\s*+(=(?!=))?)", shape):
             if not assigns and name not in seen:
                 seen.add(name)
-                for value in self._scope.values(name):
+                for value in self._held(name):
                     self._check_expression(
                         source, joined(value) if isinstance(value, tuple) else value, seen, depth + 1
                     )
@@ -263,8 +268,8 @@ def _element(array: tuple[str, ...], index: int) -> str:
 
 
 def _unquoted(value: Unknown) -> Unknown:
-    """An inherited variable that is left unquoted, and is not named like a place, may well hold options."""
-    is_options = value.trust is Trust.INHERITED and not re.search(_PLACE_NAME, value)
+    """An inherited variable that is left unquoted, and is named for it, may well hold options."""
+    is_options = value.trust is Trust.INHERITED and re.search(_NAMED_LIKE_OPTIONS, value)
     has_words = value.shape != HOLE and re.search(r"\s", value.shape)
     trust = Trust.ANY if is_options else trust_of(value) if has_words else value.trust
     return Unknown(value, trust, value.shape, splits=True)

@@ -169,6 +169,9 @@ def _judge_path(part: Part, subject: str, use: PathUse, steps: list[_Step], cred
         if use.use is Use.WORD and any(name.startswith("-") for name in named.split("/")[-use.path.count("/") - 1 :]):
             reason = f"{use.path[:80]} matches {to_text(named)}, which {subject} would take for an option"
             return Part(part.text, Risk.CHANGE, reason, plain=False)
+        if use.use is Use.BRANCH and last.kind != "n":
+            reason = f"{use.path[:80]} is a path here, so git checkout may discard its uncommitted changes"
+            return replace(part, risk=Risk.DESTRUCTIVE, reason=reason, words=(), paths=(), plain=False)
         for step in chain[:2] if use.use is Use.DELETE else chain:  # deleting a link leaves its file alone
             if credentials.is_exempt(named) and posixpath.basename(step.path) == posixpath.basename(named):
                 continue

@@ -27,7 +27,7 @@ _VERBS = {
 def refusal(credentials: Credentials, path: str, use: PathUse, *, glob: bool = False) -> str | None:
     """Why `path`, which is what `use` turned out to name, may not be used that way."""
     if use.use not in _VERBS:
-        return OWN if use.use not in (Use.WORD, Use.REPOSITORY) and credentials.is_own(path) else None
+        return OWN if use.use not in (Use.WORD, Use.BRANCH, Use.REPOSITORY) and credentials.is_own(path) else None
     why = credentials.why_glob(path) if glob else credentials.why(path)
     if why is None and (use.use in (Use.SEARCH, Use.MOVE) or (use.use is Use.COPY and use.recursive)):
         return credentials.why_folder(path)

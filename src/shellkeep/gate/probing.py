@@ -4,10 +4,12 @@ from shellkeep.gate.context import Context
 from shellkeep.gate.values import escape_glob
 from shellkeep.gate.verdict import PathUse
 
-LATE = "shellkeep: out of time"
+LATE = "shellkeep: cut short"
+"""A line on stderr that says that a script's answer is partial."""
 
 PRELUDE = rf"""
 start=${{1:-$PWD}}; shift
+export late='{LATE}'
 absolute() {{
   case $1 in /*) path=$1;; "~" | "~/"*) path=$HOME${{1#?}};; *) path=$start/$1;; esac
 }}
@@ -23,9 +25,10 @@ each_match() {{
 # Runs a program for at most $1 seconds. Every child is waited for, so a container with no init gets no zombie.
 limited() {{
   sleep "$1" >/dev/null & timer=$!; shift
-  (trap 'kill -9 "$job"; wait; exit' TERM; "$@" & job=$!; wait "$job"; kill -9 "$timer") 2>/dev/null & runner=$!
-  if wait "$timer" 2>/dev/null; then kill "$runner"; echo "{LATE}" >&2; fi
-  wait
+  (trap 'kill -9 "$job"; wait; exit' TERM; "$@" & job=$!; wait "$job"; code=$?; kill -9 "$timer"; exit "$code") \
+    2>/dev/null & runner=$!
+  if wait "$timer" 2>/dev/null; then kill "$runner"; echo "$late" >&2; fi
+  wait "$runner"
 }}
 # git, with nothing that a repository's configuration could make it start but filters, and leaving the index alone.
 safe_git() {{

@@ -9,6 +9,7 @@ from shellkeep.gate.values import HOLE, Trust, Unknown, shape_of, trust_of
 from shellkeep.gate.verdict import Remote
 
 MAX_VALUES = 64
+_MAX_ARRAY = 128
 _MAX_FOLDERS = 4
 _MAX_PATH = 4096
 _NUMBERS = frozenset({"?", "$", "!", "#", "RANDOM", "SRANDOM", "SECONDS", "LINENO", "PPID", "BASHPID", "UID", "EUID"})
@@ -135,8 +136,14 @@ def _keys(values: Iterable[Value]) -> dict[object, Value]:
     }
 
 
+def _short(value: Value) -> Value:
+    if not isinstance(value, tuple) or len(value) <= _MAX_ARRAY:
+        return value
+    return (Unknown("...", max(map(trust_of, value)), splits=True),)
+
+
 def _fewer(name: str, values: Iterable[Value]) -> tuple[Value, ...]:
-    distinct = tuple(_keys(values).values())
+    distinct = tuple(_keys(map(_short, values)).values())
     return distinct if len(distinct) <= MAX_VALUES else (one_of(name, distinct),)
 
 

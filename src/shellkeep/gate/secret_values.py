@@ -17,7 +17,7 @@ _MAX_ROOTS = 200
 _MAX_FILES = 200
 _MAX_FILE_BYTES = 65_536
 _MAX_VALUES = 5_000
-_ORDINARY = frozenset({"localhost", "127.0.0.1", "0.0.0.0", "production", "development", "staging", "default"})
+_ORDINARY = frozenset({"127.0.0.1", "0.0.0.0", "staging"})
 
 # Names go to stdout, one a line, with \001 for a line break. Where symlinks lead goes to stderr.
 _SEARCH = (

@@ -76,6 +76,9 @@ def after(value: str, start: int) -> str:
 
 def joined(values: Iterable[str], separator: str = " ") -> str:
     """One value from several, as `echo` or `eval` makes it."""
+    values = list(values)
+    if all(type(value) is str for value in values):
+        return separator.join(values)
     values = [Unknown(value, Trust.NAME) if isinstance(value, Glob) else value for value in values]
     trusts = [value.trust for value in values if isinstance(value, Unknown)]
     text = separator.join(values)

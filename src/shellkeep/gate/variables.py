@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from shellkeep.gate.values import Unknown
-
 
 class _Danger(NamedTuple):
     names: str
@@ -16,17 +14,18 @@ class _Danger(NamedTuple):
     """The values that are fine."""
 
 
+_THIS_SHELL = "-"
 _DANGERS = (
     _Danger("PATH EXECIGNORE", ""),
     _Danger(
         r"LD_\w+ DYLD_\w+ GCONV_PATH LOCPATH NLSPATH GLIBC_TUNABLES MALLOC_TRACE OPENSSL_(CONF|MODULES|ENGINES)", ""
     ),
-    _Danger(
-        r"BASH_(ENV|CMDS|ALIASES|XTRACEFD|LOADABLES_PATH|FUNC_.*) SHELLOPTS BASHOPTS ZDOTDIR CDPATH GLOBIGNORE", "", ""
-    ),
-    _Danger(r"PS[0-4] PROMPT_COMMAND", "", r"[^$`\\]*"),
+    _Danger("BASH_ENV", "", ""),
+    _Danger("PS4", "", r"[^$`\\]*"),
+    _Danger(r"BASH_(CMDS|ALIASES|XTRACEFD|LOADABLES_PATH|FUNC_.*) SHELLOPTS BASHOPTS ZDOTDIR", "sh bash zsh", ""),
+    _Danger("PS[0-3] PROMPT_COMMAND CDPATH GLOBIGNORE", _THIS_SHELL, ""),
     _Danger("ENV HISTFILE", "sh bash dash ash ksh zsh", r"[\w-]*|/dev/null"),
-    _Danger("RANDOM SRANDOM SECONDS OPTIND HISTCMD LINENO", "", r"\d*"),
+    _Danger("RANDOM SRANDOM SECONDS OPTIND HISTCMD LINENO", _THIS_SHELL, r"\d*"),
     _Danger(
         r"HOME XDG_CONFIG_(HOME|DIRS)", "git curl wget docker kubectl helm ssh npm pip gh aws rg bat less go cargo"
     ),
@@ -74,7 +73,7 @@ def changed_for(program: str, changed: frozenset[str], values: Mapping[str, str]
     PATH is left to the session, which can tell whether a name now means another file.
     """
     for name in changed:
-        danger = _danger(name, values.get(name, Unknown(name))) if name != "PATH" else None
+        danger = _danger(name, values[name]) if name in values and name != "PATH" else None
         if danger and (not danger.programs or program in danger.programs.split()):
             return name
     return None

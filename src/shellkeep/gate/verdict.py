@@ -41,6 +41,8 @@ class Use(StrEnum):
     """Changes its mode, owner or times, or makes it as a folder."""
     GUESS = "guess"
     """An argument of a program that has no rule for it, which may be a path."""
+    BRANCH = "branch"
+    """What `git checkout` takes for a branch, or else for a path whose changes it discards."""
     WORD = "word"
     """A glob whose matches would be taken for options if they began with a dash."""
 

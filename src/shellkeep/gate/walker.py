@@ -43,6 +43,7 @@ class Walker:
         self._depth = 0
         self._calling: list[str] = []
         self._second_reading = False
+        self._piped: str = _ANYTHING
 
     def verdict(self) -> Verdict:
         parts = tuple(dict.fromkeys(self.parts)) if len(self.parts) > 1 else tuple(self.parts)
@@ -120,6 +121,7 @@ class Walker:
         self.scope.leave(subshell=True)
         self.stdin = stdin
         if piece.process:
+            self._piped = output
             return PIPE
         return Unknown(piece.source, trust_of(output)) if isinstance(output, Unknown) else output.rstrip("\n")
 
@@ -163,6 +165,8 @@ class Walker:
                 scope.may_be_in(failed)
                 conditional, failed = False, ()
             joiner = pipeline.then
+        if conditional:  # a second reading can break off in the middle of a chain
+            scope.leave(subshell=False)
         return output
 
     def _pipeline(self, pipeline: nodes.Pipeline) -> str:
@@ -366,7 +370,7 @@ class Walker:
             if operator == "<&":
                 self.stdin = Input("pipe")
         elif operator in ("<", "<>"):
-            self.stdin = Input("pipe" if PIPE in targets else "file")
+            self.stdin = Input("pipe", self._piped) if targets == [PIPE] else Input("file")
         reads, plain = operator in ("<", "<&"), not expander.substituted
         for target in targets:
             log = PathLog(self.scope)
@@ -400,4 +404,4 @@ def _is_not_a_program(arguments: Sequence[str]) -> bool:
     name = arguments[0]
     if isinstance(name, Unknown | Glob):
         return arguments[-1] == "]]" and isinstance(name, Unknown) and name.trust < Trust.ANY
-    return "/" not in name and (arguments[-1] == "]]" or not re.fullmatch(r"[A-Za-z_][\w.-]*\w", name))
+    return "/" not in name and not re.fullmatch(r"[A-Za-z_][\w.-]*\w", name)

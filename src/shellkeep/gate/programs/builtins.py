@@ -26,10 +26,8 @@ def cd(call: Call) -> None:
 
 def echo(call: Call) -> None:
     words = call.arguments[1:]
-    if words and words[0].startswith("-"):
-        return
     output = joined(words)
-    if "\\" not in output:  # shells differ on escapes
+    if "\\" not in output and not output.startswith(("-n", "-e", "-E")):  # shells differ on these
         call.output = output
 
 

@@ -142,6 +142,8 @@ def jq(call: Call) -> None:
             next(words, "")
         elif not word.startswith("-"):
             operands.append(word)
+    if call.name == "yq" and operands[:1] in (["e"], ["eval"], ["ea"], ["eval-all"]):
+        del operands[0]
     for path in operands if call.options.has("-f", "--from-file") else operands[1:]:
         call.use(path, Use.READ)
 

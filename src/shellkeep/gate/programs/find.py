@@ -17,6 +17,7 @@ _WITH_VALUE = re.compile(
     r"|m(ax|in)depth|links|inum|samefile|fstype|used|regextype|printf|context)"
 )
 _WRITERS = {"-fprint": 1, "-fprint0": 1, "-fls": 1, "-fprintf": 2}
+_TRUE = ["-name", "*"]  # not every find has -true
 _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
@@ -73,16 +74,16 @@ def _expression(call: Call, words: Sequence[str], roots: Sequence[str]) -> list[
             for path in words[index : index + 1]:
                 call.use(path, Use.WRITE)
             index += _WRITERS[word]
-            listing.append("-true")
+            listing += _TRUE
         elif word in _ALONE:
-            listing.append("-true" if word in ("-print", "-print0", "-ls") else word)
+            listing += _TRUE if word in ("-print", "-print0", "-ls") else [word]
         elif _WITH_VALUE.fullmatch(word) and index < len(words):
             value = words[index]
             if may_be_several(value) and may_be_option(value):
                 call.rate(Risk.CHANGE, f"with {value[:80]} is not a known read")
             if word in ("-name", "-iname") and (index < 2 or words[index - 2] not in ("!", "-not")):
                 names.append(value)
-            listing += ["-true"] if word == "-printf" else [word, str(value) if isinstance(value, Glob) else value]
+            listing += _TRUE if word == "-printf" else [word, str(value) if isinstance(value, Glob) else value]
             index += 1
         else:
             call.rate(Risk.CHANGE, f"with {word[:80]} is not a known read")

@@ -3,7 +3,7 @@
 import re
 
 from shellkeep.gate.call import Call
-from shellkeep.gate.values import HOLE, Glob, Unknown, after
+from shellkeep.gate.values import HOLE, Glob, Trust, Unknown, after
 from shellkeep.gate.verdict import Effect, Risk, Use
 
 _HARMLESS_SETTING = (
@@ -39,6 +39,8 @@ def shows(call: Call) -> None:
     if subcommand == "grep":
         operands = operands if options.has("-e", "-f") else operands[1:]
         prints = not options.has("-l", "-L", "--name-only", "--files-with-matches")
+    elif subcommand in ("archive", "format-patch"):
+        prints = True
     elif subcommand == "status":
         prints = options.has("-v", "--verbose")
     elif subcommand in (
@@ -66,6 +68,8 @@ def shows(call: Call) -> None:
             )
             if options.has("--no-index"):
                 call.use(operand, Use.SEARCH)
+    if options.has("--name-only") and subcommand == "diff":
+        call.output = Unknown("", Trust.NAME)
     if prints:
         call.use(".", Use.REPOSITORY)
 
@@ -76,12 +80,14 @@ def checkout(call: Call) -> None:
     operands = options.operands
     if options.has("-b", "-B", "--orphan", "-t", "--track", "--detach"):
         return
-    looks_like_path = r"^\.|/$|\*|\.(?!x$)[A-Za-z]\w{0,9}$|^(Makefile|Dockerfile|README|LICENSE)$"
+    looks_like_path = r"^\.|/$|\*|^(?!(feat|feature|fix|release)/).*\.(?!x$)[A-Za-z]\w{0,9}$|^(Make|Docker)file$"
     has_paths = options.dashes is not None and options.dashes < len(operands)
     if has_paths or len(operands) > 1 or any(re.search(looks_like_path, operand) for operand in operands):
         call.rate(Risk.DESTRUCTIVE, "discards uncommitted changes to the files that it names")
         for path in operands:
             call.use(path, Use.WRITE)
+    elif operands and type(operands[0]) is str:
+        call.use(operands[0], Use.BRANCH)
 
 
 def config(call: Call) -> None:

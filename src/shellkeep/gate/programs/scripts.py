@@ -10,7 +10,7 @@ _BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,256}+\]"
 _SED_ADDRESS = re.compile(r"[\s;{}!,]+|\d+(?:~\d+)?|[+~]\d+|\$")
 _SED_SIMPLE = re.compile(r"[=dDgGhHnNpPxzF]|[lqQ] *\d*|[:btT] *[\w.-]*|#[^\n]*")
 _AWK_TOKEN = re.compile(r"""[ \t]+|\\\n|#[^\n]*|"(?:[^"\\\n]|\\.)*+"|[\w.]+|\|\||\+\+|--|>=|.""", re.DOTALL)
-_AWK_REGEX = re.compile(rf"(?:{_BRACKETS}|\\.|[^/\\\n])*+/")
+_AWK_REGEX = re.compile(rf"(?:{_BRACKETS}|\\.|[^/\[\\\n])*+/")
 
 
 def sed(call: Call) -> None:
@@ -67,12 +67,12 @@ def _sed_script(call: Call, script: str) -> bool:
 
 
 def _past(script: str, position: int, delimiter: str, *, brackets: bool) -> int:
-    """The position after the closing delimiter, or 0 if there is none or if versions of sed would disagree on it."""
-    if delimiter in "\\\n":
+    """The position after the closing delimiter, or 0 if there is none. Inside brackets, a delimiter is plain text."""
+    if delimiter in "\\\n[":
         return 0
-    plain = re.compile(rf"(?:\\.|[^\\{re.escape(delimiter)}])*+{re.escape(delimiter)}", re.DOTALL)
-    aware = re.compile(rf"(?:{_BRACKETS}|\\.|[^\\{re.escape(delimiter)}])*+{re.escape(delimiter)}", re.DOTALL)
-    found = (aware if brackets and delimiter != "[" else plain).match(script, position)
+    end = re.escape(delimiter)
+    body = rf"{_BRACKETS}|\\.|[^\\\[{end}]" if brackets else rf"\\.|[^\\{end}]"
+    found = re.compile(rf"(?:{body})*+{end}", re.DOTALL).match(script, position)
     return found.end() if found else 0
 
 
@@ -96,6 +96,7 @@ def _awk_tokens(program: str) -> list[str] | None:
     tokens, position = ["\n"], 0
     heads: list[bool] = []  # for each open bracket, whether it follows `if` or the like
     after_head = False
+    can_act = re.search(r"system|getline|[|>]", program)
     while found := _AWK_TOKEN.match(program, position):
         token, position, last = found[0], found.end(), tokens[-1]
         if token[0] in " \t#" or token == "\\\n":
@@ -104,6 +105,8 @@ def _awk_tokens(program: str) -> list[str] | None:
         if token == "/" and (not ends_value or last in ("print", "printf", "return", "case", "else", "do", "in")):
             if not (regex := _AWK_REGEX.match(program, position)):
                 return None
+            if "/" in re.sub(r"\\.", "", regex[0][:-1]) and can_act:
+                return None  # versions of awk disagree on whether a slash in brackets ends the pattern
             token, position = '"regex"', regex.end()
         elif token == '"':
             return None

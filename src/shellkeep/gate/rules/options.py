@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from shellkeep.gate.rules.table import ATTACHED, SWITCH, Details, Rule
 from shellkeep.gate.values import Glob, Unknown, after, may_be_option, may_be_several, shape_of
+from shellkeep.gate.verdict import Risk
 
 
 class Options:
@@ -65,7 +66,8 @@ class Options:
                     continue
             # After an option that we do not know, an operand may be its value, and the subcommand may come later.
             may_descend = self.rule.children and (not self.operands or (self.unlisted and len(self.operands) < 3))
-            if may_descend and type(argument) is str and (child := self.rule.child(argument)):
+            child = self.rule.child(argument) if may_descend and type(argument) is str else None
+            if child and not (self.operands and child.outcome.risk is Risk.READ and child.details.runs is None):
                 self.flags = {flag: values for flag, values in self.flags.items() if flag in details.shared}
                 self.rule, details, self.operands = child, child.details, []
                 self.own, options_ended, self.dashes = arguments[self._position :], False, None

@@ -18,7 +18,7 @@ from shellkeep.gate.syntax.nodes import (
     Word,
     source_of,
 )
-from shellkeep.gate.syntax.scanner import ParseError, Scanner
+from shellkeep.gate.syntax.scanner import ParseError, Scanner, Shell
 
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _KEYWORD = re.compile(
@@ -27,8 +27,10 @@ _KEYWORD = re.compile(
 )
 _REDIRECT = re.compile(r"([0-9]+|\{[A-Za-z_]\w*\})?(<<<|<<-?|<>|[<>]&|>[>|]|[<>](?!\())|&>>?")
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
-_KEYWORDS = _CLOSERS | {"if", "for", "while", "until", "case", "{", "!"}
-_BASH_KEYWORDS = frozenset({"select", "function", "time", "coproc", "[["})
+_KEYWORDS = _CLOSERS | {"if", "for", "while", "until", "case", "function", "{", "!"}
+_BASH_KEYWORDS = frozenset({"select", "time", "coproc", "[["})
+_RESERVED = _KEYWORDS | _BASH_KEYWORDS | {"in"}
+_PLAIN = re.compile(r"[A-Za-z0-9_ ./:=,+@%^-]+")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[|\+?=)")
 
 
@@ -36,13 +38,22 @@ def parse(text: str, depth: int = 0) -> tuple[Script, Script]:
     """The commands as bash reads them and, where that differs, as dash and ash do. Raises ParseError."""
     if "\0" in text:
         raise ParseError("it holds a NUL character")
-    parser = _Parser(text, posix=False, depth=depth)
+    parser = _Parser(text, "bash", depth)
     script = parser.whole([])
     other: list[Pipeline] = []
     if parser.bash_only:
-        with suppress(ParseError):  # such a shell runs the lines before the one that it rejects
-            _Parser(text, posix=True, depth=depth).whole(other)
+        with suppress(ParseError):  # a shell runs the lines before the one that it rejects
+            _Parser(text, "dash", depth).whole(other)
+        if "$'" in text or "&>" in text:  # ash reads these two as bash does, and the rest as dash does
+            with suppress(ParseError):
+                _Parser(text, "ash", depth).whole(other)
     return script, other
+
+
+def plain_words(text: str) -> list[str] | None:
+    """The words of a command that holds no syntax at all, which spares it the parser."""
+    words = text.split() if _PLAIN.fullmatch(text) else None
+    return words if words and words[0] not in _RESERVED and "=" not in words[0] else None
 
 
 def split_assignment(word: Word) -> Assignment | None:
@@ -62,8 +73,8 @@ def split_assignment(word: Word) -> Assignment | None:
 
 
 class _Parser(Scanner):
-    def __init__(self, text: str, *, posix: bool, depth: int) -> None:
-        super().__init__(text, posix=posix, depth=depth)
+    def __init__(self, text: str, shell: Shell, depth: int) -> None:
+        super().__init__(text, shell, depth)
         self._documents: list[Redirect] = []
         self._in_brackets = False
 
@@ -98,7 +109,7 @@ class _Parser(Scanner):
         return pieces
 
     def _inner(self, text: str) -> "_Parser":
-        inner = _Parser(text, posix=self.posix, depth=self.depth)
+        inner = _Parser(text, self.shell, self.depth)
         inner.descend()
         return inner
 
@@ -187,7 +198,6 @@ class _Parser(Scanner):
             return self._simple()
         if keyword == "function":
             self.take(keyword)
-            self.bash_only = True
             return self._function(start, self._needed_word())
         kind, words, bodies, variable = self._compound(keyword)
         source = self.text[start : self.position]
@@ -289,9 +299,8 @@ class _Parser(Scanner):
         while self._peek_past_lines() and self._keyword() != "]]":
             if (word := self.word()) is not None:
                 words.append(word)
-            elif (char := self.text[self.position]) in "&|()<>":
+            elif self.text[self.position] in "&|()<>":
                 self.position += 1
-                self.bash_only |= char in "|<>"
             else:
                 raise self._unexpected()
         if not self._take_keyword("]]"):
@@ -328,7 +337,7 @@ class _Parser(Scanner):
                 break
             elif not words and "=" in source_of(word) and (assignment := split_assignment(word)):
                 assignments.append(assignment)
-            elif end == start and word in _KEYWORDS | _BASH_KEYWORDS and "\\" in self.text[start : self.position]:
+            elif end == start and word in _RESERVED and "\\" in self.text[start : self.position]:
                 raise ParseError("a line break splits a keyword")
             else:
                 words.append(word)
@@ -340,7 +349,7 @@ class _Parser(Scanner):
     def _redirect(self) -> Redirect | None:
         start = self.position
         found = _REDIRECT.match(self.text, start)
-        if not found or (self.posix and not found[2]):
+        if not found or (self.shell == "dash" and not found[2]):
             return None
         self.position = found.end()
         if self.text.startswith("\\\n-", self.position):

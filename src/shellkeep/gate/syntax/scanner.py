@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from typing import Literal
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.syntax.nodes import (
@@ -17,6 +18,7 @@ from shellkeep.gate.syntax.nodes import (
 )
 
 MAX_DEPTH = 40
+Shell = Literal["bash", "dash", "ash"]
 
 _BARE = re.compile(r"""[^ \t\n|&;()<>'"\\$`*?\[{~]++(?=[ \t\n|&;)]|[<>](?!\()|\Z)""")
 _UNQUOTED = re.compile(r"""[^ \t\n|&;()<>'"\\$`]+""")
@@ -40,10 +42,11 @@ def check_depth(depth: int) -> None:
 
 
 class Scanner(ABC):
-    def __init__(self, text: str, *, posix: bool, depth: int) -> None:
+    def __init__(self, text: str, shell: Shell, depth: int) -> None:
         self.text = text
         self.position = 0
-        self.posix = posix
+        self.shell = shell
+        self.posix = shell != "bash"
         self.depth = depth
         self.bash_only = False
         """Whether a POSIX shell would accept some of the text, and read it differently."""
@@ -196,14 +199,14 @@ class Scanner(ABC):
             pieces.append(Substitution(text[start : self.position], quoted, body))
         elif self.take("{"):
             pieces.append(self._braced(start, quoted=quoted))
+        elif not quoted and self.shell != "dash" and text.startswith("'", self.position):
+            pieces.append(self._c_string())
         elif self.posix:
             pieces.append(Text("$", True))
         elif self.take("["):
             self.bash_only = True
             inner = self._until("[", "]", quoted=True)
             pieces.append(Arithmetic(text[start : self.position], inner))
-        elif not quoted and text.startswith("'", self.position):
-            pieces.append(self._c_string())
         elif quoted or not text.startswith('"', self.position):
             pieces.append(Text("$", True))
 
@@ -261,6 +264,7 @@ class Scanner(ABC):
                     raise ParseError("a process substitution is inside a ${...}")
                 self.position += 1
                 level += (char == opener) - (char == closer)
+                check_depth(level)
                 if level < 0:
                     self.depth -= 1
                     return pieces
