@@ -121,8 +121,6 @@ async def many():
         mine, others = await open_sessions(ours, 500), await open_sessions(theirs, 500)
         times = await interleaved(3, lambda: on_all(ours, mine, "sleep 1"), lambda: on_all(theirs, others, "sleep 1"))
         yield Row("500 sessions running `sleep 1`, against execkit-mcp", *times, "ms", 0.65, 0.45)
-        for one, sessions in ((ours, mine), (theirs, others)):
-            await asyncio.gather(*(one.call("session_destroy", session_id=session) for session in sessions))
 
 
 async def timeouts():

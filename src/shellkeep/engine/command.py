@@ -59,6 +59,8 @@ def start(
         execution.notes += [*judgement.notes, *place.host.take_notices()]
         if judgement.syntax_error:
             sink("stderr", to_bytes(judgement.syntax_error))
+            if session:
+                session.shell.status = _SYNTAX_ERROR
             return Outcome(_SYNTAX_ERROR)
         if session is None:
             outcome = await run_once(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shellkeep.engine.background import start_job
 from shellkeep.engine.call import Call
 from shellkeep.engine.command import DEFAULT_TIMEOUT_SECS, job_notice, run_result, start
-from shellkeep.engine.gatekeeper import Command, Judgement, effects, get_approval, judge, locate
+from shellkeep.engine.gatekeeper import Command, Judgement, effects, get_approval, judge, locate, off_loop_if_long
 from shellkeep.engine.places import Host
 from shellkeep.engine.text import fit_reply
 from shellkeep.errors import Refused, ShellkeepError
@@ -46,7 +46,7 @@ async def run_on_many(
     slots = asyncio.Semaphore(core.settings.max_parallel_hosts)
 
     # What the text alone tells is settled first, so that a host that is slow to answer need not be waited for.
-    verdict = classify(text, Context(credentials=core.credentials))
+    verdict = await off_loop_if_long(text, lambda: classify(text, Context(credentials=core.credentials)))
     call.record.verdict(verdict.risk, verdict.reasons)
     asks = verdict.risk is Risk.BLOCKED  # unless it creates a new .env, which only each host can tell
     for host in () if asks else hosts:

@@ -1,5 +1,6 @@
 """The gate, as calls meet it: judge a command where it would run, and get a yes for it if it needs one."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from shellkeep.shell.terminal import Typing
 
 MAX_COMMAND_BYTES = 1_000_000
+_LONG_CHARACTERS = 4000
 _NAMES_CHECKED = 200
 _DEFINED = re.compile(r"(?<![\w.-])([\w.-]++)[ \t]*\([ \t]*\)|\b(?:function|alias)[ \t]+([\w.-]+)")
 
@@ -111,12 +113,8 @@ def check_text(command: str) -> None:
 async def judge(call: Call, command: Command) -> Judgement:
     """Raises Refused if the command may not run at all."""
     context = _context(call, command)
-    verdict = classify(command.text, context) if command.words is None else classify_words(command.words, context)
-    if command.typed:
-        # Joined, one line could quote the next, though the shell may well run each by itself.
-        alone = [classify(line, context) for line in command.typed.lines]
-        verdict = _merged([verdict, *alone] if verdict.parsed and len(alone) > 1 else alone)
-    elif not verdict.parsed and (message := await _syntax_error(command)):
+    verdict = await off_loop_if_long(command.text, lambda: _classify(command, context))
+    if not verdict.parsed and (message := await _syntax_error(command)):
         return Judgement(Verdict(()), syntax_error=message)
     if command.typed and command.typed.secret:
         hidden = "a line typed at a password prompt, which a shell may run"
@@ -231,13 +229,17 @@ async def effects(call: Call, command: Command, verdict: Verdict) -> list[str]:
         return remarks
     if not (session.workspace and session.auto_snapshot):
         return [*remarks, "Undo: none; this session takes no checkpoints."]
-    paths = touched_paths(verdict, context)
+    paths = touched_paths(verdict, context) or []
+    # For a glob, the folder that it looks in is the most that it can reach.
+    reach = [re.sub(r"/[^/]*[*?[].*", "", path, flags=re.DOTALL) or "/" for path in paths]
     try:
-        outside = await session.workspace.covers(paths or [])
+        outside = await session.workspace.covers(reach)
     except ShellkeepError as error:
         return [*remarks, f"Undo: none. {error}"]
+    if named := [path for path in outside if path in paths]:
+        return [*remarks, f"Undo: NOT covered by the checkpoint, or not wholly: {', '.join(named[:5])}"]
     if outside:
-        return [*remarks, f"Undo: NOT covered by the checkpoint: {', '.join(outside[:5])}"]
+        return [*remarks, f"Undo: may be NOT covered, as the checkpoint leaves out some of {', '.join(outside[:5])}"]
     if paths:
         return [*remarks, "Undo: these files are covered by the checkpoint taken first."]
     return [*remarks, "Undo: a checkpoint is taken first. It covers the workspace's files only, and no ignored ones."]
@@ -254,7 +256,17 @@ def locate(call: Call, place: Place, what: str, folder: str | None = None, sessi
     )
 
 
-def _merged(verdicts: list[Verdict]) -> Verdict:
+async def off_loop_if_long(text: str, classifying: Callable[[], Verdict]) -> Verdict:
+    return classifying() if len(text) < _LONG_CHARACTERS else await asyncio.to_thread(classifying)
+
+
+def _classify(command: Command, context: Context) -> Verdict:
+    whole = classify(command.text, context) if command.words is None else classify_words(command.words, context)
+    if not command.typed:
+        return whole
+    # Joined, one line could quote the next, though the shell may well run each by itself.
+    verdicts = [classify(line, context) for line in command.typed.lines]
+    verdicts += [whole] if whole.parsed and len(verdicts) > 1 else []
     return Verdict(
         tuple(part for verdict in verdicts for part in verdict.parts),
         writes_files=any(verdict.writes_files for verdict in verdicts),

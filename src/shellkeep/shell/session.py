@@ -30,7 +30,7 @@ class ShellSession:
         self.start = self.state = ShellState("/")
         self._channel = channel
         self._changed = self.state, frozenset[str]()
-        self._status = 0
+        self.status = 0
         self._flags = ""
         self._eval_suffix = ""
         self._not_carried: dict[str, None] = {}
@@ -38,6 +38,7 @@ class ShellSession:
         self._notes: list[str] = []
         self._announced = False
         self._moved = ""
+        self._closed = False
 
     @classmethod
     async def open(cls, machine: Machine, folder: str | None = None, *, prefer_bash: bool = True) -> "ShellSession":
@@ -134,6 +135,7 @@ class ShellSession:
     async def close(self) -> list[int]:
         """End the shell and all that it started. Returns the survivors."""
         survivors: list[int] = []
+        self._closed = True
         try:
             if not self._channel.lost:
                 with contextlib.suppress(TargetError, TimeoutError):
@@ -150,7 +152,7 @@ class ShellSession:
         if hints.exit_trap:
             before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
         body = (
-            f"{before}__sk_begin {turn.nonce} {self._status} {self._flags} && :; "
+            f"{before}__sk_begin {turn.nonce} {self.status} {self._flags} && :; "
             f"{dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back}{self._eval_suffix}"
         )
         unlisted = self._may_have_functions and dialect is not BASH
@@ -163,7 +165,7 @@ class ShellSession:
     def _record(self, turn: Turn, command: str, hints: Hints, outcome: Outcome) -> None:
         exit_trap = self.state.traps.get("EXIT")
         self._take_state()
-        self._status = 124 if outcome.stopped else outcome.exit_code
+        self.status = 124 if outcome.stopped else outcome.exit_code
         if turn.status is not None:
             self._flags = "".join(flag for flag in turn.flags if flag in _LASTING_FLAGS)
         if hints.state:
@@ -208,10 +210,12 @@ class ShellSession:
             await self._ensure_worker(cause="The shell was killed")
         except TargetError as error:
             raise unknown_outcome(lost, str(error)) from None
-        self._status = _KILLED
+        self.status = _KILLED
         return Outcome(_KILLED)
 
     async def _ensure_worker(self, *, bare: bool = False, cause: str = "") -> None:
+        if self._closed:
+            raise InvalidRequest("The session has ended, so nothing ran. Create another.")
         if self._channel.has_worker:
             return
         if self._channel.lost:
