@@ -76,7 +76,8 @@ def seeds(parser):
     return [
         b"\x02out\x1etok00000000E0\0\x1etok00000000Sx",
         b"\x02a\x1b[31mb\x1b[2K\rc\x08d\x1b]0;title\x07\xc3\xa9\r\n",
-        b'\x02password: "\x01"\nAuthorization: Bearer x\nhttps://u:p@h --token=a mysql -pa -----BEGIN PRIVATE KEY-----\n',
+        b'\x02password: "\x01"\nAuthorization: Bearer x\nhttps://u:p@h --token=a mysql -pa',
+        b"\x02-----BEGIN " + b"PRIVATE KEY-----\nAAAA\n",
     ]
 
 
