@@ -16,6 +16,11 @@ def server_environment(tmp_path, place=None):
     return environment(tmp_path, (place.config if place else {}) | {"ask": "never"})
 
 
+def running_as(pid):
+    with contextlib.suppress(OSError):
+        return bool(Path("/proc", pid, "cmdline").read_bytes())
+
+
 async def kill_during(agent, call, started):
     pid = await agent.server_pid()
     task = asyncio.ensure_future(call)
@@ -46,6 +51,17 @@ async def test_a_killed_server_leaves_no_command_behind_but_its_jobs_go_on(tmp_p
     assert running(job_command) == []
     log = "".join(path.read_text() for path in Path(place.config["state_dir"], "audit").glob("*.jsonl"))
     assert foreground in log
+
+
+async def test_a_daemon_outlives_a_server_that_is_killed_just_after_starting_it(tmp_path):
+    daemon = long_sleep()
+    async with connect(server_environment(tmp_path)) as agent:
+        pid = await agent.server_pid()
+        supervisor = await agent.call("server_run", command=f"{daemon} & echo $PPID")
+        os.kill(pid, signal.SIGKILL)
+    await eventually(lambda: not running_as(supervisor["result"].strip()))
+    (survivor,) = running(daemon)
+    os.kill(survivor, signal.SIGKILL)
 
 
 async def test_a_client_that_leaves_takes_its_commands_with_it(tmp_path):

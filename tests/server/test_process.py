@@ -40,7 +40,7 @@ def http_server(tmp_path):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_http_serves_tools_and_the_dialog_and_hides_its_token(http_server, mode):
     async def accept(context, params):
-        return types.ElicitResult(action="accept", content={})
+        return types.ElicitResult(action="accept", content={"comment": "only this once"})
 
     url, token, _ = http_server
     async with (
@@ -48,7 +48,7 @@ async def test_http_serves_tools_and_the_dialog_and_hides_its_token(http_server,
         Client(streamable_http_client(url, http_client=http), mode=mode, elicitation_callback=accept) as client,
     ):
         result = await Agent(client).call("server_run", command="touch a; echo ${SHELLKEEP_HTTP_TOKEN-unset}")
-    assert result["result"] == "unset\n"
+    assert (result["result"], "only this once" in result["note"]) == ("unset\n", True)
 
 
 def test_http_needs_the_token_and_a_known_host_and_origin(http_server):

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tests.support.services import CACHE, Unavailable, find_program, wait_until
+from tests.support.services import CACHE, Service, Unavailable, find_program, wait_until
 
 _DEBIAN_PACKAGES = "git,sudo,python3,openssh-server,zsh,fish,procps"
 _DEBIAN_FOLDER = CACHE / "debian-1"  # count up when the packages change
@@ -52,7 +52,7 @@ class Container:
         self.engine.docker("rm", "--force", self.name, check=False)
 
 
-class DockerEngine:
+class DockerEngine(Service):
     """The machine's own engine if it has one, else a private one, which needs root.
 
     `program` is the `docker` setting that reaches it. Only a private engine can be stopped.
@@ -172,16 +172,6 @@ class DockerEngine:
         elif self._images:
             self.docker("rmi", *self._images, check=False)
         shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
 
     def _usual_host(self):
         command = [self._client, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]

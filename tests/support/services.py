@@ -15,6 +15,20 @@ class Unavailable(Exception):
     """This machine cannot provide a server. The message says what it lacks."""
 
 
+class Service:
+    """`start` and `close` as a context manager."""
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_):
+        self.close()
+
+
 def find_program(name, package):
     if path := shutil.which(name, path=os.environ.get("PATH", "") + ":/usr/sbin:/sbin"):
         return path

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.services import Unavailable, find_program, free_port, wait_until
+from tests.support.services import Service, Unavailable, find_program, free_port, wait_until
 
 
 def make_key(path, kind="ed25519", passphrase=""):
@@ -26,7 +26,7 @@ def fingerprint_of(path):
     return subprocess.check_output(["ssh-keygen", "-lf", f"{path}.pub"], text=True).split()[1]
 
 
-class Sshd:
+class Sshd(Service):
     """Lets the current user in with `key_path`. Logins get `home` as their HOME and first folder.
 
     Keyword arguments are sshd options, with a list for one that repeats. Changes to `options` hold from the next start.
@@ -111,16 +111,6 @@ class Sshd:
     def close(self):
         self._kill(lambda name: True)
         shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
 
     def _listens(self):
         with socket.socket() as probe:

@@ -55,6 +55,8 @@ def build(keep: Shellkeep) -> Server[Any]:
                 f"Shellkeep itself failed ({type(error).__name__}), so the outcome of this call is unknown. "
                 "Check its effects before repeating it. The server's log has the details."
             )
+        if dialog.comment:
+            result.note = f"The user's note with their answer: {dialog.comment}\n{result.note or ''}".rstrip()
         return dialog.unasked or types.CallToolResult(
             content=[types.TextContent(text=result.text())], structured_content=result.model_dump(exclude_none=True)
         )

@@ -15,10 +15,11 @@ logger = logging.getLogger(__name__)
 
 _FIRST_WITH_DIALOGS = "2025-06-18"
 _KEY = "approval"
+_COMMENT_CHARACTERS = 1000
 # One client accepts an empty form by itself, and a required field has turned Accept into a cancel in another.
 _FORM: dict[str, Any] = {
     "type": "object",
-    "properties": {"comment": {"type": "string", "title": "Comment (optional)"}},
+    "properties": {"comment": {"type": "string", "title": "A note for the agent (optional)"}},
 }
 
 
@@ -29,6 +30,7 @@ class ClientDialog:
         self._context = context
         self._params = params
         self._timeout = timeout
+        self.comment = ""
         self.unasked: types.InputRequiredResult | None = None
         """From revision 2026-07-28 on, a question is the reply itself, and the client repeats the call to answer."""
 
@@ -47,7 +49,7 @@ class ClientDialog:
         if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
             answer = (self._params.input_responses or {}).get(_KEY)
             if answer is not None and self._params.request_state == question.ticket:
-                return isinstance(answer, types.ElicitResult) and answer.action == "accept"
+                return isinstance(answer, types.ElicitResult) and self._accepted(answer)
             form = types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
             self.unasked = types.InputRequiredResult(
                 input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=question.ticket
@@ -59,5 +61,9 @@ class ClientDialog:
             except (MCPError, ValidationError) as error:
                 logger.warning("The client's approval dialog failed: %s", type(error).__name__)
                 return False
-            return reply.action == "accept"
+            return self._accepted(reply)
         return False
+
+    def _accepted(self, answer: types.ElicitResult) -> bool:
+        self.comment = str((answer.content or {}).get("comment") or "")[:_COMMENT_CHARACTERS]
+        return answer.action == "accept"

@@ -15,6 +15,8 @@ async def run_once(
 ) -> Outcome:
     """Run `command` in `folder`. What it leaves running on purpose, such as a daemon, stays."""
     background = has_background(command)
+    # Only a shell that has run nothing but reads is used again: no daemon holds its streams or dies with it.
+    reusable = is_read and not background
     for relay in (background or may_detach, False):
         channel, turn = await machine.borrow(prefer_bash=True), Turn(sink)
         try:
@@ -23,15 +25,15 @@ async def run_once(
             dialect = channel.dialect
             enter = f"cd -- {quote(folder)} || exit {_NO_FOLDER}; __sk_begin {turn.nonce} 0"
             body = f"({enter}; {dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back})"
-            await channel.begin(turn, body, relay=relay)
+            # Once the command has ended, not even the server's death may take its daemons along.
+            await channel.begin(turn, body if reusable else f"{body}; __sk_spare", relay=relay)
             outcome = await see_through(machine, channel, stop)
             await channel.release_relay()
         except BaseException:
             await channel.abort()
             raise
         finally:
-            # Only a shell that has run nothing but reads is used again: no daemon holds its streams or dies with it.
-            if is_read and not background:
+            if reusable:
                 machine.give_back(channel, prefer_bash=True)
             else:
                 machine.retire(channel)

@@ -39,7 +39,7 @@ trap : HUP INT QUIT TERM
   trap '' HUP INT QUIT TERM
   exec <&4 >"$__sk_dir/in" 3>&- 4<&-
   cat
-  [ -d "$__sk_dir" ] || exit
+  [ -d "$__sk_dir" ] && [ ! -e "$__sk_dir/spare" ] || exit
   tagged() { LC_ALL=C grep -l '@TAG_VARIABLE@=@TAG@\.' /proc/[0-9]*/environ | cut -d/ -f3; }
   read -r worker <"$__sk_dir/worker" && kill -KILL "$worker"
   kill -TERM 0
@@ -52,19 +52,25 @@ trap : HUP INT QUIT TERM
 exec <"$__sk_dir/in" 4<&-
 printf '\036%s00000000R%s\n' @TOKEN@ "$__sk_shell"; command -v "$__sk_shell"; printf '%s\000' "$__sk_dir"
 __sk_died() {
+  trap '' PIPE
   [ ! -s "$__sk_dir/state" ] || cat "$__sk_dir/state"
   rm -f "$__sk_dir/state" "$__sk_dir/stop" "$__sk_dir/worker"
   printf '\036%s%sD%s\000' @TOKEN@ "$1" "$2" >&3
   printf '\036%s%sD%s\000' @TOKEN@ "$1" "$2"
+  trap - PIPE
 }
+__sk_release() { [ ! -p "$__sk_dir/out" ] || sh -c @RELEASE@ "$PATH" "$__sk_dir"; }
 while read -r __sk_word __sk_nonce; do
-  case $__sk_word in *@TOKEN@) [ ! -p "$__sk_dir/out" ] || sh -c @RELEASE@ "$PATH" "$__sk_dir";; esac
-  [ "$__sk_word" != quit@TOKEN@ ] || { rm -rf "$__sk_dir"; printf '\036%s00000000Q\000' @TOKEN@; break; }
+  [ "$__sk_word" != quit@TOKEN@ ] || break
+  case $__sk_word in *@TOKEN@) __sk_release;; esac
   [ "$__sk_word" = start@TOKEN@ ] || continue
   (export @TAG_VARIABLE@=@TAG@.0; exec "$__sk_shell" -s 2>&3 3>&-)
   set -- "$__sk_nonce" $?
   if [ -p "$__sk_dir/out" ]; then __sk_died "$@" 1<>"$__sk_dir/out" 3<>"$__sk_dir/err"; else __sk_died "$@"; fi
 done
+__sk_release
+rm -rf "$__sk_dir"
+printf '\036%s00000000Q\000' @TOKEN@
 wait
 exit
 }
@@ -96,6 +102,7 @@ __sk_end() {
   case $2 in [vf]) __sk_state "$@" >&@OUT@;; esac
   @B@ printf '\036%s%sE%s %s\000' @TOKEN@ "$1" "$3" "$4" >&@OUT@ || @B@ exit
 }
+__sk_spare() { @B@ set -- "$?"; @B@ true >|@DIR@/spare; @B@ return "$1"; }
 __sk_next() { @B@ printf '\037%s' "$__sk_turn"; }
 __sk_state() {
   @B@ printf '\036%s%sS' @TOKEN@ "$1"; @B@ pwd
@@ -188,8 +195,8 @@ BASH = Dialect(
     functions=r"\builtin declare -f",
     in_worker=r"\builtin test $BASH_SUBSHELL = 0",
     undone=r"{ \builtin true >&27; } 2>/dev/null && \command exec >&27 2>&28",
-    setup="exec 27>&1 28>&2 >/dev/null 2>&1; shopt -s expand_aliases; readonly -f __sk_begin __sk_end __sk_next"
-    " __sk_state __sk_in_worker __sk_exit __sk_rejoin __sk_rechain __sk_relay __sk_release",
+    setup="exec 27>&1 28>&2 >/dev/null 2>&1; shopt -s expand_aliases; readonly -f __sk_begin __sk_end __sk_spare"
+    " __sk_next __sk_state __sk_in_worker __sk_exit __sk_rejoin __sk_rechain __sk_relay __sk_release",
     watch_exit_trap=r"""\command eval 'trap() { \builtin trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }'; """,
     unwatch_exit_trap=r"; \builtin unset -f trap",
 )

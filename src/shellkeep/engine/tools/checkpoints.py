@@ -26,7 +26,7 @@ CheckpointId = Annotated[str | None, Field(description="Default: the latest that
 async def session_checkpoint(
     call: Call,
     session_id: SessionId,
-    label: Annotated[str | None, Field(max_length=1000, description="A name to know it by (default none)")] = None,
+    label: Annotated[str | None, Field(description="A name to know it by (default none)")] = None,
 ) -> CheckpointTaken:
     """Save the files of a session's workspace, outside the user's repository, for session_restore. Only files are
     saved: no databases, packages or network effects, and no ignored or credential files."""

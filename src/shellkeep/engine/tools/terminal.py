@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shellkeep.engine.call import Call
 from shellkeep.engine.command import snapshot
-from shellkeep.engine.gatekeeper import MAX_COMMAND_BYTES, Command, Judgement, admit, check_text, judge, locate
+from shellkeep.engine.gatekeeper import Command, Judgement, admit, check_text, judge, locate
 from shellkeep.engine.sessions import Session
 from shellkeep.engine.tools.arguments import Confirm, SessionId
 from shellkeep.errors import InvalidRequest
@@ -27,7 +27,7 @@ async def session_terminal(
     call: Call,
     session_id: SessionId,
     command: Annotated[str | None, Field(description="Start this program")] = None,
-    input: Annotated[str | None, Field(max_length=MAX_COMMAND_BYTES, description="Text to type; adds no Enter")] = None,
+    input: Annotated[str | None, Field(description="Text to type; adds no Enter")] = None,
     keys: Annotated[
         list[str] | None, Field(description="Pressed after input: Enter, Tab, Up, Ctrl-C, Ctrl-D...")
     ] = None,
