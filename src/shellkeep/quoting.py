@@ -83,6 +83,10 @@ def to_text(data: bytes | str) -> str:
     return (to_bytes(data) if isinstance(data, str) else data).decode("utf-8", "replace")
 
 
-def visible(text: str) -> str:
-    """Text in which nothing can hide: control, direction and zero-width characters appear as escapes."""
-    return re.sub(r"[^\n -~]", lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1], text)
+def visible(text: object, *, keep: str = "") -> str:
+    """Text in which nothing can hide: control, direction and zero-width characters not in `keep` appear as escapes."""
+
+    def shown(found: re.Match[str]) -> str:
+        return found[0] if found[0].isprintable() or found[0] in keep else ascii(found[0])[1:-1]
+
+    return re.sub(r"[^ -~]", shown, str(text))

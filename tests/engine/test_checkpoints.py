@@ -1,8 +1,12 @@
 import contextlib
+import os
+import socket
+import sys
 
 import pytest
 
 from shellkeep import InvalidRequest, Refused, ShellkeepError
+from tests.output.samples import private_key
 from tests.support.agent import confirmed, long_sleep, made_up_secret, running
 
 
@@ -37,6 +41,32 @@ async def test_previews_say_what_a_checkpoint_covers(keep, work):
     session = (await keep.session_create("local", workspace=str(work))).session_id
     assert "NOT covered" in (await keep.session_exec(session, "rm a.log")).preview
     assert "are covered" in (await keep.session_exec(session, "rm a.txt")).preview
+
+
+@pytest.mark.parametrize("changed_line", [9, -1])
+async def test_a_diff_shows_no_line_of_an_embedded_key(keep, work, changed_line):
+    block, *_ = private_key()
+    lines = ["key: |", *(f"    {line}" for line in block.splitlines()), "replicas: 1"]
+    (work / "values.yaml").write_text("\n".join(lines) + "\n")
+    session = (await keep.session_create("local", workspace=str(work))).session_id
+    await keep.session_checkpoint(session)
+    (work / "values.yaml").write_text("\n".join(line for line in lines if line != lines[changed_line]) + "\n")
+    shown = (await keep.session_diff(session)).diff + (await keep.server_run("tail -n 5 values.yaml")).result
+    assert [line for line in lines[2:-2] if line.strip() in shown] == []
+
+
+async def test_wait_port_looks_inside_the_sandbox(keep, work):
+    session = (await keep.session_create("local", workspace=str(work), sandbox=True)).session_id
+    with socket.create_server(("127.0.0.1", 0)) as outside:
+        port, python = outside.getsockname()[1], os.path.realpath(sys.executable)  # a venv may lie under /tmp
+        command = f"echo up; until [ -e go ]; do sleep 0.05; done; {python} -m http.server -b 127.0.0.1 {port}"
+        job = (await keep.session_exec(session, command, background=True)).job_id
+        await keep.server_job(job, wait_for="up")
+        before = await keep.server_job(job, wait_port=port, timeout=0.3)
+    (work / "go").touch()
+    after = await keep.server_job(job, wait_port=port)
+    await keep.server_job(job, "stop")
+    assert (before.reason, after.reason) == ("timeout", "port")
 
 
 async def test_without_a_workspace_the_error_says_so(keep):

@@ -10,6 +10,11 @@ async def test_words_reach_the_program_with_no_shell_between(keep, work):
     assert result.stdout == "<a  b><$HOME><*><|><a b><`id`><~>"
 
 
+async def test_an_operator_inside_a_word_is_text_and_the_note_says_so(keep):
+    result = await keep.execute_command("echo a; echo b")
+    assert (result.stdout, "session_exec" in result.note) == ("a; echo b\n", True)
+
+
 async def test_a_failure_is_a_result(keep, work):
     (work / "sub").mkdir()
     result = await keep.execute_command("sh -c 'pwd; echo bad >&2; exit 3'", working_directory="sub")
@@ -42,6 +47,7 @@ async def test_output_is_bounded(keep):
         ({"command": " \n"}, "empty"),
         ({"command": "echo a\0b"}, "NUL"),
         ({"command": "true", "timeout_ms": 300_001}, "300000"),
+        ({"command": "true", "timeout_ms": True}, "timeout_ms"),
         ({"command": "true", "timeout_ms": 0}, "timeout_ms"),
         ({"command": "echo " + "x" * 1_000_000}, "1 MB"),
     ],

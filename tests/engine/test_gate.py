@@ -61,6 +61,10 @@ async def test_an_approval_is_bound_to_the_folder_and_the_variables(keep, work):
     await run("rm a")
     await run("cd sub")
     assert (await run("rm a", confirm=True)).status == ASKS
+    for change in ("HOME=$PWD", "export KUBECONFIG=other"):
+        await run("rm ~/nonesuch")
+        await run(change)
+        assert (await run("rm ~/nonesuch", confirm=True)).status == ASKS
     assert len(list(work.rglob("[ab]"))) == 3
 
 
@@ -193,6 +197,15 @@ async def test_credentials_are_blocked_as_the_target_resolves_them(keep, work, s
     assert (secret in searched.stdout, "PLAIN_NAME=[REDACTED:" in searched.stdout) == (False, True)
 
 
+async def test_a_sourced_files_secrets_are_masked_for_every_tool_but_its_settings_are_not(keep, work):
+    secret = made_up_secret()
+    (work / ".env").write_text(f"STRIPE={secret}\nAPP=webshop\nLOGS=/var/log/shop2\n")
+    run = await shell(keep)
+    await confirmed(run, ". ./.env")
+    assert (await run("echo $APP $LOGS $STRIPE | tee seen")).stdout.startswith("webshop /var/log/shop2 [REDACTED:")
+    assert secret not in (await keep.server_file_read("seen")).result
+
+
 async def test_a_mask_is_never_written_but_may_be_searched_for(keep):
     run = await shell(keep)
     with pytest.raises(Refused, match="mask"):
@@ -205,6 +218,20 @@ async def test_commands_do_not_inherit_the_servers_passwords(open_engine):
     keep = await open_engine(environ=os.environ | {"PW": secret}, hosts={"local": {"sudo_password_env": "PW"}})
     assert (await keep.server_run("echo ${PW-none}")).result == "none\n"
     assert secret not in (await keep.server_run(f"echo {secret}")).result
+
+
+async def test_every_record_is_closed_and_none_holds_an_inherited_secret(open_engine, state):
+    secret = made_up_secret()
+    keep = await open_engine(environ=os.environ | {"MY_TOKEN": secret}, hosts={"local": {"groups": ["all"]}})
+    assert secret not in (await keep.server_run(f"touch {secret}", "@all")).preview
+    await keep.server_run(f"echo {secret}", "@all")
+    await keep.session_list()
+    with pytest.raises(ShellkeepError):
+        await keep.server_run(f"echo {secret}", "nonesuch")
+    await keep.__aexit__()
+    events = [event for event in audit_events(state) if "call" in event]
+    closed = {event["call"] for event in events if event["event"] in ("finished", "failed", "previewed")}
+    assert ({event["call"] for event in events}, secret in str(events)) == (closed, False)
 
 
 async def test_a_repositorys_own_program_makes_a_git_read_a_change(keep, work):

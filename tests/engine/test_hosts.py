@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from shellkeep import InvalidRequest, Refused, TargetError
-from tests.support.agent import confirmed, eventually, long_sleep, running
+from tests.support.agent import eventually, long_sleep, running
 
 ASKS = "needs_confirmation"
 
@@ -22,11 +22,12 @@ def closed_port():
 
 
 async def test_server_run_starts_in_the_stacks_folder_and_keeps_no_state(open_engine, sshd, work):
-    keep = await open_engine(hosts={"web": table(sshd, stacks=str(work))})
-    first = await keep.server_run("pwd; cd /; K=1; echo warning >&2; exit 3")
+    keep = await open_engine(hosts={"web": table(sshd, stacks=str(work)), "twin": table(sshd)})
+    first = await keep.server_run("pwd; cd /; K=1; echo warning >&2; exit 3", "web")
     assert (first.result, first.exit_code) == (f"{work}\n[stderr]\nwarning\n", 3)
     assert sshd.fingerprint in first.note
-    assert (await keep.server_run("pwd; echo $K")).result == f"{work}\n\n"
+    assert (await keep.server_run("pwd; echo $K", "web")).result == f"{work}\n\n"
+    assert (await keep.server_run("pwd", "twin")).result != f"{work}\n"
 
 
 async def test_a_daemon_that_a_one_shot_command_starts_is_left_running(place, there):
@@ -60,7 +61,9 @@ async def test_many_hosts_get_one_preview_and_folded_results(open_engine, sshd, 
         (work / name).mkdir()
     (work / "c" / "odd").touch()
     keep = await open_engine(hosts=hosts | {"down": {"ssh": f"127.0.0.1:{closed_port}", "groups": ["web"]}})
-    result = await confirmed(keep.server_run, "touch ran; echo same; test ! -e odd", "@web")
+    command = "touch ran; echo same; test ! -e odd"
+    assert "down: failed" in (await keep.server_run(command, "@web")).preview
+    result = await keep.server_run(command, "@web", confirm=True)
     assert {each.host: each.exit_code for each in result.hosts} == {"a": 0, "b": 0, "c": 1, "down": None}
     assert "== a, b (exit 0) ==\nsame\n" in result.result
     assert ("refused" in result.hosts[3].error, result.exit_code, len(list(work.glob("*/ran")))) == (True, 1, 3)

@@ -63,6 +63,29 @@ async def test_a_foreground_job_can_be_stopped(open_engine):
     assert ((await keep.server_job(slow.job_id, "stop")).reason, running(sleep)) == ("stopped", [])
 
 
+async def test_a_jobs_own_secret_is_masked_and_read_only_keeps_it_from_being_stopped(open_engine):
+    keep, secret = await open_engine(ask="never"), made_up_secret()
+    job = await keep.server_run(f"MY_TOKEN={secret}; touch a; echo got $MY_TOKEN; {long_sleep()}", background=True)
+    assert (await keep.server_job(job.job_id, wait_for="got .")).result.startswith("got [REDACTED:")
+    with pytest.raises(ShellkeepError, match="read-only"):
+        await (await open_engine(read_only=True)).server_job(job.job_id, "stop")
+    await keep.server_job(job.job_id, "stop")
+
+
+@pytest.mark.parametrize("place", ["docker"], indirect=True)
+async def test_jobs_of_another_user_and_of_docker_exec_can_be_stopped(place, there):
+    sleep = long_sleep()
+    session = (await there.session_create("docker", container=place.container, user="app")).session_id
+    command = f"sh -c 'echo up; exec {sleep}'"
+    for job in (
+        await there.session_exec(session, command, background=True),
+        await there.docker_cli(f"exec {place.container} {command}", background=True),
+    ):
+        assert (await there.server_job(job.job_id, wait_for="up")).reason == "matched"
+        await there.server_job(job.job_id, "stop")
+    assert running(sleep) == []
+
+
 @pytest.mark.parametrize("job_id", ["job-0", "fg-0", "../x", None])
 async def test_an_unknown_job_points_to_the_list(keep, job_id):
     with pytest.raises(InvalidRequest, match=r"(?i)list"):

@@ -117,8 +117,9 @@ async def test_a_users_exit_trap_fires_once_and_costs_no_state(run):
 @on(WITH_BASH)
 async def test_an_err_trap_fires_once_and_errors_count_lines_from_the_command(run):
     await run("trap 'count=$((count + 1))' ERR")
-    await run("false")
-    assert (await run("echo $count")).stdout == "1\n"
+    for command in ("false", "exit 0", "false"):
+        await run(command)
+    assert (await run("echo $count")).stdout == "2\n"
     assert "line 2: nonesuch" in (await run("true\nnonesuch")).stderr
 
 
@@ -129,8 +130,10 @@ async def test_a_user_cannot_break_the_framing(run):
     await run("printf() { echo mine; }; IFS=x; keep=$PATH; PATH=/nowhere")
     assert (await run("echo a >&3; echo b >&9; printf c; true &")).stdout == "mine\n"
     assert (await run("PATH=$keep; cat three nine; echo e >/dev/stderr")).stdout == "a\nb\n"
-    assert (await run("set -n", timeout_secs=10)).timed_out is False
-    assert (await run("echo alive")).stdout == "alive\n"
+    assert (await run("readonly IFS; K=1; exit 3")).exit_code == 3
+    for deafening in ("set -n", "builtin() { :; }; command() { :; }"):
+        assert (await run(deafening, timeout_secs=10)).timed_out is False
+    assert (await run("echo alive $K")).stdout == "alive 1\n"
 
 
 @on(SHELLS)

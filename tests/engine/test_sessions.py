@@ -143,6 +143,11 @@ async def test_a_calls_budget_replaces_the_sessions(keep):
     assert not os.path.exists("ran")
 
 
+async def test_a_pattern_finds_the_end_of_a_crlf_line(keep):
+    for pattern in ("a$", r"^[$a]$", r"\$?a$"):
+        assert (await keep.server_run(r"printf 'a\r\nab\r\n'", budget={"grep": {"pattern": pattern}})).lines_kept == 1
+
+
 async def test_cut_output_can_be_searched_without_running_again(keep):
     session = (await keep.session_create("local")).session_id
     result = await keep.session_exec(session, "seq 200000")

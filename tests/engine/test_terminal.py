@@ -46,6 +46,14 @@ async def test_lines_typed_to_a_shell_pass_the_gate(keep, work):
     assert (await terminal(keys=["Up", "Enter"])).risk == "destructive"
 
 
+async def test_input_sent_with_the_start_passes_the_gate_and_is_recorded(keep, work, state):
+    _, terminal = await terminal_of(keep)
+    await terminal("sh", input="touch made; echo o''k\n", wait_for="ok")
+    result = await terminal("sh", input="rm made\n", close=True, confirm=True)
+    assert ("not typed" in result.note, (work / "made").exists()) == (True, True)
+    assert any("touch made" in event.get("command", "") for event in audit_events(state))
+
+
 async def test_a_password_is_never_logged(keep, state):
     secret = made_up_secret()
     _, terminal = await terminal_of(keep)

@@ -1,24 +1,22 @@
 """Events as text for a terminal. Pure. Every line of logged text is indented, so none can pass for a heading."""
 
-import re
 from collections import OrderedDict
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
+from shellkeep import quoting
 from shellkeep.audit.reader import Event
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _RISK_COLOURS = {"read": DIM, "change": YELLOW}
 _CALLS_REMEMBERED = 20_000
 _REMINDER_CHARS = 60
-_UNUSUAL = re.compile(r"[^\t\x20-\x7e]")
 
 _Key = tuple[str, str]
 
 
-def visible(text: object) -> str:
-    """One line in which every character that a terminal would obey or hide is spelt out."""
-    return _UNUSUAL.sub(lambda match: match[0] if match[0].isprintable() else ascii(match[0])[1:-1], str(text))
+visible = partial(quoting.visible, keep="\t")
 
 
 class Transcript:

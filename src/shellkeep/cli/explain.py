@@ -22,5 +22,5 @@ def explain(command: CommandWords) -> None:
     verdict = classify(command_text(command), context)
     typer.secho(verdict.risk, fg=_COLOURS[verdict.risk], bold=True)
     for part in verdict.parts:
-        what = visible(f"{part.text[:200]}: {part.reason}").replace("\n", "\\n")
+        what = visible(f"{part.text[:200]}: {part.reason}")
         typer.echo(f"  {typer.style(f'{part.risk:<11}', fg=_COLOURS[part.risk])}  {what}")

@@ -38,7 +38,8 @@ def run(
         sys.stdout.flush()
         sys.stderr.write(result.stderr or "")
         if result.preview:
-            typer.echo(result.preview.replace("confirm=true", "--confirm"), err=True)
+            preview, _, next_step = result.preview.rpartition("\n")
+            typer.echo(f"{preview}\n{next_step.replace('confirm=true', '--confirm')}", err=True)
         if result.timed_out:
             typer.echo(f"shellkeep: timed out after {timeout:g} s", err=True)
     raise typer.Exit(NOT_RUN if result.exit_code is None else result.exit_code)

@@ -21,26 +21,26 @@ CALL_TIMEOUT_SECS = 660
 _PLACES = ("SHELLKEEP_CONFIG", "SHELLKEEP_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 
 
-class Launch(NamedTuple):
+class Program(NamedTuple):
     command: str
     args: list[str]
     env: dict[str, str]
 
 
 class Client(NamedTuple):
-    render: Callable[[Launch], str]
+    render: Callable[[Program], str]
     advice: str
     aliases: tuple[str, ...] = ()
 
 
-def _claude_code(launch: Launch) -> str:
+def _claude_code(launch: Program) -> str:
     # --env takes any number of values, so another option must come between it and the name.
     env = [word for key, value in launch.env.items() for word in ("--env", f"{key}={value}")]
     options = [*env, "--transport", "stdio", "--scope", "user"]
     return display(["claude", "mcp", "add", *options, NAME, "--", launch.command, *launch.args])
 
 
-def _codex(launch: Launch) -> str:
+def _codex(launch: Program) -> str:
     def toml(value: object) -> str:
         return json.dumps(value, ensure_ascii=False)  # TOML has no surrogate pairs
 
@@ -54,8 +54,8 @@ def _codex(launch: Launch) -> str:
     return "\n".join(lines + [f"env.{key} = {toml(value)}" for key, value in launch.env.items()])
 
 
-def _json(table: str, **extra: object) -> Callable[[Launch], str]:
-    def render(launch: Launch) -> str:
+def _json(table: str, **extra: object) -> Callable[[Program], str]:
+    def render(launch: Program) -> str:
         env = {"env": launch.env} if launch.env else {}
         return json.dumps({table: {NAME: {"command": launch.command, "args": launch.args, **env, **extra}}}, indent=2)
 
@@ -102,7 +102,7 @@ def setup(client: Annotated[str, typer.Argument(help=f"One of: {', '.join(CLIENT
     typer.echo(chosen.advice, err=True)
     if others := sorted(key for key in os.environ if key.startswith("SHELLKEEP_") and key not in _PLACES):
         typer.echo(f"Not copied: {', '.join(others)}. Put those settings in the settings file.", err=True)
-    typer.echo(chosen.render(Launch(command, args, env)))
+    typer.echo(chosen.render(Program(command, args, env)))
 
 
 def _find(name: str) -> Client:

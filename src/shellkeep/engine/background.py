@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,11 +34,15 @@ class Whereabouts:
     host: str
     container: str | None = None
     as_root: bool = False
+    user: str | None = None
+    """In the container."""
+    is_read: bool = field(default=False, compare=False)
+    inside: tuple[str, str] | None = field(default=None, compare=False)
 
     async def reach(self, core: Core) -> Place:
         host = await core.hosts.one(self.host)
         if self.container or self.as_root:
-            return await host.place(self.container, as_root=self.as_root)
+            return await host.place(self.container, user=self.user, as_root=self.as_root)
         return await host.login()
 
 
@@ -47,7 +51,8 @@ async def start_job(call: Call, command: Command, judgement: Judgement, timeout:
     from shellkeep.shell.launch import Launch
 
     core, place, session = call.core, command.place, command.session
-    call.record.started(required=judgement.verdict.risk is not Risk.READ)
+    is_read = judgement.verdict.risk is Risk.READ
+    call.record.started(required=not is_read)
     job_id = f"job-{secrets.token_hex(5)}"
     state = session.shell.prelude() if session else f"cd -- {quote(command.folder)} || exit"
     launch = Launch(
@@ -62,7 +67,12 @@ async def start_job(call: Call, command: Command, judgement: Judgement, timeout:
     redactor = core.job_redactors[job_id] = call.redactor.including(judgement.secrets)
     if len(core.job_redactors) > _REDACTORS_KEPT:
         del core.job_redactors[next(iter(core.job_redactors))]
-    _remember(core, job_id, Whereabouts(place.host.locator, place.container, place.as_root))
+    _remember(
+        core,
+        job_id,
+        Whereabouts(place.host.locator, place.container, place.as_root, place.user, is_read, command.inside),
+    )
+    call.lift_limit()  # running out of time now must not invite a second start
     await jobs_at(core, place).start(
         job_id,
         launch,
@@ -110,10 +120,10 @@ def _index(core: Core) -> Path:
 
 
 def _load(path: Path) -> Whereabouts | None:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         stored = json.loads(path.read_bytes())
-        if stored["version"] == _VERSION:
-            return Whereabouts(stored["host"], stored["container"], stored["as_root"])
+        if stored.pop("version") == _VERSION:
+            return Whereabouts(**stored)
     return None
 
 

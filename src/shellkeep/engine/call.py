@@ -5,6 +5,7 @@ import contextlib
 import difflib
 import inspect
 import json
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial, update_wrapper
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from shellkeep.audit.log import Record
 from shellkeep.errors import ConfirmationRequired, InvalidRequest, Refused, ShellkeepError, TargetError
 from shellkeep.quoting import to_text
 from shellkeep.results import GatedResult, Result
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _PREFIX = "argument_"
 _LEAST_PATIENCE_SECS = 30
 _TEXT_THAT_MAY_HOLD_NUL = ("content", "old_string", "new_string")
@@ -50,13 +53,18 @@ class Call:
         self.tool = tool
         self.arguments = arguments
         self.redactor = core.redactor
-        self.record = core.audit.call(tool, self.redact)
+        self.located = False
+        """Whether the record says yet what is asked, and where. That waits until the place's secrets are known."""
         self.record_is_open = True
         """False once the record's end is written, or is another task's to write."""
         self._loop = asyncio.get_running_loop()
         self.reply_by = self._loop.time() + core.settings.reply_within
         self.limit: asyncio.Timeout | None = None
         self._patience = max(core.settings.reply_within, _LEAST_PATIENCE_SECS) + 0.5
+
+    @cached_property
+    def record(self) -> Record:
+        return self.core.audit.call(self.tool, self.redact)
 
     def fork(self) -> "Call":
         """A part of this call with an audit record of its own."""
@@ -94,6 +102,15 @@ class Call:
 
     def record_failure(self, error: BaseException) -> None:
         if self.record_is_open:
+            if not self.located:
+                given = {name: value for name, value in self.arguments.items() if isinstance(value, str)}
+                what = given.get("command") or given.get("args") or given.get("path")
+                self.record.locate(
+                    command=what,
+                    host=given.get("host"),
+                    container=given.get("container"),
+                    session=given.get("session_id"),
+                )
             message = str(error) if isinstance(error, Exception) else "The call was cancelled."
             (self.record.refused if isinstance(error, Refused) else self.record.failed)(message)
 
@@ -180,6 +197,11 @@ class Tool(Generic[P, R]):
         for name, value in values.items():
             if name not in _TEXT_THAT_MAY_HOLD_NUL and isinstance(value, str) and "\0" in value:
                 raise InvalidRequest(f"{name} holds a NUL byte, which no command or path can. Remove it.")
+            if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+                raise InvalidRequest(f"{name} is not valid Unicode. Remove its lone surrogate.")
+            parameter = self.signature.parameters.get(name)
+            if isinstance(value, bool) and parameter and not isinstance(parameter.default, bool):
+                raise InvalidRequest(f"Bad value for {name}: it is not a switch. See the tool's schema.")
         try:
             return {_unprefixed(name): value for name, value in vars(self.arguments.model_validate(values)).items()}
         except ValidationError as error:

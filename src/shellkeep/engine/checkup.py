@@ -10,7 +10,6 @@ from shellkeep.engine.places import Host, Place
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_text, visible
 from shellkeep.settings import LOCAL, config_path
-from shellkeep.targets.docker import program_words
 
 Level = Literal["ok", "warn", "FAIL"]
 
@@ -64,9 +63,7 @@ async def _check_host(core: Core, name: str) -> list[Finding]:
         host = await core.hosts.one(name)
         place = await host.login()
         findings = [Finding("ok", name, " ".join([f"{place.facts.user}, {place.facts.shell}.", *host.take_notices()]))]
-        findings += await asyncio.gather(
-            _check_git(name, place), _check_docker(name, host, place), _check_sandbox(name, host)
-        )
+        findings += await asyncio.gather(_check_git(name, place), _check_docker(name, host), _check_sandbox(name, host))
         await place.resolve_folder(place.folder)
         table = core.settings.hosts.get(name)
         if table and (table.sudo_password_env or table.sudo_password_command) and not host.sandbox_forced:
@@ -84,10 +81,10 @@ async def _check_git(name: str, place: Place) -> Finding:
     return Finding("ok", f"{name} git", to_text(done.stdout))
 
 
-async def _check_docker(name: str, host: Host, place: Place) -> Finding:
+async def _check_docker(name: str, host: Host) -> Finding:
     subject = f"{name} Docker"
     try:
-        done = await place.machine.script('"$@" ps -q', *program_words(host.docker), timeout=10)
+        done = await host.probe_docker()
     except ShellkeepError:
         return Finding("warn", subject, "The engine does not answer. Restart it.")
     if done.exit_code == 127:
@@ -104,5 +101,7 @@ async def _check_sandbox(name: str, host: Host) -> Finding:
     try:
         await host.close_sandbox(await host.open_sandbox(None))
     except ShellkeepError as error:
-        return Finding("FAIL" if host.sandbox_forced else "warn", f"{name} sandbox", str(error))
+        return Finding(
+            "FAIL" if host.sandbox_forced else "warn", f"{name} sandbox", str(error).replace("Nothing ran.", "")
+        )
     return Finding("ok", f"{name} sandbox", "bubblewrap works")

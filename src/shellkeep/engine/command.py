@@ -1,19 +1,17 @@
 """The way of one command: gate, audit, checkpoint, target, and its output back through the capture."""
 
 import asyncio
-import re
 
 from shellkeep.audit.log import Record
 from shellkeep.engine.background import start_job
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Execution
 from shellkeep.engine.gatekeeper import Command, Judgement, admit
-from shellkeep.engine.places import secret_values
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import ShellkeepError
-from shellkeep.gate.verdict import Risk
+from shellkeep.gate.verdict import Risk, Use, Verdict
 from shellkeep.output.budget import Budget
-from shellkeep.quoting import QUOTED, to_bytes, unquote
+from shellkeep.quoting import to_bytes
 from shellkeep.results import RunResult, both_streams
 from shellkeep.shell.channel import discard
 from shellkeep.shell.oneshot import run_once
@@ -21,7 +19,6 @@ from shellkeep.shell.outcome import Outcome
 
 DEFAULT_TIMEOUT_SECS = 3600
 _SYNTAX_ERROR = 2
-_ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?:[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)
 
 
 async def run(
@@ -66,20 +63,21 @@ def start(
             outcome = await run_once(
                 place.machine, command.script, command.folder, sink, stop, is_read=is_read, may_detach=may_detach
             )
-            if outcome.stopped and command.when_stopped:
-                await command.when_stopped()
+            if outcome.stopped and command.inside:
+                await place.host.end_inside(*command.inside)
             return outcome
+        execution.tag = session.shell.tag
         if not is_read:
             execution.checkpoint_id = await snapshot(session, command.text, execution.record, execution.notes)
         try:
             return await session.shell.run(command.text, sink, stop, is_read=is_read, may_detach=may_detach)
         finally:
-            session.learn_secrets()
+            session.learn_secrets(sourced_credentials=_sources_credentials(call, verdict))
             execution.folder = session.shell.state.folder
 
     redactor = session.redactor if session else place.redactor
-    if secrets := [*judgement.secrets, *_secrets_assigned(command.text)]:
-        redactor = redactor.including(secrets)
+    if judgement.secrets:
+        redactor = redactor.including(judgement.secrets)
     return Execution(call, place, command.text, work, redactor=redactor, timeout=timeout, budget=budget, slots=slots)
 
 
@@ -122,8 +120,6 @@ def job_notice(job_id: str, *, foreground: bool = False) -> str:
     return f"{opening} Use server_job to wait for it, read its output or stop it."
 
 
-def _secrets_assigned(command: str) -> list[str]:
-    """Known before the command runs, these are masked even in what streams out while it does."""
-    return (
-        secret_values({name: unquote(value) for name, value in _ASSIGNMENT.findall(command)}) if "=" in command else []
-    )
+def _sources_credentials(call: Call, verdict: Verdict) -> bool:
+    paths = (path for part in verdict.parts for path in part.paths)
+    return any(path.use is Use.SOURCE and call.core.credentials.why(path.path) for path in paths)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,7 @@ class Core:
         self.sessions = Sessions(settings, self.audit)
         self.executions = Executions()
         self.jobs: dict[Machine, Jobs] = {}
+        self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
         self.job_redactors: dict[str, Redactor] = {}
 
     async def close(self) -> None:

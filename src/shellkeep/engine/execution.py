@@ -57,6 +57,8 @@ class Execution:
         self.timed_out = False
         self.job_id: str | None = None
         self.notes: list[str] = []
+        self.tag: str | None = None
+        """What a session's processes carry."""
         self.checkpoint_id: str | None = None
         self.folder: str | None = None
         """A session's, afterwards."""
@@ -135,6 +137,9 @@ class Execution:
             self.exit_code = TIMED_OUT if self.timed_out else _STOPPED if outcome.stopped else outcome.exit_code
         except ShellkeepError as error:
             self.error = error
+        except Exception as error:
+            self.record.failed(f"Shellkeep itself failed: {type(error).__name__}")
+            raise
         finally:
             for handle in (timer, self._flush):
                 if handle:
@@ -143,7 +148,7 @@ class Execution:
             self.duration_ms = round((time.monotonic() - began) * 1000)
             self.output = self.capture.finish()
         if self.error is None:
-            stopped = self.stop_signal.done() and not self.timed_out
+            stopped = outcome.stopped and not self.timed_out
             self.record.finished(self.exit_code, self.timed_out, "stopped" if stopped else None)
             return
         self.record.failed(str(self.error))
@@ -164,14 +169,22 @@ class Execution:
 
 
 async def in_time(
-    call: "Call", place: "Place", label: str, work: Awaitable[R], running: R, session: "Session | None" = None
+    call: "Call",
+    place: "Place",
+    label: str,
+    work: Awaitable[R],
+    running: R,
+    session: "Session | None" = None,
+    *,
+    stoppable: bool = True,
 ) -> R:
     """The result of a tool's own slow work. Past the time for a reply it is `running`, and goes on as a job."""
     results: list[R] = []
 
     async def carry_out(execution: Execution) -> Outcome:
         task = asyncio.ensure_future(work)
-        execution.stop_signal.add_done_callback(lambda _: task.cancel())
+        if stoppable:
+            execution.stop_signal.add_done_callback(lambda _: task.cancel())
         await asyncio.wait([task])
         if task.cancelled():
             return Outcome(stopped=True)

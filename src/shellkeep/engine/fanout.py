@@ -7,7 +7,7 @@ from shellkeep.engine.background import start_job
 from shellkeep.engine.call import Call
 from shellkeep.engine.command import DEFAULT_TIMEOUT_SECS, job_notice, run_result, start
 from shellkeep.engine.gatekeeper import Command, Judgement, effects, get_approval, judge, locate, off_loop_if_long
-from shellkeep.engine.places import Host
+from shellkeep.engine.places import Host, secret_values
 from shellkeep.engine.text import fit_reply
 from shellkeep.errors import Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify
@@ -41,13 +41,11 @@ async def run_on_many(
     background: bool,
 ) -> RunResult:
     core = call.core
-    call.record.locate(host=",".join(names), command=text)
     hosts = await asyncio.gather(*map(core.hosts.one, names))
     slots = asyncio.Semaphore(core.settings.max_parallel_hosts)
 
     # What the text alone tells is settled first, so that a host that is slow to answer need not be waited for.
     verdict = await off_loop_if_long(text, lambda: classify(text, Context(credentials=core.credentials)))
-    call.record.verdict(verdict.risk, verdict.reasons)
     asks = verdict.risk is Risk.BLOCKED  # unless it creates a new .env, which only each host can tell
     for host in () if asks else hosts:
         asks |= needs_approval(verdict, host.rules.by_default("changes"), as_root=as_root)
@@ -57,8 +55,7 @@ async def run_on_many(
             place = await host.place(as_root=as_root)
             command = Command(text, place, host.rules.by_default("changes"), place.folder)
             leg_call.redactor = place.redactor
-            locate(leg_call, place, text, place.folder)
-            return command, await judge(leg_call, command)
+            return command, await judge(leg_call, command, record=False)
 
     legs = [_Leg(host, own, asyncio.create_task(judge_on(host, own))) for host in hosts for own in [call.fork()]]
     try:
@@ -69,17 +66,25 @@ async def run_on_many(
         if judged:
             verdict = max((judgement.verdict for _, judgement in judged), key=lambda verdict: verdict.risk.rank)
             asks = any(judgement.asks for _, judgement in judged) or (asks and len(judged) < len(legs))
+        call.redactor = core.redactor.including(value for each, _ in judged for value in secret_values(each.variables))
+        call.located = True
+        call.record.locate(host="several hosts", command=text)
+        call.record.verdict(verdict.risk, verdict.reasons)
         if asks:
-            await get_approval(call, verdict.risk, names, lambda: _preview(call, names, text, verdict, judged, as_root))
+            await get_approval(call, verdict.risk, names, lambda: _preview(call, legs, text, verdict, judged, as_root))
         call.record.started(required=False)
         call.lift_limit()
 
         async def run_on(leg: _Leg) -> RunResult | ShellkeepError:
             leg.call.reply_by = call.reply_by
             try:
-                command, judgement = await _in_time(leg.judging, call.time_left)
-                if judgement.asks and not asks:
-                    raise Refused("On this host the command needs approval, so it did not run. Send it there alone.")
+                command, judgement = await _judged(leg.judging, call.time_left)
+                locate(leg.call, command.place, text, command.folder)
+                leg.call.record.verdict(judgement.verdict.risk, judgement.verdict.reasons)
+                if judgement.asks and not (asks and judgement.verdict.risk.rank <= verdict.risk.rank):
+                    raise Refused(
+                        "On this host the command needs an approval of its own, so it did not run. Send it there alone."
+                    )
                 if background:
                     job_id = await start_job(leg.call, command, judgement, timeout)
                     return RunResult(status="running", job_id=job_id, result=job_notice(job_id))
@@ -89,7 +94,7 @@ async def run_on_many(
                 await execution.wait(leg.call)
                 return run_result(execution)
             except ShellkeepError as error:
-                leg.call.record.locate(host=leg.host.name, command=text)
+                leg.call.arguments = {"host": leg.host.name, "command": text}
                 leg.call.record_failure(error)
                 return error
 
@@ -99,7 +104,7 @@ async def run_on_many(
             leg.judging.cancel()
 
 
-async def _in_time(judging: asyncio.Task[tuple[Command, Judgement]], seconds: float) -> tuple[Command, Judgement]:
+async def _judged(judging: asyncio.Task[tuple[Command, Judgement]], seconds: float) -> tuple[Command, Judgement]:
     await asyncio.wait([judging], timeout=seconds)
     if not judging.done():
         raise ShellkeepError("The host did not answer in time, so nothing ran there. Check it with server_hosts.")
@@ -107,7 +112,7 @@ async def _in_time(judging: asyncio.Task[tuple[Command, Judgement]], seconds: fl
 
 
 async def _preview(
-    call: Call, names: list[str], text: str, verdict: Verdict, judged: list[tuple[Command, Judgement]], as_root: bool
+    call: Call, legs: list[_Leg], text: str, verdict: Verdict, judged: list[tuple[Command, Judgement]], as_root: bool
 ) -> str:
     sample = judged[:_EFFECTS_SHOWN]
     found = await asyncio.gather(*(effects(call, command, judgement.verdict) for command, judgement in sample))
@@ -116,6 +121,12 @@ async def _preview(
         for (command, _), lines in zip(sample, found, strict=True)
         for line in lines
     ]
+    for leg in legs:
+        if not leg.judging.done():
+            remarks.append(f"{leg.host.name}: no answer yet, so its user, folder and effects are not shown.")
+        elif error := leg.judging.exception():
+            remarks.append(f"{leg.host.name}: failed just now. {error}")
+    names = [leg.host.name for leg in legs]
     where = {
         "User": ", ".join(dict.fromkeys(command.place.facts.user for command, _ in judged)) + " (as_root)" * as_root,
         "Folder": ", ".join(dict.fromkeys(command.folder for command, _ in judged)),
@@ -146,6 +157,8 @@ async def _fold(call: Call, results: dict[str, RunResult | ShellkeepError]) -> R
     if output.truncated:  # the cut may have taken headings with it
         notes.insert(0, " ".join(f"{', '.join(names)}: {state}." for (state, _), names in groups.items()))
     jobs = [outcome.job_id for outcome in outcomes if outcome.job_id]
+    if len(jobs) > 1:
+        notes.insert(0, "Each host has a job of its own. job_id is only the first: follow them all.")
     codes = [_UNREACHABLE if outcome.error else outcome.exit_code for outcome in outcomes]
     return RunResult(
         status="running" if jobs else "done",

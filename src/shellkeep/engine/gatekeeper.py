@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shellkeep.engine.call import Call, Question
+from shellkeep.engine.exposure import within_reach
 from shellkeep.engine.places import Place
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import ConfirmationRequired, InvalidRequest, Refused, ShellkeepError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from shellkeep.shell.terminal import Typing
 
 MAX_COMMAND_BYTES = 1_000_000
+_ALWAYS_MATTER = ("HOME", "PATH", "CDPATH", "OLDPWD", "IFS", "GLOBIGNORE")
 _LONG_CHARACTERS = 4000
 _NAMES_CHECKED = 200
 _DEFINED = re.compile(r"(?<![\w.-])([\w.-]++)[ \t]*\([ \t]*\)|\b(?:function|alias)[ \t]+([\w.-]+)")
@@ -45,8 +47,8 @@ class Command:
     """Set if it is typed to a terminal's shell."""
     argv: Sequence[str] = ()
     """What runs in place of `words`, where the tool adds words of its own or of the operator's."""
-    when_stopped: Callable[[], Awaitable[object]] | None = None
-    """Ends what the command started out of its host's sight."""
+    inside: tuple[str, str] | None = None
+    """A container in which it starts a process, out of its host's sight, and that process's tag."""
 
     @property
     def shown(self) -> str:
@@ -72,14 +74,10 @@ class Command:
     @property
     def identity(self) -> object:
         """All that decides what the text means. An approval holds only while this stays the same."""
-        named = set(re.findall(r"\w+", self.text))
-        arguments = self.session.shell.state.arguments if self.session else ()
-        return (
-            self.where,
-            {name: value for name, value in self.variables.items() if name in named},
-            arguments,
-            self.typed and self.typed.pending,
-        )
+        named = {*re.findall(r"\w+", self.text), *_ALWAYS_MATTER}
+        variables = {name: value for name, value in self.variables.items() if name in named}
+        shell = self.session.shell.identity if self.session else None
+        return self.where, variables, shell, self.typed and self.typed.pending
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class Judgement:
     verdict: Verdict
     asks: bool = False
     secrets: Sequence[str] = ()
-    """Values from credential files that the command might come across."""
+    """Values that the command assigns, or might come across in credential files."""
     notes: list[str] = field(default_factory=list)
     syntax_error: str | None = None
 
@@ -110,7 +108,7 @@ def check_text(command: str) -> None:
         raise InvalidRequest("The command is empty. Give one to run.")
 
 
-async def judge(call: Call, command: Command) -> Judgement:
+async def judge(call: Call, command: Command, *, record: bool = True) -> Judgement:
     """Raises Refused if the command may not run at all."""
     context = _context(call, command)
     verdict = await off_loop_if_long(command.text, lambda: _classify(command, context))
@@ -125,7 +123,8 @@ async def judge(call: Call, command: Command) -> Judgement:
         verdict = await _in_session(verdict, command, command.session)
     found = await inspect(verdict, command.place.machine, context, check_git_config=command.rules.minds_changes)
     verdict = found.verdict
-    call.record.verdict(verdict.risk, verdict.reasons)
+    if record:
+        call.record.verdict(verdict.risk, verdict.reasons)
     if (verdict.writes_files or verdict.may_detach) and verdict.risk is not Risk.READ and MASK.search(command.text):
         raise Refused(
             "Refused: the command holds a [REDACTED:...] mask, and could write it over the real secret. "
@@ -134,7 +133,8 @@ async def judge(call: Call, command: Command) -> Judgement:
     remotes = {part.remote for part in verdict.parts if part.remote}
     behind = await call.core.hosts.rules_behind(remotes) if remotes else None
     asks = needs_approval(verdict, command.rules, as_root=command.place.as_root, remotes=behind)
-    return Judgement(verdict, asks, found.secrets, [found.note] if found.note else [])
+    secrets = [*found.secrets, *await within_reach(command.text, verdict, command.place, context)]
+    return Judgement(verdict, asks, secrets, [found.note] if found.note else [])
 
 
 async def admit(call: Call, command: Command) -> Judgement:
@@ -246,6 +246,7 @@ async def effects(call: Call, command: Command, verdict: Verdict) -> list[str]:
 
 
 def locate(call: Call, place: Place, what: str, folder: str | None = None, session: Session | None = None) -> None:
+    call.located = True
     call.record.locate(
         host=place.host.name,
         container=place.container,

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from shellkeep.engine.places import Host
+from shellkeep.engine.places import Host, secret_values
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Rules
@@ -29,7 +29,7 @@ class Hosts:
         self._addresses: dict[str, Address] = {}
         self._ssh: dict[object, Host] = {}
         hidden = settings.secret_variables()
-        redactor.add(environ[name] for name in hidden if name in environ)
+        redactor.add([*secret_values(environ), *(environ[name] for name in hidden if name in environ)])
         table = settings.hosts.get(LOCAL)
         self.local = Host(
             LOCAL,
@@ -39,6 +39,7 @@ class Hosts:
             credentials=credentials,
             redactor=redactor,
             sudo_password=self._secret(table.sudo_password_env, table.sudo_password_command) if table else None,
+            stacks=table.stacks if table else None,
         )
 
     def names(self, text: str | None) -> list[str]:
@@ -109,7 +110,8 @@ class Hosts:
             password=Secret(password) if password else self._secret(own.password_env, own.password_command),
             passphrase=self._secret(own.passphrase_env, own.passphrase_command),
         )
-        label = name if table else f"{address.user}@{address.endpoint}" if user or port else name
+        overridden = (user or port) and self._addresses.get(name) != address
+        label = f"{address.user}@{address.endpoint}" if overridden else name
         host = Host(
             label,
             SshTarget(label, login, self._settings),
@@ -118,6 +120,7 @@ class Hosts:
             credentials=self._credentials,
             redactor=self._redactor,
             address=address,
+            stacks=(table or own).stacks,
             sudo_password=self._secret(own.sudo_password_env, own.sudo_password_command),
         )
         return self._ssh.setdefault(key, host)

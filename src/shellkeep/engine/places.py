@@ -1,21 +1,24 @@
 """Where things run: hosts, and on them containers, root and sandboxes."""
 
 import asyncio
+import contextlib
+import json
 import posixpath
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shellkeep.errors import InvalidRequest, Refused
+from shellkeep.errors import InvalidRequest, Refused, TargetError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Rules
 from shellkeep.output.redact import Redactor, is_secret_name
 from shellkeep.quoting import to_name
 from shellkeep.settings import HostSettings, Settings, config_path
 from shellkeep.shell.login_path import extend_path
-from shellkeep.shell.machine import Facts, Machine
+from shellkeep.shell.machine import Completed, Facts, Machine
 from shellkeep.targets.base import Target
-from shellkeep.targets.docker import DockerTarget
+from shellkeep.targets.docker import DockerTarget, program_words
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.ssh import Address, SshTarget
@@ -24,12 +27,20 @@ from shellkeep.targets.sudo import SudoTarget
 if TYPE_CHECKING:
     from shellkeep.targets.sandbox import SandboxTarget
 
+_DOCKER_PROBE_SECS = 5
+_MOST_SHARED_SECRETS = 1000
+_COULD_BE_SECRET = re.compile(r"(?![/~.]|https?://[^@]*$)(?:(?=.*\d)(?=.*[^\d.:])|.{16}|.+[A-Z])", re.DOTALL)
 _DEFAULT_STACKS = "/opt/stacks"
 _RESOLVE = 'case $1 in "~"|"~/"*) set -- "$HOME${1#?}";; esac; CDPATH= cd -P -- "$1" && printf %s "$PWD"'
 
 
 def secret_values(variables: Mapping[str, str]) -> list[str]:
     return [value for name, value in variables.items() if is_secret_name(name)]
+
+
+def unlike_settings(values: Iterable[str]) -> list[str]:
+    """Of a credential file's values, those that are not just a word, a number, a path or an address."""
+    return [value for value in values if _COULD_BE_SECRET.match(value)]
 
 
 @dataclass
@@ -42,6 +53,8 @@ class Place:
     redactor: Redactor
     container: str | None = None
     as_root: bool = False
+    user: str | None = None
+    """The one asked for in a container."""
     sandbox: "SandboxTarget | None" = None
 
     @property
@@ -71,6 +84,7 @@ class Host:
         redactor: Redactor,
         address: Address | None = None,
         sudo_password: Secret | None = None,
+        stacks: str | None = None,
     ) -> None:
         self.name = name
         self.target = target
@@ -79,7 +93,7 @@ class Host:
         self.docker = next((table.docker for table in tables if table.docker), settings.docker)
         self.sandbox_forced = settings.sandbox or any(table.sandbox for table in tables)
         self.file_roots = next((t.file_roots for t in tables if t.file_roots is not None), settings.file_roots)
-        self._stacks = next((table.stacks for table in tables if table.stacks), None)
+        self._stacks = stacks
         self._settings = settings
         self._credentials = credentials
         self._redactor = redactor
@@ -103,6 +117,31 @@ class Host:
     @property
     def has_answered(self) -> bool:
         return self._login is not None
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """Mask a session's secrets in every tool's output from here. Past a bound, only that session masks them."""
+        if self._login and self._login.redactor.version < _MOST_SHARED_SECRETS:
+            self._login.redactor.add(secrets)
+
+    async def end_inside(self, container: str, tag: str) -> None:
+        with contextlib.suppress(TargetError, TimeoutError):  # a container that is gone took the process along
+            await (await self.place(container, as_root=True)).machine.end_processes(tag)
+
+    async def container_secrets(self, machine: Machine) -> list[str]:
+        """The values of all its containers' secret-named variables, as far as `machine` may see them."""
+        script = 'ids=$("$@" ps -aq) && [ -n "$ids" ] && "$@" inspect --format "{{json .Config.Env}}" $ids'
+        found = []
+        with contextlib.suppress(TargetError):
+            done = await machine.script(script, *program_words(self.docker), timeout=_DOCKER_PROBE_SECS)
+            for line in done.stdout.splitlines():
+                with contextlib.suppress(ValueError):
+                    found += secret_values(dict(entry.partition("=")[::2] for entry in json.loads(line) or ()))
+        return found
+
+    async def probe_docker(self) -> Completed:
+        """The result of listing the running containers. Raises TargetError if the engine does not answer."""
+        words = program_words(self.docker)
+        return await self._machine.script('"$@" ps -q', *words, timeout=_DOCKER_PROBE_SECS)
 
     def take_notices(self) -> list[str]:
         """Which host keys were new and are now recorded. Each is told once."""
@@ -132,7 +171,7 @@ class Host:
         facts = await machine.facts(anew=container is not None)
         folder = login.folder if container is None else facts.login_folder
         redactor = login.redactor.including(secret_values(facts.environment))
-        return Place(self, machine, facts, folder, redactor, container, as_root)
+        return Place(self, machine, facts, folder, redactor, container, as_root, user)
 
     async def open_sandbox(self, workspace: str | None) -> Place:
         """A new sandbox, which the caller closes with `close_sandbox`. With no workspace, the stacks folder serves."""

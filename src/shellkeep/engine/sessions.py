@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Execution
-from shellkeep.engine.places import Place, secret_values
+from shellkeep.engine.places import Place, secret_values, unlike_settings
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.policy import Rules
 from shellkeep.output.budget import Budget
@@ -79,10 +79,17 @@ class Session:
             else:
                 self._end_turn()
 
-    def learn_secrets(self) -> None:
-        if self._learnt is not self.shell.state:
-            self._learnt = self.shell.state
-            self.redactor.add(secret_values(self._learnt.values))
+    def learn_secrets(self, *, sourced_credentials: bool = False) -> None:
+        before, now = self._learnt, self.shell.state
+        if before is now:
+            return
+        self._learnt = now
+        found = secret_values(now.values)
+        if sourced_credentials and before:
+            changed = (now.values.get(name, "") for name in now.changed_variables(before))
+            found += unlike_settings(changed)
+        self.redactor.add(found)
+        self.place.host.hide(found)
 
     async def close(self, why: str) -> list[int]:
         """Returns the processes that could not be ended."""
@@ -167,7 +174,7 @@ class Sessions:
         self._endings[session.id] = why
         if len(self._endings) > _ENDINGS_KEPT:
             del self._endings[next(iter(self._endings))]
-        self._audit.session_closed(session.id, why)
+        self._audit.session_closed(session.id, why, session.redactor.redact)
         task = asyncio.create_task(session.close(why))
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)

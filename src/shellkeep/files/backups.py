@@ -5,7 +5,7 @@ import re
 import secrets
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
-from shellkeep.files.locating import Place, cause
+from shellkeep.files.locating import Location, cause
 from shellkeep.files.text import printable
 from shellkeep.files.writing import Content, digest
 from shellkeep.shell.machine import Machine
@@ -35,7 +35,7 @@ class Backups:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
 
-    async def save(self, place: Place, content: Content) -> str:
+    async def save(self, place: Location, content: Content) -> str:
         """Keep `content`, drop the oldest backups that no longer fit, and return the new one's id."""
         backup_id = f"bak-{secrets.token_hex(6)}"
         header = {"version": VERSION, "path": place.path, "mode": content.mode, "sha256": digest(content.data)}
@@ -49,7 +49,7 @@ class Backups:
             )
         return backup_id
 
-    async def load(self, backup_id: str, place: Place) -> Content:
+    async def load(self, backup_id: str, place: Location) -> Content:
         """A backup goes only to the path that it came from, so an id opens no way to any other file."""
         if not re.fullmatch(_ID, backup_id):
             raise InvalidRequest("from_backup is not a backup id. Give the backup_id of an earlier write or edit.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from shellkeep.files.text import Text, split_lines, visible
+from shellkeep.files.text import Text, split_lines, with_stand_ins
 
 MAX_CHARS = 6000
 _LINE_CHARS = 400
@@ -154,7 +154,7 @@ def _line(sign: str, line: str, counterpart: str) -> str:
         left = len(line) - start - _LINE_CHARS
         before, after = (f"[{count:,} characters]" if count > 0 else "" for count in (start, left))
         line = before + line[start : start + _LINE_CHARS] + after
-    return sign + visible(line) + ("" if ended else "\n\\ No newline at end of file")
+    return sign + with_stand_ins(line) + ("" if ended else "\n\\ No newline at end of file")
 
 
 def _range(start: int, end: int) -> str:

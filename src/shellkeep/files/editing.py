@@ -15,7 +15,7 @@ from typing import NamedTuple
 from shellkeep.errors import InvalidRequest, Refused
 from shellkeep.files.diffing import changed_blocks, differing_part
 from shellkeep.files.locating import MAX_FILE_BYTES
-from shellkeep.files.text import FindSecrets, Text, View, split_lines, visible
+from shellkeep.files.text import FindSecrets, Text, View, split_lines, with_stand_ins
 from shellkeep.output.redact import MASK
 
 _LISTED_MATCHES = 20
@@ -45,12 +45,12 @@ def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: Fin
         old, new = (re.sub("\r?\n", "\r", string) for string in (old, new))
     # A CR in either string is taken literally where that matches, so that line ends can be edited too.
     view = View(text, fold_line_ends=False) if "\r" in old + new else text.view
-    if view is not text.view and visible(old) not in view.string:
+    if view is not text.view and with_stand_ins(old) not in view.string:
         view, old, new = text.view, old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if old == new:
         raise InvalidRequest("old_string and new_string are the same, so there is nothing to change.")
 
-    wanted = visible(old)
+    wanted = with_stand_ins(old)
     if replace_all:
         starts = list(_matches(view, wanted, step=len(wanted)))
     else:

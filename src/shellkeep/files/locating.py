@@ -66,7 +66,7 @@ _STREAMS = ("kmsg", "trace_pipe", "trace_pipe_raw")
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     path: str
     """Absolute, with no link or `..` left."""
     aliases: list[str]
@@ -95,7 +95,7 @@ class Place:
             raise InvalidRequest(f"{self.shown} {obstacle}")
 
 
-async def locate(machine: Machine, paths: list[str]) -> list[Place]:
+async def locate(machine: Machine, paths: list[str]) -> list[Location]:
     """Resolve absolute paths, which need not exist. No file is opened."""
     done = await machine.script(_LOCATE, *paths)
     records = to_name(done.stdout).split("\0\0")[:-1]
@@ -105,11 +105,11 @@ async def locate(machine: Machine, paths: list[str]) -> list[Place]:
     for record in records:
         *aliases, path, kind, missing, writable, facts = record.split("\0")
         mode, size = facts.split()
-        places.append(Place(path, aliases, kind, missing[1:], bool(writable[1:]), int(mode, 8), int(size)))
+        places.append(Location(path, aliases, kind, missing[1:], bool(writable[1:]), int(mode, 8), int(size)))
     return places
 
 
-async def fetch(machine: Machine, place: Place, most: int) -> bytes:
+async def fetch(machine: Machine, place: Location, most: int) -> bytes:
     """The first `most` bytes of a file."""
     place.require_file()
     done = await machine.script(_FETCH, place.path, str(most), timeout=120 if place.size > 2**20 else 30)
@@ -118,7 +118,7 @@ async def fetch(machine: Machine, place: Place, most: int) -> bytes:
     return done.stdout
 
 
-def unreadable(place: Place, stderr: bytes) -> ShellkeepError:
+def unreadable(place: Location, stderr: bytes) -> ShellkeepError:
     hint = " Try as_root." if b"denied" in stderr else ""
     return ShellkeepError(f"Could not read {place.shown}: {cause(stderr)}.{hint}")
 

@@ -4,8 +4,8 @@ import asyncio
 from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest
-from shellkeep.files.locating import MAX_FILE_BYTES, Place, fetch, unreadable
-from shellkeep.files.text import FindSecrets, Text, declared_encoding, visible
+from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, unreadable
+from shellkeep.files.text import FindSecrets, Text, declared_encoding, with_stand_ins
 from shellkeep.shell.machine import Machine
 
 PAGE_CHARS = 7600
@@ -38,7 +38,7 @@ class _Lines(NamedTuple):
     last_is_cut: bool = False
 
 
-async def read_file(machine: Machine, place: Place, offset: int, limit: int | None, find: FindSecrets) -> str:
+async def read_file(machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets) -> str:
     data = await fetch(machine, place, _WINDOW_BYTES + 1)
     whole = len(data) <= _WINDOW_BYTES
     if not whole and declared_encoding(data)[1] != "utf-8":
@@ -53,7 +53,7 @@ async def read_file(machine: Machine, place: Place, offset: int, limit: int | No
             "Look into it with a command such as file, od or iconv.]"
         )
     if whole:
-        lines = await asyncio.to_thread(_lines, text, visible("\r") if text.ends_lines_with_cr else "\n")
+        lines = await asyncio.to_thread(_lines, text, with_stand_ins("\r") if text.ends_lines_with_cr else "\n")
         if not lines:
             return "[The file is empty.]"
         found, extent = _Lines(lines[offset - 1 :], reach_the_end=True), f"{len(lines):,} lines"
@@ -66,7 +66,7 @@ async def read_file(machine: Machine, place: Place, offset: int, limit: int | No
     return f"{page}\n[The file has {text.form}.]" if text.form else page
 
 
-async def list_folder(machine: Machine, place: Place, offset: int, limit: int | None, find: FindSecrets) -> str:
+async def list_folder(machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets) -> str:
     done = await machine.script(_LIST, place.path, str(offset), str(_WINDOW_BYTES))
     if done.exit_code:
         raise unreadable(place, done.stderr)
@@ -76,7 +76,7 @@ async def list_folder(machine: Machine, place: Place, offset: int, limit: int | 
     return _page(found, offset, limit, numbered=False, extent=" of the listing")
 
 
-async def _window(machine: Machine, place: Place, offset: int, find: FindSecrets) -> _Lines:
+async def _window(machine: Machine, place: Location, offset: int, find: FindSecrets) -> _Lines:
     sizes = (offset - 1, _MARGIN_BYTES, _WINDOW_BYTES)
     done = await machine.script(_WINDOW, place.path, *map(str, sizes), timeout=40)
     if done.exit_code:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.files import diffing, editing, reading
 from shellkeep.files.backups import Backups
-from shellkeep.files.locating import MAX_FILE_BYTES, Place, fetch, locate
-from shellkeep.files.text import Text, printable, visible
+from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, locate
+from shellkeep.files.text import Text, printable, with_stand_ins
 from shellkeep.files.writing import CheckFailed, Content, FileChanged, NotWritten, Write, digest, writing
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import MASK, Redactor
@@ -31,7 +31,7 @@ _CHECK_OUTPUT_CHARS = 4000
 class Change:
     """A planned write. Nothing has happened yet."""
 
-    place: Place
+    place: Location
     old: Content | None = field(repr=False)
     new: Content = field(repr=False)
     diff: str
@@ -187,13 +187,13 @@ class Files:
             return ""
         return f" It changed during the check, and that content is backup {await self._backups.save(place, current)}."
 
-    async def _content(self, place: Place) -> Content:
+    async def _content(self, place: Location) -> Content:
         _require_small(place.size, place.shown)
         data = await fetch(self._machine, place, MAX_FILE_BYTES + 1)
         _require_small(len(data), place.shown)
         return Content(data, place.mode)
 
-    async def _locate(self, path: str, *, to_write: bool = False) -> Place:
+    async def _locate(self, path: str, *, to_write: bool = False) -> Location:
         if not path or "\0" in path or len(path) > _MAX_PATH_CHARS:
             raise InvalidRequest(f"A path has 1 to {_MAX_PATH_CHARS:,} characters, and no NUL.")
         _encode(path, "The path")
@@ -227,7 +227,7 @@ class Files:
 
 
 def _describe(
-    place: Place, old: Content | None, new: Content, before: Text, after: Text, kept: Mapping[int, int]
+    place: Location, old: Content | None, new: Content, before: Text, after: Text, kept: Mapping[int, int]
 ) -> str:
     notes = []
     if old is None and place.first_missing != place.path:
@@ -258,7 +258,7 @@ def _refuse_new_masks(before: Text, after: Text) -> None:
 
     def lines_with_masks(text: Text) -> Counter[str]:
         lines = text.raw.split("\n") if MASK.search(text.raw) else []
-        return Counter(visible(line.strip()) for line in lines if MASK.search(line))
+        return Counter(with_stand_ins(line.strip()) for line in lines if MASK.search(line))
 
     if lines_with_masks(after) - lines_with_masks(before):
         raise Refused(
@@ -267,7 +267,7 @@ def _refuse_new_masks(before: Text, after: Text) -> None:
         )
 
 
-def _require_writable(place: Place) -> None:
+def _require_writable(place: Location) -> None:
     if not place.writable:
         raise InvalidRequest(
             f"Permission denied: {place.shown} is read-only for this user, or on a read-only file system. "

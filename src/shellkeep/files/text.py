@@ -91,7 +91,7 @@ class View:
     def __init__(self, text: Text, *, fold_line_ends: bool) -> None:
         self._text = text
         self._folds = fold_line_ends
-        self.string = visible(text.masked.replace("\r\n", "\n") if fold_line_ends else text.masked)
+        self.string = with_stand_ins(text.masked.replace("\r\n", "\n") if fold_line_ends else text.masked)
 
     def to_raw(self, position: int) -> int | None:
         """The same position in the raw text, or None inside a mask."""
@@ -121,14 +121,14 @@ def declared_encoding(data: bytes) -> tuple[bytes, str]:
     return next((pair for pair in _BYTE_ORDER_MARKS if data.startswith(pair[0])), (b"", "utf-8"))
 
 
-def visible(text: str) -> str:
+def with_stand_ins(text: str) -> str:
     """Character for character: control pictures for control codes, and U+FFFD for bytes that are not UTF-8."""
     return text.translate(_stand_ins()) if re.search("[\0-\b\v-\x1f\x7f-\x9f\udc80-\udcff]", text) else text
 
 
 def printable(name: str) -> str:
     """A path or message on one line."""
-    return visible(name).replace("\n", "\u240a")
+    return with_stand_ins(name).replace("\n", "\u240a")
 
 
 def split_lines(text: str) -> list[str]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import anyio
 
 from shellkeep.errors import LinkLost, ShellkeepError
-from shellkeep.files.locating import Place, cause
+from shellkeep.files.locating import Location, cause
 from shellkeep.quoting import to_bytes
 from shellkeep.targets.base import Process, Target
 
@@ -60,6 +60,8 @@ take_lock() {
   [ -d /tmp ] && [ -w /tmp ] || return 0
   claim=/tmp/.shellkeep-lock.$key
   if ln -s "$$" "$claim" 2>/dev/null; then lock=$claim; return; fi
+  # On a read-only /tmp there is no claim to wait for, unless its holder has just let go.
+  [ -L "$claim" ] || { if ln -s "$$" "$claim" 2>/dev/null; then lock=$claim; else [ ! -L "$claim" ]; fi; return; }
   holder=$(readlink "$claim") && [ ! -d "/proc/$holder" ] && ! kill -0 "$holder" 2>/dev/null &&
     [ "$(readlink "$claim")" = "$holder" ] && rm -f "$claim"
   return 1
@@ -144,7 +146,7 @@ class Content(NamedTuple):
 class Write:
     """A running write script."""
 
-    def __init__(self, process: Process, place: Place) -> None:
+    def __init__(self, process: Process, place: Location) -> None:
         self._process = process
         self._place = place
         self._heard = b""
@@ -185,7 +187,7 @@ class Write:
 
 @contextlib.asynccontextmanager
 async def writing(
-    target: Target, place: Place, old: Content | None, new: Content, *, on_trial: bool
+    target: Target, place: Location, old: Content | None, new: Content, *, on_trial: bool
 ) -> AsyncIterator[Write]:
     """Write `new` if the file still holds `old`. On trial, it stays only if the block tells the script `keep`."""
     key = digest(to_bytes(place.path))[:24]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from shellkeep.errors import Refused
+from shellkeep.gate.invocation import SYSTEM_FOLDERS
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.quoting import split_words
 from shellkeep.settings import Ask, HostSettings, Settings
@@ -14,7 +15,6 @@ from shellkeep.settings import Ask, HostSettings, Settings
 Words = tuple[str, ...]
 
 _STRICTEST_FIRST: tuple[Ask, ...] = ("changes", "destructive", "never")
-_SYSTEM_FOLDERS = frozenset({"", "/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"})
 _SHORT_FLAGS = re.compile(r"-[A-Za-z]+")
 
 
@@ -102,7 +102,7 @@ def _refuse_denied(part: Part, rules: Rules) -> None:
     if program in rules.never_programs:
         raise Refused(f"Refused: {program} is on this session's deny list. Use another program.")
     only = rules.only_programs
-    if only is not None and part.words[0] not in only and not (program in only and folder in _SYSTEM_FOLDERS):
+    if only is not None and part.words[0] not in only and not (program in only and folder in SYSTEM_FOLDERS):
         raise Refused(
             f"Refused: {part.words[0]} is not on this session's allow list. Use one of: {', '.join(sorted(only))}."
         )

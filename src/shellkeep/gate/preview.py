@@ -20,12 +20,12 @@ def preview(
     """`where` gives one-line facts, such as the host. `blocks` are quoted whole, such as the command or a diff."""
 
     def line(text: str) -> str:
-        shown = visible(redact(text)).replace("\n", "\\n")
+        shown = visible(redact(text))
         return shown if len(shown) <= _LINE_CHARACTERS else shown[:_LINE_CHARACTERS] + "..."
 
     lines = [f"Risk: {verdict.risk}"]
     lines += [f"{name}: {line(value)}" for name, value in where.items() if value]
-    lines += [_block(name, visible(redact(text))) for name, text in blocks.items() if text]
+    lines += [_block(name, visible(redact(text), keep="\n")) for name, text in blocks.items() if text]
     risky = sorted((part for part in verdict.parts if part.risk is not Risk.READ), key=lambda part: -part.risk.rank)
     reasons = list(dict.fromkeys(f"{line(part.text)}: {line(part.reason)}" for part in risky[: _MOST_PARTS * 20]))
     lines += [f"Why: {reason}" for reason in reasons[:_MOST_PARTS]]

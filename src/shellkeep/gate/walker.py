@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from shellkeep.gate.call import Call, find_rule
 from shellkeep.gate.context import Context
 from shellkeep.gate.expansion import Expander
+from shellkeep.gate.invocation import Invocation, find_rule
 from shellkeep.gate.paths import PIPE, PathLog
 from shellkeep.gate.scope import Scope, Value
 from shellkeep.gate.syntax import nodes
@@ -108,7 +108,7 @@ class Walker:
         """Judge one run of a program, and give what is known of its output."""
         place = len(self.parts)
         plain = plain and not any(type(argument) is Unknown for argument in arguments)
-        call = Call(self, arguments, text, plain=plain)
+        call = Invocation(self, arguments, text, plain=plain)
         self.parts[place:place] = call.judge()  # a wrapper comes before what it runs
         return call.output
 

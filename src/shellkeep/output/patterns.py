@@ -1,5 +1,6 @@
 """RE2 patterns, which match in linear time whoever wrote them. The library loads on first use."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Protocol, cast
 
@@ -7,6 +8,7 @@ from shellkeep.errors import InvalidRequest
 
 MAX_PATTERN_CHARS = 4096
 _OWN_PATTERN_MEMORY = 64 << 20  # a ceiling that thousands of known values need; usual patterns take under 1 MB
+_SYNTAX = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\$", re.DOTALL)
 
 
 class Match(Protocol):
@@ -24,7 +26,7 @@ class Pattern(Protocol):
 
 
 def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:
-    """Compile a user's pattern for text or UTF-8 bytes. `^` and `$` match at every line."""
+    """Compile a user's pattern for text or UTF-8 bytes. `^` and `$` match at every line, CRLF or not."""
     import re2
 
     if len(text) > MAX_PATTERN_CHARS:
@@ -35,7 +37,7 @@ def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:
     options.never_capture = within_line
     try:
         re2.compile(text, options)  # alone first, so that the message quotes the user's own text
-        return cast(Pattern, re2.compile("(?m)" + text, options))
+        return cast(Pattern, re2.compile("(?m)" + _SYNTAX.sub(_before_crlf, text), options))
     except UnicodeEncodeError:
         raise InvalidRequest("The pattern is not valid Unicode. Remove its lone surrogate.") from None
     except re2.error as error:
@@ -44,6 +46,10 @@ def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:
             f"Bad regex pattern: {' '.join(cause.split())[:200]}. Use RE2 syntax (no lookaround or backreferences), "
             "with a backslash before a special character that is meant literally."
         ) from None
+
+
+def _before_crlf(found: re.Match[str]) -> str:
+    return r"(?:\r?$)" if found[0] == "$" else found[0]
 
 
 def compile_bytes(source: str, *, capture: bool = True) -> Pattern:

@@ -10,7 +10,9 @@ _QUOTES = str.maketrans("", "", "'\"")
 _MAY_ASSIGN = re.compile(r"[=$`(){\\]")
 _BACKGROUND = re.compile(r"(?<![&<>|;])&(?![&>])|\bcoproc\b|>\(")
 _DEFINITION = re.compile(r"\(\s*\)")
-_NOEXEC = re.compile(r"(?:^|[;&\n])[ \t]*set +(?:-[a-zA-Z]*n|-o +noexec)")
+_NOEXEC = re.compile(
+    r"(?:^|[;&\n])[ \t]*(?:set +(?:-[a-zA-Z]*n|-o +noexec)|(?:function +)?(?:builtin|command) *\(\) *[{(])"
+)
 _RUNS_OTHER_TEXT = frozenset({".", "source", "eval"})
 _TOUCHES_FUNCTIONS = _RUNS_OTHER_TEXT | {"function", "unset", "-f", "-fx", "-xf"}
 _STATE_BUILTINS = """
@@ -32,6 +34,7 @@ class Hints:
     background: bool
     exit_trap: bool
     may_stop_executing: bool
+    """After `set -n`, or a function that hides the builtin that we report with, no end would be heard."""
     not_carried: tuple[str, ...]
     """What it may set up that a new shell would not get."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.quoting import quote, to_bytes, to_name
-from shellkeep.shell.machine import TAG_VARIABLE
+from shellkeep.shell.protocol import TAG_VARIABLE
 
 # One line, so that the shell numbers the command's own lines from 1.
 _BOOT = 'eval "$(cat <&7)"; exec 7<&-; eval "${_shellkeep_setup?}"; \\eval "$_shellkeep_command"'

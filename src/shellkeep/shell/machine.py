@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 from shellkeep.errors import LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name
 from shellkeep.shell.channel import Channel, Sink, Turn
-from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
 from shellkeep.targets.base import Reader, Target
 
-__all__ = ["TAG_VARIABLE", "Completed", "Facts", "Machine"]
-
 _SCRIPTS_AT_ONCE = 16
 _WARM_SHELLS = 4
 _WARM_SECS = 300
+_WARM_ANSWER_SECS = 2
 _KILL_ROUND_SECS = 10
 _WIND_DOWN_SECS = 2
 
@@ -83,7 +81,14 @@ class Machine:
 
     async def facts(self, *, anew: bool = False) -> Facts:
         if self._facts is None or anew:
-            user, home, folder, shell, exported = to_name((await self.script(_FACTS)).stdout).split("\0")
+            done = None
+            if self._warm[False]:
+                # A warm shell in a paused container says nothing, where a new one fails with the cause.
+                with contextlib.suppress(TargetError):
+                    done = await self.script(_FACTS, timeout=_WARM_ANSWER_SECS)
+                for channel in [] if done else [*self._warm[False], *self._warm[True]]:
+                    self.retire(channel)
+            user, home, folder, shell, exported = to_name((done or await self.script(_FACTS)).stdout).split("\0")
             environment = ShellState(folder, parse_variables(exported)).values
             self._facts, self._data_folder = Facts(user, home, folder, shell, environment), None
         return self._facts

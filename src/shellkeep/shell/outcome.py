@@ -48,12 +48,14 @@ async def see_through(machine: Machine, channel: Channel, stop: Stop, spared: Co
     while obituary := _OBITUARY.search(held, max(0, len(held) - 1024)):
         del held[obituary.start() :]
     sink("stderr", bytes(held))
-    outcome = Outcome(stopped=True)
-    if survivors:
-        outcome.notes.append(f"These processes could not be ended: {', '.join(map(str, survivors[:20]))}.")
-    elif not channel.worker_is_gone:
+    outcome = Outcome(stopped=True, notes=survivor_notes(survivors))
+    if not survivors and not channel.worker_is_gone:
         outcome.notes.append(f"{channel.label} did not confirm that the command ended. Check before running it again.")
     return outcome
+
+
+def survivor_notes(survivors: list[int]) -> list[str]:
+    return [f"These processes could not be ended: {', '.join(map(str, survivors[:20]))}."] if survivors else []
 
 
 def unknown_outcome(channel: Channel, cause: str = "") -> LinkLost:

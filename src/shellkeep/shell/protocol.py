@@ -215,8 +215,8 @@ POSIX = Dialect(
     variables=r"\command set; __sk_attributes",
     options=r"\command set +o",
     functions=":",
-    in_worker=r"__sk_pid=$$; IFS=' ' \command read -r __sk_pid __sk_rest </proc/self/stat; "
-    r'\command test "$__sk_pid" = $$',
+    in_worker=r"__sk_stat=$$; \command read -r __sk_stat </proc/self/stat; "
+    r'\command test "${__sk_stat%% *}" = $$',
     undone=":",
     setup=r"__sk_attributes() { \command export -p; \command readonly -p; }; "
     r'__sk_trap() { \command trap "$@" && { __sk_rechain "$@"; } 2>/dev/null; }; '

@@ -12,7 +12,7 @@ from shellkeep.shell.hints import Hints, may_define_function
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through, unknown_outcome
 from shellkeep.shell.protocol import BASH, EXIT_HOOK
-from shellkeep.shell.state import ShellState
+from shellkeep.shell.state import ShellState, parse_traps
 
 _KILLED = 137
 _LASTING_FLAGS = "avx"  # we switch these off around our own work; -e and -u stay off
@@ -39,6 +39,7 @@ class ShellSession:
         self._announced = False
         self._moved = ""
         self._closed = False
+        self._scoped_traps: dict[str, str] = {}
 
     @classmethod
     async def open(cls, machine: Machine, folder: str | None = None, *, prefer_bash: bool = True) -> "ShellSession":
@@ -62,6 +63,10 @@ class ShellSession:
         return self._channel.dialect.name
 
     @property
+    def tag(self) -> str:
+        return self._channel.tag
+
+    @property
     def shell_path(self) -> str:
         return self._channel.shell_path
 
@@ -70,6 +75,13 @@ class ShellSession:
         if self._changed[0] is not self.state:
             self._changed = self.state, self.state.changed_variables(self.start)
         return self._changed[1]
+
+    @property
+    def identity(self) -> object:
+        """What steers a command without being named in it, as KUBECONFIG or dotglob do."""
+        state = self.state
+        exported = [variable.statement for variable in state.variables.values() if variable.exported]
+        return exported, state.arguments, state.options, state.aliases, state.functions
 
     async def run(
         self, command: str, sink: Sink, stop: Stop, *, is_read: bool = False, may_detach: bool = False
@@ -97,6 +109,8 @@ class ShellSession:
             if turn.begun or outcome.stopped:
                 self._record(turn, command, hints, outcome)
                 await channel.release_relay()
+                if channel.dialect is BASH and channel.has_worker and (hints.functions or "trap" in command):
+                    await self._read_scoped_traps()
                 break
             # The shell says that it never started the command, so sending it again is no rerun.
             await channel.release_relay()
@@ -118,14 +132,14 @@ class ShellSession:
         path = quote(self.start.values.get("PATH", ""))
         # A name that was not on the PATH before, such as a venv's pytest, is as unknown as one that has moved.
         script = (
-            f"(set +ef; for __sk_name in {join(names)}; do "
+            f"(set +ef; {builtin} printf '\\000'; for __sk_name in {join(names)}; do "
             f'__sk_now=$(\\command -v -- "$__sk_name"); '
             f'__sk_was=$({builtin} unset -f -- "$__sk_name"; PATH={path}; \\command -v -- "$__sk_name"); '
             f'{builtin} test "$__sk_now" = "$__sk_was" -o "$__sk_now" -ef "$__sk_was" && '
             f'case $(LC_ALL=C \\command -V -- "$__sk_name") in (*" function"*) ;; (*) continue;; esac; '
             f"{builtin} printf '%s\\000' \"$__sk_name\"; done)"
         )
-        return set(found).union(to_name(await self._channel.ask(script)).split("\0")[:-1])
+        return set(found).union(to_name(await self._channel.ask(script)).split("\0")[1:-1])
 
     def prelude(self) -> str:
         """Shell text that gives another process this session's folder, variables and functions."""
@@ -185,6 +199,11 @@ class ShellSession:
             unsaved = turn.state is None and hints.state
             self._note_new_shell(cause, *["this command's own changes to folder and variables"] * unsaved)
 
+    async def _read_scoped_traps(self) -> None:
+        """Bash hides these from a function, and so from the report of the state."""
+        with contextlib.suppress(LinkLost):  # the next command finds that out
+            self._scoped_traps = parse_traps(to_name(await self._channel.ask(r"\builtin trap -p ERR DEBUG RETURN")))
+
     def _take_state(self) -> ShellState:
         turn = self._channel.turn
         if turn.state is not None:
@@ -222,7 +241,7 @@ class ShellSession:
             old = self._channel
             await old.abort()
             self._channel = await Channel.open(self.machine.target, prefer_bash=old.dialect is BASH)
-            cause = cause or f"The link to {old.label} was lost and is back"
+            cause = cause or f"The link to {old.label} was lost, perhaps by a restart, and a new one is open"
             with contextlib.suppress(TargetError, TimeoutError):
                 await self.machine.end_processes(old.tag)
                 await self.machine.script('rm -rf "$1"', old.folder)
@@ -233,7 +252,7 @@ class ShellSession:
         await self._restore(bare=bare)
 
     async def _restore(self, *, bare: bool) -> None:
-        wanted = self.state
+        wanted = replace(self.state, traps={**self.state.traps, **self._scoped_traps})
         statements = [] if bare else [self._exit_trap(), *wanted.restoration(self.start, with_traps=True)]
         if bare:
             self._notes.append("The session's variables and functions kept its shell from working, and were dropped.")
@@ -242,7 +261,9 @@ class ShellSession:
         folder = to_name(await self._channel.ask(f"cd -- {quote(wanted.folder)}{climb}; pwd")).removesuffix("\n")
         if folder != wanted.folder:
             self._moved = f"The folder {to_text(wanted.folder)} is gone; the session is now in {to_text(folder)}."
-        self.state = replace(wanted, folder=folder, children=frozenset(), exit_hook_set=True)
+        self.state = replace(
+            wanted, traps={} if bare else self.state.traps, folder=folder, children=frozenset(), exit_hook_set=True
+        )
         await self._channel.ask(_each_by_itself(statements) + ":")
 
     def _exit_trap(self) -> str:

@@ -31,6 +31,10 @@ class Variable:
     quoted: str | None
 
     @property
+    def exported(self) -> bool:
+        return bool(re.match(r"declare -\w*x|export |.*; export \w+(?:; readonly \w+)?\Z", self.statement, re.DOTALL))
+
+    @property
     def value(self) -> str | None:
         """None for an array, or a name with no value."""
         return None if self.quoted is None or self.quoted.startswith("(") else unquote(self.quoted)
@@ -55,7 +59,7 @@ class ShellState:
         folder, variables, options, aliases, traps, umask, children, functions, again, *rest = to_name(report).split(
             "\x1f" + nonce
         )
-        actions = {match[2]: unquote(match[1]) for match in _matches(_TRAP, traps)}
+        actions = parse_traps(traps)
         actions.pop(INTERRUPT_SIGNAL, None)
         on_exit = actions.pop("EXIT", "")
         if action := on_exit.removeprefix(EXIT_HOOK):
@@ -110,6 +114,10 @@ class ShellState:
 
 def _matches(pattern: re.Pattern[str], statements: str) -> Iterator[re.Match[str]]:
     return filter(None, map(pattern.fullmatch, _STATEMENT.findall(statements)))
+
+
+def parse_traps(listing: str) -> dict[str, str]:
+    return {match[2]: unquote(match[1]) for match in _matches(_TRAP, listing)}
 
 
 def parse_variables(listing: str) -> dict[str, Variable]:

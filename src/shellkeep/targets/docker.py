@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from shellkeep.errors import InvalidRequest, SettingsError, TargetError
 from shellkeep.targets.base import Process, Reader, Target, TerminalSize
-from shellkeep.targets.launch import Launch, NotStarted, Wrapped
+from shellkeep.targets.handshake import Handshake, NotStarted, Wrapped
 from shellkeep.targets.local import LocalTarget
 
 _NAME = r"/?[A-Za-z0-9][A-Za-z0-9_.-]{0,254}"
@@ -28,8 +28,8 @@ _FAILURES = (
     ),
     (
         r"executable file.* not found",
-        "Container {name} on {host} has no shell (sh), so nothing can run in it. "
-        "Use `docker logs`, `docker cp` or `docker inspect` instead.",
+        "Container {name} on {host} has no shell (sh), which this call needs. "
+        "Use docker_cli with `exec`, `logs`, `cp` or `inspect` instead.",
     ),
     (r"unable to find (user|group)", "Container {name} on {host} has no user {user}. Name another, or a numeric id."),
     (
@@ -57,15 +57,15 @@ class DockerTarget(Target):
         self.label = f"container {container}" + ("" if isinstance(inner, LocalTarget) else f" on {inner.label}")
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
-        launch = Launch(argv, terminal)
+        handshake = Handshake(argv, terminal)
         options = ["--tty", _DETACH_KEYS] if terminal else []
         if self._user:
             options.append(f"--user={self._user}")
         # With `env` in front, a missing program looks the same on every inner target.
         command = ["env", *self._program, "exec", "--interactive", *options, self._container, "sh"]
-        hop = await self._inner.spawn([*command, *launch.sh_arguments], terminal=terminal)
+        hop = await self._inner.spawn([*command, *handshake.sh_arguments], terminal=terminal)
         try:
-            return _ContainerProcess(await launch.complete(hop, _fail_early if terminal else None), self._answers)
+            return _ContainerProcess(await handshake.complete(hop, _fail_early if terminal else None), self._answers)
         except NotStarted as failure:
             raise TargetError(self._explain(failure)) from None
 

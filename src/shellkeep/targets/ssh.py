@@ -9,7 +9,7 @@ from shellkeep.errors import TargetError
 from shellkeep.quoting import join
 from shellkeep.settings import Settings
 from shellkeep.targets.base import Process, Target, TerminalSize
-from shellkeep.targets.launch import Launch, NotStarted
+from shellkeep.targets.handshake import Handshake, NotStarted
 from shellkeep.targets.ssh_address import Address, resolve, same_host
 from shellkeep.targets.ssh_login import Login
 
@@ -38,15 +38,15 @@ class SshTarget(Target):
         return self._pool.dialer.take_notice() if self._pool else None
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
-        launch = Launch(argv, terminal)
-        option, script, *arguments = launch.sh_arguments
+        handshake = Handshake(argv, terminal)
+        option, script, *arguments = handshake.sh_arguments
         # Below that level a `bash -c` under sshd takes itself for the login shell, and runs ~/.bashrc again.
         command = "exec /bin/sh " + join([option, "export SHLVL=2; " + script, *arguments])
         pool = self._pool or await self._load_pool()
         may_retry = True
         while True:
             try:
-                return await launch.complete(await pool.open(command, terminal))
+                return await handshake.complete(await pool.open(command, terminal))
             except NotStarted as failure:
                 link_lost = failure.exit_code is None and not failure.stalled
                 if not (link_lost and may_retry):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.quoting import to_bytes
 from shellkeep.targets.base import Process, Target, TerminalSize
-from shellkeep.targets.launch import Launch, NotStarted
+from shellkeep.targets.handshake import Handshake, NotStarted
 from shellkeep.targets.secret import Secret
 
 # $1 is the prompt, empty when we have no password. sudo runs in the C locale so that we can read its refusals,
@@ -49,7 +49,7 @@ class SudoTarget(Target):
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
         if terminal:
             raise InvalidRequest("A terminal cannot start as root. Open one as the login user, and run sudo in it.")
-        launch = Launch(argv)
+        handshake = Handshake(argv)
         prompt = f"[{secrets.token_hex(8)}]" if self._password else ""
         answered = False
 
@@ -63,9 +63,9 @@ class SudoTarget(Target):
                 answered = True
                 await hop.write(await self._password_line())
 
-        hop = await self._inner.spawn(["sh", "-c", _BECOME_ROOT, "sh", prompt, "sh", *launch.sh_arguments])
+        hop = await self._inner.spawn(["sh", "-c", _BECOME_ROOT, "sh", prompt, "sh", *handshake.sh_arguments])
         try:
-            return await launch.complete(hop, answer_once if prompt else None)
+            return await handshake.complete(hop, answer_once if prompt else None)
         except NotStarted as failure:
             failure.noise = failure.noise.replace(prompt, "")
             raise TargetError(self._explain(failure)) from None

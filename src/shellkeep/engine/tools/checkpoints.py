@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -17,8 +18,13 @@ from shellkeep.results import ChangedFile, CheckpointEntry, CheckpointList, Chec
 if TYPE_CHECKING:
     from shellkeep.checkpoints.workspace import Workspace
 
-_FILES_LISTED = 200
+_MOST_LISTED = 200
 _FILES_PREVIEWED = 30
+_ALREADY_THERE = "The files already match this checkpoint. To go further back, pass an id from session_checkpoints."
+# A hunk in the middle of a private key shows neither of the lines by which a key is known.
+_KEY_LINE = re.compile(
+    r"^([-+ ][ \t]*+)(?=.*[G-Z])(?=.*[g-z])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\r?$)", re.MULTILINE
+)
 
 CheckpointId = Annotated[str | None, Field(description="Default: the latest that no restore made")]
 
@@ -48,7 +54,7 @@ async def session_checkpoints(call: Call, session_id: SessionId) -> CheckpointLi
     found = await workspace.list()
     entries = [
         CheckpointEntry(id=each.id, label=call.redact(each.label or "")[:200], created=each.created, kind=each.kind)
-        for each in found[:_FILES_LISTED]
+        for each in found[:_MOST_LISTED]
     ]
     return CheckpointList(checkpoints=entries, note=_more(len(found), "older checkpoints"))
 
@@ -62,8 +68,8 @@ async def session_diff(
     """Show what changed in a session's workspace since a checkpoint, as a unified diff. Changes nothing."""
     _, workspace = _open(call, session_id, "diff")
     found = await workspace.diff(checkpoint_id, path)
-    output = await fit_reply(call, found.diff)
-    files = [ChangedFile(path=call.redact(file.path), status=file.status) for file in found.files[:_FILES_LISTED]]
+    output = await fit_reply(call, _KEY_LINE.sub(r"\1[REDACTED:private_key]", call.redact(found.diff)))
+    files = [ChangedFile(path=call.redact(file.path), status=file.status) for file in found.files[:_MOST_LISTED]]
     return DiffResult(
         files=files, diff=output.stdout, output_id=output.output_id, note=_more(len(found.files), "files")
     )
@@ -91,6 +97,7 @@ async def session_restore(
             blocks={"Files": listing, "Left alone": "\n".join((_skipped(call, plan.reasons) or [])[:_FILES_PREVIEWED])},
             remarks=[
                 f"Checkpoint: {checkpoint.id}, {_age(checkpoint.created)} ago, label: {checkpoint.label or 'none'}",
+                *([] if changes else [_ALREADY_THERE]),
                 f"Would: {', '.join(f'{verb} {count}' for verb, count in counts.items()) or 'change no files'}",
                 "Undo: the present files are saved first. No database, network or package effects are undone.",
             ],
@@ -101,14 +108,20 @@ async def session_restore(
             call.record.checkpoint(done.undo_id, f"before restoring {done.restored_to}")
             failed = [path for path, reason in done.reasons.items() if reason.startswith("NOT RESTORED")]
             return RestoreResult(
-                note=call.redact(f"NOT RESTORED: {', '.join(failed[:20])}. See skipped.") if failed else None,
+                note=call.redact(f"NOT RESTORED: {', '.join(failed[:20])}. See skipped.")
+                if failed
+                else None
+                if done.files_changed
+                else _ALREADY_THERE,
                 restored_to=done.restored_to,
                 files_changed=done.files_changed,
                 undo_id=done.undo_id,
                 skipped=_skipped(call, done.reasons),
             )
 
-        return await in_time(call, session.place, f"restore {checkpoint.id}", restore(), RestoreResult(), session)
+        return await in_time(
+            call, session.place, f"restore {checkpoint.id}", restore(), RestoreResult(), session, stoppable=False
+        )
 
 
 _UNDOING = {"added": "delete", "deleted": "bring back", "modified": "overwrite"}
@@ -130,7 +143,7 @@ def _skipped(call: Call, reasons: dict[str, str]) -> list[str] | None:
 
 
 def _more(count: int, what: str) -> str | None:
-    return f"{count - _FILES_LISTED} more {what} are not listed." if count > _FILES_LISTED else None
+    return f"{count - _MOST_LISTED} more {what} are not listed." if count > _MOST_LISTED else None
 
 
 def _age(created: str) -> str:

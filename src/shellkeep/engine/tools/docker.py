@@ -1,4 +1,3 @@
-import contextlib
 import re
 import secrets
 from typing import Annotated
@@ -9,7 +8,7 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.command import run
 from shellkeep.engine.gatekeeper import Command, check_text
 from shellkeep.engine.tools.arguments import AsRoot, Background, Confirm, Host, Timeout
-from shellkeep.errors import InvalidRequest, TargetError
+from shellkeep.errors import InvalidRequest
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.quoting import display, split_words
 from shellkeep.results import RunResult
@@ -36,7 +35,6 @@ async def docker_exec(
     first. To keep state, open a docker session; to manage containers, use docker_cli."""
     check_text(command)
     words = None if shell else split_words(command, instead="shell=true")
-    call.record.locate(container=container, command=command)
     place = await (await call.core.hosts.one(host)).place(container, user=user or None)
     folder = await place.resolve_folder(workdir) if workdir else place.folder
     entering = Part(f"docker exec {container}", Risk.READ, "enters the container", ("docker", "exec", container))
@@ -59,7 +57,6 @@ async def docker_cli(
     words = split_words(args, instead="server_run")
     if words[:1] == ["docker"]:
         raise InvalidRequest("args is what follows `docker`. Leave that first word out.")
-    call.record.locate(command=f"docker {args}")
     server = await call.core.hosts.one(host)
     server.refuse_if_sandboxed("Docker")
     place = await server.place(as_root=as_root)
@@ -70,12 +67,7 @@ async def docker_cli(
         # Killing `docker exec` leaves its process running in the container, so that one gets a tag to be found by.
         tag = secrets.token_hex(8)
         request.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
-
-        async def end_inside() -> None:
-            with contextlib.suppress(TargetError, TimeoutError):
-                await (await server.place(container, as_root=True)).machine.end_processes(tag)
-
-        request.when_stopped = end_inside
+        request.inside = container, tag
     result = await run(call, request, timeout=timeout, background=background)
     if result.exit_code == 127 and not (await place.machine.script('command -v "$1"', program[0])).stdout:
         raise InvalidRequest(

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from shellkeep.engine.command import start
 from shellkeep.engine.gatekeeper import Command, admit, check_text
 from shellkeep.engine.tools.arguments import Confirm
 from shellkeep.errors import InvalidRequest
-from shellkeep.quoting import split_words, visible
+from shellkeep.quoting import QUOTED, split_words, visible
 from shellkeep.results import CommandResult
 
 
@@ -46,6 +47,10 @@ async def execute_command(
         )
     judgement = await admit(call, request)
     execution = start(call, request, judgement, timeout=timeout_ms / 1000, keep_output=capture_output)
+    if re.search(r"[;|<>]|&&", re.sub(QUOTED, "", command, flags=re.DOTALL)):
+        execution.notes.append(
+            "There is no shell here, so ; | < > and && were passed as text. session_exec obeys them."
+        )
     await execution.wait(call, blocking=True)
     output = execution.ended()
     assert execution.exit_code is not None
@@ -69,4 +74,4 @@ def _is_program(name: str, folder: str, path: str) -> bool:
 
 
 def _quoted(text: str) -> str:
-    return "'" + visible(text[:100]).replace("\n", "\\n") + "'"
+    return "'" + visible(text[:100]) + "'"

@@ -105,7 +105,6 @@ async def _open(
 ) -> tuple[Place, "Files"]:
     from shellkeep.files.service import Files
 
-    call.record.locate(container=container, command=what)
     server = await call.core.hosts.one(host)
     if writes:  # a refusal comes before any look at the file
         needs_approval(Verdict((Part(what, Risk.CHANGE, "it writes a file"),)), server.rules)

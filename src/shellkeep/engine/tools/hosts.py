@@ -11,10 +11,8 @@ from shellkeep.engine.tools.arguments import AsRoot, Background, Confirm, Output
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import HostEntry, HostList, RunResult
 from shellkeep.settings import LOCAL, HostSettings
-from shellkeep.targets.docker import program_words
 
 _PROBE_SECS = 12
-_DOCKER_PROBE_SECS = 5
 
 
 async def server_hosts(call: Call) -> HostList:
@@ -30,12 +28,10 @@ async def server_hosts(call: Call) -> HostList:
             async with asyncio.timeout(_PROBE_SECS):
                 host = await core.hosts.one(name)
                 entry.read_only = host.rules.read_only or None
-                machine = (await host.login()).machine
-                await machine.script(":")
+                await (await host.login()).machine.script(":")
                 entry.reachable = True
                 notes.extend(host.take_notices())
-                done = await machine.script('"$@" ps -q', *program_words(host.docker), timeout=_DOCKER_PROBE_SECS)
-                entry.docker = done.exit_code == 0
+                entry.docker = (await host.probe_docker()).exit_code == 0
         except (ShellkeepError, TimeoutError) as error:
             entry.error = call.redact(str(error) or f"No answer within {_PROBE_SECS} s.")
         return entry
@@ -67,7 +63,6 @@ async def server_run(
         return await run_on_many(
             call, names, command, as_root=as_root, timeout=timeout, budget=budget, background=background
         )
-    call.record.locate(host=names[0], command=command)
     place = await (await call.core.hosts.one(names[0])).place(as_root=as_root)
     request = Command(command, place, place.host.rules.by_default("changes"), place.folder)
     return await run(call, request, timeout=timeout, budget=budget, background=background)

@@ -7,8 +7,11 @@ from pydantic import Field
 
 from shellkeep.engine.background import JOB_ID, Whereabouts, all_whereabouts, jobs_at, whereabouts
 from shellkeep.engine.call import Call
+from shellkeep.engine.core import Core
 from shellkeep.engine.execution import Execution
 from shellkeep.errors import InvalidRequest, LinkLost, ShellkeepError
+from shellkeep.gate.policy import needs_approval
+from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.results import JobEntry, JobResult, row
 from shellkeep.settings import LOCAL
@@ -42,6 +45,7 @@ async def server_job(
     """Follow, wait for, stop or list jobs on any host, also those of an earlier server. Returns only output not yet
     shown. `stop` kills the job's whole process tree."""
     action = action or ("list" if not job_id else "wait" if wait_for or wait_port else "status")
+    call.located = True
     call.record.locate(host=host, command=f"{action} {job_id or 'jobs'}")
     if action == "list":
         return await _list(call, host)
@@ -62,15 +66,28 @@ async def server_job(
         raise InvalidRequest(f"Job {job_id} is unknown: a foreground command ends with its server. Use action=list.")
     where = whereabouts(core, job_id) or Whereabouts((await core.hosts.one(host)).locator)
     place = await where.reach(core)
+    call.record.locate(host=place.host.name, container=place.container)
     jobs, redactor = jobs_at(core, place), core.job_redactors.get(job_id, place.redactor)
+    if action == "stop" and not where.is_read:
+        # Only read_only refuses this. Ending one's own job needs no yes.
+        needs_approval(
+            Verdict((Part(job_id, Risk.CHANGE, "it stops a job that may be changing things"),)), place.host.rules
+        )
     if action == "wait":
         report = await jobs.wait(job_id, redactor, pattern=wait_for, port=wait_port, timeout=patience(), offset=offset)
     else:
         report = await (jobs.stop(job_id, redactor) if action == "stop" else jobs.poll(job_id, redactor, offset=offset))
+    if where.inside and (action == "stop" or report.timed_out):
+        await place.host.end_inside(*where.inside)
     call.record.output("stdout", report.text)
-    if report.status != "running":
-        core.audit.job_ended(job_id, report.status, report.exit_code)
+    _note_end(core, job_id, report.status, report.exit_code)
     return _result(job_id, report)
+
+
+def _note_end(core: Core, job_id: str, status: str, exit_code: int | None) -> None:
+    if status != "running" and job_id not in core.jobs_seen_ended:
+        core.jobs_seen_ended.append(job_id)
+        core.audit.job_ended(job_id, status, exit_code)
 
 
 def _result(job_id: str, report: "JobReport") -> JobResult:
@@ -131,7 +148,7 @@ async def _wait(execution: Execution, unseen: str, wait_for: str | None, port: i
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not (matched or execution.task.done()):
-                    if port and await port_open(execution.place.machine, port):
+                    if port and await port_open(execution.place.unconfined, port, execution.tag):
                         return "port"
                     await asyncio.wait([execution.task], timeout=_POLL_SECS)
                     if (line := execution.capture.latest_line()) != shown_line:
@@ -156,6 +173,8 @@ async def _list(call: Call, host: str | None) -> JobResult:
         except (ShellkeepError, TimeoutError) as error:
             problems.append(f"Not listed: {where.container or where.host}. {str(error) or 'It did not answer.'}")
             return []
+        for job in found[:_JOBS_LISTED]:
+            _note_end(core, job.id, job.status, job.exit_code)
         return [
             JobEntry(
                 job_id=job.id,

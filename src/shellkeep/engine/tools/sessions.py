@@ -21,6 +21,7 @@ from shellkeep.output.budget import Budget
 from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, SessionCreated, SessionDestroyed, SessionEntry, SessionList
 from shellkeep.settings import LOCAL
+from shellkeep.shell.outcome import survivor_notes
 from shellkeep.shell.session import ShellSession
 from shellkeep.targets.ssh import SshTarget
 
@@ -84,7 +85,7 @@ async def session_create(
                 only_programs=frozenset(map(str.strip, allow)) if allow else None,
                 never_programs=frozenset(name.strip().rpartition("/")[2] for name in deny or ()),
             )
-            notes = []
+            notes = await _missing_paths(place, root, paths) if root and paths else []
             if sandbox or allow_changes:
                 await _ask_to_allow_changes(call, server, place, root)
                 rules = rules.by_default("destructive")
@@ -144,6 +145,12 @@ def _workspace(call: Call, place: Place, root: str, paths: list[str], ignores: l
     )
 
 
+async def _missing_paths(place: Place, root: str, paths: list[str]) -> list[str]:
+    script = 'cd "$1" && shift && for path; do [ -e "$path" ] || printf "%s " "$path"; done'
+    missing = to_text((await place.machine.script(script, root, *paths)).stdout).strip()
+    return [f"Not in the workspace yet, so nothing there is saved: {missing}."] if missing else []
+
+
 async def _ask_to_allow_changes(call: Call, host: Host, place: Place, root: str | None) -> None:
     if host.rules.ask == "changes" and not host.rules.read_only:
         reach = "inside its sandbox" if place.sandbox else "anywhere that its user can"
@@ -180,6 +187,8 @@ async def session_exec(
             if judgement.verdict.risk is not Risk.READ:
                 checkpoint_id = await snapshot(session, command, call.record, notes)
             job_id = await start_job(call, request, judgement, timeout_secs)
+            if session.place.sandbox and not call.core.settings.sandbox_network:
+                notes.append("In this sandbox the job has a loopback of its own, which other commands cannot reach.")
             note = call.redact(" ".join([job_notice(job_id), *notes]))
             return ExecResult(status="running", job_id=job_id, checkpoint_id=checkpoint_id, note=note)
         timeout = timeout_secs or DEFAULT_TIMEOUT_SECS
@@ -206,7 +215,7 @@ def _exec_result(call: Call, execution: Execution, folder: str) -> ExecResult:
         stderr=output.stderr,
         exit_code=execution.exit_code,
         duration_ms=execution.duration_ms,
-        cwd=to_text(execution.folder or folder),
+        cwd=call.redact(execution.folder or folder),
         truncated=output.truncated,
         timed_out=execution.timed_out,
         output_id=output.output_id,
@@ -219,7 +228,7 @@ def _exec_result(call: Call, execution: Execution, folder: str) -> ExecResult:
 
 async def session_list(call: Call) -> SessionList:
     """List this server's open sessions, each with its folder and what it is busy with. Changes nothing."""
-    call.record_is_open = False
+    call.record.locate(command="list sessions")
     entries = [
         SessionEntry(
             session_id=session.id,
@@ -227,8 +236,8 @@ async def session_list(call: Call) -> SessionList:
             host=session.place.host.name,
             container=session.place.container,
             shell=session.shell.shell,
-            cwd=to_text(session.shell.state.folder),
-            workspace=session.root and to_text(session.root),
+            cwd=session.redactor.redact(to_text(session.shell.state.folder)),
+            workspace=session.root and session.redactor.redact(to_text(session.root)),
             sandbox=bool(session.place.sandbox) or None,
             busy=session.busy,
             command=session.redactor.redact(session.current.label)[:200] if session.current else None,
@@ -247,5 +256,4 @@ async def session_destroy(call: Call, session_id: SessionId) -> SessionDestroyed
     session = sessions.get(session_id)
     locate(call, session.place, f"destroy session {session.id}", session=session)
     survivors = await asyncio.shield(sessions.end(session, "was destroyed"))
-    note = f"These processes could not be ended: {', '.join(map(str, survivors[:20]))}." if survivors else None
-    return SessionDestroyed(destroyed=True, note=note)
+    return SessionDestroyed(destroyed=True, note=" ".join(survivor_notes(survivors)) or None)

@@ -6,14 +6,15 @@ from pydantic import Field
 
 from shellkeep.engine.call import Call
 from shellkeep.engine.command import snapshot
-from shellkeep.engine.gatekeeper import Command, Judgement, admit, check_text, judge, locate
+from shellkeep.engine.gatekeeper import Command, admit, check_text, locate
 from shellkeep.engine.sessions import Session
 from shellkeep.engine.tools.arguments import Confirm, SessionId
-from shellkeep.errors import InvalidRequest
+from shellkeep.errors import ConfirmationRequired, InvalidRequest, ShellkeepError
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.quoting import to_bytes
 from shellkeep.results import TerminalResult
+from shellkeep.shell.outcome import survivor_notes
 
 if TYPE_CHECKING:
     from shellkeep.shell.terminal import Terminal
@@ -54,9 +55,11 @@ async def session_terminal(
             raise InvalidRequest("This session has no terminal. Pass command to start a program on one.")
         call.redactor = session.terminal_redactor or session.redactor
         if input or keys:
-            if command is not None:
+            if command is None:
+                await _type(call, session, terminal, input, keys or [], notes)
+            else:
                 await terminal.screen()
-            await _type(call, session, terminal, input, keys or [], notes, may_ask=command is None)
+                await _type_at_start(call.fork(), session, terminal, input, keys or [], notes)
         elif command is None:
             locate(call, session.place, "close the terminal" if close else "look at the terminal", session=session)
         patience = min(_WAIT_FOR_SECS, call.time_left)
@@ -67,8 +70,7 @@ async def session_terminal(
         running = screen.running
         if close and command is None:
             session.terminal, running = None, False
-            if survivors := await terminal.close():
-                notes.append(f"These processes could not be ended: {', '.join(map(str, survivors[:20]))}.")
+            notes += survivor_notes(await terminal.close())
     note = call.redact(" ".join(notes)) or None
     return TerminalResult(screen=screen.text, running=running, exit_code=screen.exit_code, note=note)
 
@@ -98,15 +100,23 @@ async def _start(call: Call, session: Session, text: str, notes: list[str]) -> N
             await session.terminal.close()
 
 
+async def _type_at_start(
+    call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str], notes: list[str]
+) -> None:
+    # The program runs already, so this call can no longer answer with a preview, nor a yes for it cover the input.
+    call.arguments = {}
+    try:
+        await _type(call, session, terminal, text, keys, notes)
+        call.record.finished()
+    except ConfirmationRequired:
+        notes.append("The program started, but the input needs approval and was not typed. Send it by itself.")
+    except ShellkeepError as error:
+        call.record_failure(error)
+        notes.append(f"The program started, but the input was not typed. {error}")
+
+
 async def _type(
-    call: Call,
-    session: Session,
-    terminal: "Terminal",
-    text: str | None,
-    keys: list[str],
-    notes: list[str],
-    *,
-    may_ask: bool,
+    call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str], notes: list[str]
 ) -> None:
     typing = await terminal.prepare(text, keys)
     if typing.password:
@@ -121,18 +131,14 @@ async def _type(
             also.append(Part("the line", Risk.CHANGE, "names may have been given another meaning in this shell"))
         folder = typing.folder or session.shell.state.folder
         command = Command(lines, session.place, session.rules, folder, also=tuple(also), typed=typing)
-        judgement: Judgement = await (admit(call, command) if may_ask else judge(call, command))
-        if judgement.asks and not may_ask:
-            notes.append("The program started, but the input needs approval and was not typed. Send it by itself.")
-            return
+        judgement = await admit(call, command)
         call.redactor.add(judgement.secrets)
         session.terminal_redefined |= bool(_REDEFINES.search(lines))
-        if may_ask:
-            call.record.locate(session=session.id)
-            call.record.started(required=judgement.verdict.risk is not Risk.READ)
+        call.record.locate(session=session.id)
+        call.record.started(required=judgement.verdict.risk is not Risk.READ)
         if judgement.verdict.risk is not Risk.READ:
             await snapshot(session, command.shown, call.record, notes)
-    elif may_ask:
+    else:
         typed = "a password" if typing.secret else " ".join([*([repr(text)] if text else []), *keys])
         locate(call, session.place, f"type {typed}", session=session)
         call.record.started(required=True)

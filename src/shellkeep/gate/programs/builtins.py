@@ -2,8 +2,8 @@
 
 import re
 
-from shellkeep.gate.call import Call
 from shellkeep.gate.expansion import Expander
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.paths import PIPE
 from shellkeep.gate.syntax.nodes import Text
 from shellkeep.gate.syntax.scanner import decode_escapes
@@ -13,7 +13,7 @@ from shellkeep.gate.verdict import Risk, Use
 _HARMLESS_SETTINGS = frozenset({"errexit", "nounset", "pipefail", "xtrace", "verbose", "noclobber", "errtrace"})
 
 
-def cd(call: Call) -> None:
+def cd(call: Invocation) -> None:
     scope, operands = call.scope, call.options.operands
     home = scope.values("HOME")[0]
     to = operands[0] if operands else home if call.name == "cd" and isinstance(home, str) else "-"
@@ -24,14 +24,14 @@ def cd(call: Call) -> None:
     scope.change_folder(to)
 
 
-def echo(call: Call) -> None:
+def echo(call: Invocation) -> None:
     words = call.arguments[1:]
     output = joined(words)
     if "\\" not in output and not output.startswith(("-n", "-e", "-E")):  # shells differ on these
         call.output = output
 
 
-def printf(call: Call) -> None:
+def printf(call: Invocation) -> None:
     words = call.arguments[1:]
     if words and (words[0].startswith("-v") or may_be_option(words[0])):
         call.rate(Risk.CHANGE, "-v sets a variable, and can run the commands in its subscript")
@@ -44,19 +44,19 @@ def printf(call: Call) -> None:
         call.output = joined(words[1:], "" if words[0] == "%s" else "\n")
 
 
-def test(call: Call) -> None:
+def test(call: Invocation) -> None:
     words = call.arguments[1:]
     for previous, word in zip(("", *words), words, strict=False):
         if previous in ("-v", "-R") or (may_be_option(previous) and "[" in word):
             Expander(call.walker).check_name(call.text, word)
 
 
-def let(call: Call) -> None:
+def let(call: Invocation) -> None:
     for word in call.arguments[1:]:
         Expander(call.walker).arithmetic(call.text, [Text(word, True)])
 
 
-def declare(call: Call) -> None:
+def declare(call: Invocation) -> None:
     options = call.options
     for word in options.operands:
         name = shape_of(word).partition("=")[0]
@@ -75,7 +75,7 @@ def declare(call: Call) -> None:
             call.walker.set_variable(call.text, name, ["", *call.scope.values(name)])
 
 
-def unset(call: Call) -> None:
+def unset(call: Invocation) -> None:
     for name in call.options.operands:
         call.scope.certain_functions.discard(name)
         if type(name) is not str or "[" in name:
@@ -87,7 +87,7 @@ def unset(call: Call) -> None:
             call.scope.assign(name, [""])
 
 
-def read(call: Call) -> None:
+def read(call: Invocation) -> None:
     options = call.options
     names = [*options.operands, *options.values("-a")]
     if call.name == "getopts":
@@ -100,7 +100,7 @@ def read(call: Call) -> None:
         _set_unknown(call, name, trust)
 
 
-def _set_unknown(call: Call, name: str, trust: Trust = Trust.ANY) -> None:
+def _set_unknown(call: Invocation, name: str, trust: Trust = Trust.ANY) -> None:
     if type(name) is not str or "[" in name:
         call.rate(Risk.CHANGE, "names a variable in a way that can run commands")
         Expander(call.walker).check_name(call.text, name)
@@ -108,7 +108,7 @@ def _set_unknown(call: Call, name: str, trust: Trust = Trust.ANY) -> None:
     call.walker.set_variable(call.text, name, [Unknown(f"${name}", trust)])
 
 
-def set_(call: Call) -> None:
+def set_(call: Invocation) -> None:
     words = call.arguments[1:]
     index = 0
     while index < len(words) and words[index][:1] in ("-", "+") and words[index] not in ("--", "-"):
@@ -124,14 +124,14 @@ def set_(call: Call) -> None:
         call.scope.assign("@", [rest[1:] if rest[0] in ("--", "-") else rest])
 
 
-def shift(call: Call) -> None:
+def shift(call: Invocation) -> None:
     by_one = call.options.operands in ([], ["1"])
     held = call.scope.values("@")
     exact = by_one and all(isinstance(value, tuple) and (not value or type(value[0]) is str) for value in held)
     call.scope.assign("@", [value[1:] for value in held] if exact else [Unknown("$@")])
 
 
-def eval_(call: Call) -> None:
+def eval_(call: Invocation) -> None:
     words = call.arguments[1:]
     code = joined(words[1:] if words and words[0] == "--" else words)
     if isinstance(code, Unknown) and code.trust is not Trust.NUMBER:
@@ -139,7 +139,7 @@ def eval_(call: Call) -> None:
     call.run_code(code, call.scope)
 
 
-def source(call: Call) -> None:
+def source(call: Invocation) -> None:
     for path in call.options.operands[:1]:
         credentials = call.scope.context.credentials
         if path in (PIPE, "/dev/stdin", "/dev/fd/0") or shape_of(path) == "\0":
@@ -149,14 +149,14 @@ def source(call: Call) -> None:
         call.use(path, Use.SOURCE)
 
 
-def trap(call: Call) -> None:
+def trap(call: Invocation) -> None:
     operands = call.options.operands
     if len(operands) > 1 and operands[0] not in ("", "-"):
         call.rate(Risk.CHANGE, "keeps a command to run later")
         _judge_for_later(call, operands[0])
 
 
-def alias(call: Call) -> None:
+def alias(call: Invocation) -> None:
     for word in call.options.operands:
         name, equals, _ = word.partition("=")
         if equals or type(word) is not str:
@@ -165,13 +165,13 @@ def alias(call: Call) -> None:
             _judge_for_later(call, value)
 
 
-def _judge_for_later(call: Call, code: str) -> None:
+def _judge_for_later(call: Invocation, code: str) -> None:
     call.scope.enter()
     call.run_code(code, call.scope)
     call.scope.leave(subshell=False)
 
 
-def command(call: Call) -> None:
+def command(call: Invocation) -> None:
     if call.options.has("-v", "-V"):
         call.output = Unknown("", Trust.NAME)
     else:

@@ -5,13 +5,13 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.rules.options import Options
 from shellkeep.gate.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
 from shellkeep.gate.verdict import Risk, Use
 
 
-def copy(call: Call) -> None:
+def copy(call: Invocation) -> None:
     """cp, mv, ln and install: sources, then a destination."""
     options = call.options
     sources, destinations = options.operands, options.values("-t", "--target-directory")
@@ -37,7 +37,7 @@ def copy(call: Call) -> None:
     call.walker.writes_files |= any(source.startswith(("/dev/stdin", "/dev/fd/")) for source in sources)
 
 
-def permissions(call: Call) -> None:
+def permissions(call: Invocation) -> None:
     """chmod and chown: a mode or an owner, then paths."""
     operands = call.options.operands
     mode_is_option = call.name == "chmod" and call.options.has("-r", "-w", "-x")
@@ -45,18 +45,18 @@ def permissions(call: Call) -> None:
         call.use(path, Use.ALTER)
 
 
-def dd(call: Call) -> None:
+def dd(call: Invocation) -> None:
     for operand in call.options.operands:
         if operand.startswith(("if=", "of=")):
             call.use(after(operand, 3), Use.READ if operand[0] == "i" else Use.WRITE)
 
 
-def compress(call: Call) -> None:
+def compress(call: Invocation) -> None:
     for path in call.options.operands:
         call.use(path, Use.EDIT if call.risk is not Risk.READ else Use.SEARCH if call.recursive else Use.READ)
 
 
-def tar(call: Call) -> None:
+def tar(call: Invocation) -> None:
     words, rule = list(call.arguments[1:]), call.options.rule
     if words and re.fullmatch(r"[A-Za-z]+", words[0]):
         # In the old style the letters come first, and their values follow in the same order.
@@ -100,7 +100,7 @@ def tar(call: Call) -> None:
             call.rate(Risk.CHANGE, "unpacks files")
 
 
-def curl(call: Call) -> None:
+def curl(call: Invocation) -> None:
     options = call.options
     bodies = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json", "-F", "--form")
     for value in options.values(*bodies, "-H", "--header", "-w", "--write-out"):
@@ -124,13 +124,13 @@ def curl(call: Call) -> None:
             call.rate(Risk.CHANGE, f"speaks {scheme[:20]}, which is not a known read")
 
 
-def wget(call: Call) -> None:
+def wget(call: Invocation) -> None:
     options = call.options
     if not options.has("--spider", "-O", "--output-document"):
         call.rate(Risk.CHANGE, "saves files")
 
 
-def jq(call: Call) -> None:
+def jq(call: Invocation) -> None:
     """Its options `--arg` and `--rawfile` take two values."""
     words, operands = iter(call.arguments[1:]), []
     for word in words:
@@ -148,7 +148,7 @@ def jq(call: Call) -> None:
         call.use(path, Use.READ)
 
 
-def grep(call: Call) -> None:
+def grep(call: Invocation) -> None:
     options = call.options
     if options.has("-l", "-L", "--files", "--files-with-matches"):
         call.output = Unknown("", Trust.NAME)
@@ -158,7 +158,7 @@ def grep(call: Call) -> None:
         call.recursive = False  # it lists names, and shows no contents
 
 
-def zip_(call: Call) -> None:
+def zip_(call: Invocation) -> None:
     """What follows `-x` is left out, so it may be a credential file."""
     words = list(itertools.takewhile(lambda word: word not in ("-x", "--exclude"), call.arguments[1:]))
     for index, path in enumerate(word for word in words if word == "-" or not word.startswith("-")):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.programs.launchers import filled
 from shellkeep.gate.values import HOLE, Glob, Trust, Unknown, may_be_option, may_be_several
 from shellkeep.gate.verdict import Effect, Risk, Use
@@ -21,7 +21,7 @@ _TRUE = ["-name", "*"]  # not every find has -true
 _RUNNERS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-def find(call: Call) -> None:
+def find(call: Invocation) -> None:
     words, index = call.arguments[1:], 0
     while index < len(words) and re.fullmatch(r"-[HLPExs]|-O\d|--", words[index]):
         index += 1
@@ -46,7 +46,7 @@ def find(call: Call) -> None:
         call.effect = Effect("find", folders, tuple(arguments) if is_known else None)
 
 
-def _expression(call: Call, words: Sequence[str], roots: Sequence[str]) -> list[str] | None:
+def _expression(call: Invocation, words: Sequence[str], roots: Sequence[str]) -> list[str] | None:
     """Judge it. If it deletes, give one that prints those files instead and does nothing else, where there is one."""
     listing: list[str] = []
     names: list[str] = []
@@ -91,7 +91,9 @@ def _expression(call: Call, words: Sequence[str], roots: Sequence[str]) -> list[
     return listing if deletes and is_exact else None
 
 
-def _run(call: Call, command: Sequence[str], roots: Sequence[str], names: list[str], *, in_their_folder: bool) -> None:
+def _run(
+    call: Invocation, command: Sequence[str], roots: Sequence[str], names: list[str], *, in_their_folder: bool
+) -> None:
     if not command:
         return
     call.output = Unknown("")
@@ -109,7 +111,7 @@ def _run(call: Call, command: Sequence[str], roots: Sequence[str], names: list[s
     call.scope.leave(subshell=True)
 
 
-def fd(call: Call) -> None:
+def fd(call: Invocation) -> None:
     words = call.arguments
     for index, word in enumerate(words):
         if word in ("-x", "-X", "--exec", "--exec-batch") and words[index + 1 :]:

@@ -2,7 +2,7 @@
 
 import re
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.values import HOLE, Glob, Trust, Unknown, after
 from shellkeep.gate.verdict import Effect, Risk, Use
 
@@ -15,7 +15,7 @@ _PATCHES = ("-p", "-u", "--patch", "-L", "-c", "--cc", "-U", "--unified", "--wor
 _SUMMARIES = ("--stat", "--name-only", "--name-status", "--numstat", "--shortstat", "--quiet", "-s", "--no-patch")
 
 
-def git(call: Call) -> None:
+def git(call: Invocation) -> None:
     options = call.options
     for setting in options.outer_flags.get("-c", ()):
         if not re.match(_HARMLESS_SETTING, setting):
@@ -32,7 +32,7 @@ def git(call: Call) -> None:
         call.rate(Risk.CHANGE, "checks signatures, which starts another program")
 
 
-def shows(call: Call) -> None:
+def shows(call: Invocation) -> None:
     """Subcommands that can print the contents of files."""
     options, subcommand = call.options, call.name.split()[1]
     operands = options.operands
@@ -74,7 +74,7 @@ def shows(call: Call) -> None:
         call.use(".", Use.REPOSITORY)
 
 
-def checkout(call: Call) -> None:
+def checkout(call: Invocation) -> None:
     """`git checkout NAME` switches branch, unless NAME is a path, whose changes it discards."""
     options = call.options
     operands = options.operands
@@ -90,14 +90,14 @@ def checkout(call: Call) -> None:
         call.use(operands[0], Use.BRANCH)
 
 
-def config(call: Call) -> None:
+def config(call: Invocation) -> None:
     options = call.options
     reads = options.has("--get", "--get-all", "--get-regexp", "--get-urlmatch", "-l", "--list")
     if not reads and (len(options.operands) > 1 or any(type(operand) is not str for operand in options.operands)):
         call.rate(Risk.CHANGE, "changes a setting")
 
 
-def refs(call: Call) -> None:
+def refs(call: Invocation) -> None:
     """`git branch` and `git tag` list, unless they are given a name to create."""
     options = call.options
     filters = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
@@ -105,6 +105,6 @@ def refs(call: Call) -> None:
         call.rate(Risk.CHANGE, "creates a name")
 
 
-def restore(call: Call) -> None:
+def restore(call: Invocation) -> None:
     for path in call.options.operands if call.risk is Risk.DESTRUCTIVE else ():
         call.use(path, Use.WRITE)

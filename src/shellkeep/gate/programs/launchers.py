@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.paths import PIPE
 from shellkeep.gate.scope import Scope
 from shellkeep.gate.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
@@ -18,7 +18,7 @@ _DELETES = (
 _APPROVES = r"shellkeep\b.{0,200}\bapprove"
 
 
-def shell(call: Call) -> None:
+def shell(call: Invocation) -> None:
     words, index, letters = call.arguments[1:], 0, ""
     while index < len(words) and words[index][:1] in ("-", "+"):
         word = words[index]
@@ -49,7 +49,7 @@ def shell(call: Call) -> None:
         run_input(call, scope)
 
 
-def run_input(call: Call, scope: Scope) -> None:
+def run_input(call: Invocation, scope: Scope) -> None:
     """Judge a shell that takes its commands from its input."""
     stdin = call.walker.stdin
     if stdin.kind == "pipe":
@@ -62,14 +62,14 @@ def run_input(call: Call, scope: Scope) -> None:
         call.rate(Risk.CHANGE, "runs the commands that it is sent")
 
 
-def _script(call: Call, words: Sequence[str]) -> None:
+def _script(call: Invocation, words: Sequence[str]) -> None:
     if words[0] == PIPE or may_be_option(words[0]):
         call.hide("runs text that is only known when it runs")
     call.rate(Risk.CHANGE, f"runs the script {words[0][:200]}")
     call.guess(words)
 
 
-def interpreter(call: Call) -> None:
+def interpreter(call: Invocation) -> None:
     """Python, Node and the like. Their rules give the options that hold code the role `text`."""
     options, stdin = call.options, call.walker.stdin
     if call.name.startswith(("python", "pypy")) and (found := _python_module(call.arguments)):
@@ -131,7 +131,7 @@ def filled(command: Sequence[str], marker: str, item: str) -> list[str]:
     return [fill(word) for word in command]
 
 
-def xargs(call: Call) -> None:
+def xargs(call: Invocation) -> None:
     options, stdin = call.options, call.walker.stdin
     command = options.command or ["echo"]
     source = Unknown("") if options.has("-a", "--arg-file") else stdin.value
@@ -152,7 +152,7 @@ def xargs(call: Call) -> None:
     call.walker.stdin = stdin
 
 
-def parallel(call: Call) -> None:
+def parallel(call: Invocation) -> None:
     command = list(call.options.command)
     end = next((index for index, word in enumerate(command) if word.startswith(":::")), len(command))
     if not end:
@@ -162,13 +162,13 @@ def parallel(call: Call) -> None:
         call.guess(command[end:])
 
 
-def flock(call: Call) -> None:
+def flock(call: Invocation) -> None:
     if call.options.operands and not call.options.operands[0].isdigit():
         call.rate(Risk.CHANGE, "may create its lock file")
     call.run_command()
 
 
-def become(call: Call) -> None:
+def become(call: Invocation) -> None:
     """sudo and doas."""
     options = call.options
     if options.has("-e", "--edit") or call.name == "sudoedit":
@@ -180,7 +180,7 @@ def become(call: Call) -> None:
         call.run_command()
 
 
-def switch_user(call: Call) -> None:
+def switch_user(call: Invocation) -> None:
     """su and runuser, whose `-c` has the role `code`."""
     if call.options.has("-u", "--user") and call.options.operands:
         call.run(call.options.operands)
@@ -188,7 +188,7 @@ def switch_user(call: Call) -> None:
         run_input(call, Scope(call.scope.context, call.scope))
 
 
-def keeps_for_later(call: Call) -> None:
+def keeps_for_later(call: Invocation) -> None:
     """tmux, screen and at, whose arguments or input may be commands."""
     if call.walker.stdin.kind in ("text", "pipe"):
         run_input(call, Scope(call.scope.context, call.scope))
@@ -200,14 +200,14 @@ def keeps_for_later(call: Call) -> None:
             call.run_code(operand)
 
 
-def screen(call: Call) -> None:
+def screen(call: Invocation) -> None:
     if call.arguments[1:] in (["-ls"], ["-list"]):
         call.risk, call.reason = Risk.READ, "screen lists terminal sessions"
     elif not call.options.has("-X", "-r", "-x"):
         keeps_for_later(call)
 
 
-def shellkeep(call: Call) -> None:
+def shellkeep(call: Invocation) -> None:
     words = call.arguments[1:]
     subcommand = next((word for word in words if not word.startswith("-")), "")
     if subcommand == "approve" or type(subcommand) is not str or (subcommand != "explain" and "approve" in words):
@@ -216,7 +216,7 @@ def shellkeep(call: Call) -> None:
         call.run_code(joined(call.options.operands))
 
 
-def package_runner(call: Call) -> None:
+def package_runner(call: Invocation) -> None:
     """uvx, npx and the like: the program may carry a version, as in `tool@1.2`."""
     if command := call.options.command:
         name = re.sub(r"(?<=\w)(@|==|>=|\[).*", "", command[0]) if type(command[0]) is str else command[0]

@@ -4,7 +4,7 @@ import itertools
 import re
 from urllib.parse import urlsplit
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.programs.launchers import run_input
 from shellkeep.gate.values import Trust, Unknown, after, shape_of
 from shellkeep.gate.verdict import Remote, Risk, Use
@@ -35,7 +35,7 @@ def _port(text: str | None) -> int | None:
     return int(text) if text and text.isdecimal() and len(text) < 6 else None
 
 
-def _reach(call: Call, destination: str, *port_flags: str) -> None:
+def _reach(call: Invocation, destination: str, *port_flags: str) -> None:
     settings: dict[str, str] = {}
     for setting in call.options.values("-o") if call.name != "rsync" else ():
         key, _, value = re.sub(r"\s*=\s*|\s+", "=", setting.strip(), count=1).partition("=")
@@ -51,7 +51,7 @@ def _reach(call: Call, destination: str, *port_flags: str) -> None:
         call.rate(Risk.CHANGE, "reaches a host that is only known when it runs")
 
 
-def ssh(call: Call) -> None:
+def ssh(call: Invocation) -> None:
     options = call.options
     if not options.operands or options.has("-G", "-V", "-Q"):
         return
@@ -63,7 +63,7 @@ def ssh(call: Call) -> None:
         run_input(call, scope)
 
 
-def transfer(call: Call) -> None:
+def transfer(call: Invocation) -> None:
     """scp, rsync, sftp and `docker cp`: any operand may be `place:path`, and the last is written."""
     operands = call.options.operands
     is_container = " " in call.name
@@ -87,7 +87,7 @@ def transfer(call: Call) -> None:
             call.remote = Remote(call.remote.host, call.remote.user, _port(port[1]))
 
 
-def docker(call: Call) -> None:
+def docker(call: Invocation) -> None:
     hosts = call.options.outer_flags.get("-H", []) + call.options.outer_flags.get("--host", [])
     if not hosts and (call.scope.assigned("DOCKER_HOST") or "DOCKER_HOST" in call.scope.context.variables):
         hosts = [value for value in call.scope.values("DOCKER_HOST") if isinstance(value, str)]
@@ -100,7 +100,7 @@ def docker(call: Call) -> None:
                 call.remote = Remote(call.remote.host)
 
 
-def container_command(call: Call) -> None:
+def container_command(call: Invocation) -> None:
     """`docker exec`, `docker run`, `kubectl exec` and the like."""
     options = call.options
     scope = call.scope.elsewhere(call.remote)
@@ -118,7 +118,7 @@ def container_command(call: Call) -> None:
     call.run_command(scope)
 
 
-def rsync(call: Call) -> None:
+def rsync(call: Invocation) -> None:
     options = call.options
     if options.has("-n", "--dry-run", "--list-only") and not options.unlisted:
         call.risk, call.reason = Risk.READ, "rsync only shows what it would copy"
@@ -127,14 +127,14 @@ def rsync(call: Call) -> None:
     transfer(call)
 
 
-def kubectl_view(call: Call) -> None:
+def kubectl_view(call: Invocation) -> None:
     if call.name == "kubectl config view" and call.options.has("--raw", "--flatten"):
         call.rate(Risk.BLOCKED, "would show Kubernetes credentials")
     elif any("-file" in value for value in call.options.values("-o", "--output")):
         call.rate(Risk.CHANGE, "prints a template from a file")
 
 
-def cloud(call: Call) -> None:
+def cloud(call: Invocation) -> None:
     """Clients whose commands are some nouns and then a verb, as in `gcloud compute instances list`."""
     words = list(itertools.takewhile(lambda word: not word.startswith("-"), call.arguments[1:]))
     verb = next((word for word in words if re.fullmatch(_CLOUD_VERBS, word)), "")

@@ -2,7 +2,7 @@
 
 import re
 
-from shellkeep.gate.call import Call
+from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.values import HOLE, Trust, Unknown, joined, shape_of
 from shellkeep.gate.verdict import Risk, Use
 
@@ -13,7 +13,7 @@ _AWK_TOKEN = re.compile(r"""[ \t]+|\\\n|#[^\n]*|"(?:[^"\\\n]|\\.)*+"|[\w.]+|\|\|
 _AWK_REGEX = re.compile(rf"(?:{_BRACKETS}|\\.|[^/\[\\\n])*+/")
 
 
-def sed(call: Call) -> None:
+def sed(call: Invocation) -> None:
     options = call.options
     scripts, files = options.values("-e", "--expression"), options.operands
     in_place = options.has("-i", "-I", "--in-place")
@@ -33,7 +33,7 @@ def sed(call: Call) -> None:
         call.use(path, Use.EDIT if in_place else Use.READ)
 
 
-def _sed_script(call: Call, script: str) -> bool:
+def _sed_script(call: Invocation, script: str) -> bool:
     position = 0
     while position < len(script):
         if found := _SED_ADDRESS.match(script, position) or _SED_SIMPLE.match(script, position):
@@ -76,7 +76,7 @@ def _past(script: str, position: int, delimiter: str, *, brackets: bool) -> int:
     return found.end() if found else 0
 
 
-def awk(call: Call) -> None:
+def awk(call: Invocation) -> None:
     options = call.options
     programs, files = options.values("-e", "--source"), options.operands
     if not programs and not options.has("-f", "--file"):
@@ -117,7 +117,7 @@ def _awk_tokens(program: str) -> list[str] | None:
     return [*tokens, "\n", "\n", "\n"]
 
 
-def _awk_program(call: Call, program: str) -> None:
+def _awk_program(call: Invocation, program: str) -> None:
     tokens = _awk_tokens(program)
     if tokens is None:
         call.rate(Risk.CHANGE, "has a program that is not a known read")
@@ -147,7 +147,7 @@ def _awk_program(call: Call, program: str) -> None:
             call.rate(Risk.CHANGE, "has a program that is not a known read")
 
 
-def _awk_command(call: Call, token: str) -> None:
+def _awk_command(call: Invocation, token: str) -> None:
     call.rate(Risk.CHANGE, "runs a command from its program")
     if token.startswith('"') and "\\" not in token:
         stdin = call.walker.stdin

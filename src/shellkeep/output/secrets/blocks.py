@@ -58,12 +58,15 @@ def private_key(data: bytes, match: Match) -> Spans:
 
 
 def private_key_end(data: bytes, match: Match) -> Spans:
-    """The last lines of a key whose start is not shown, as `tail` prints them."""
-    end = match.start() - data.endswith(b"-", 0, match.start())
+    """The last lines of a key whose start is not shown, as `tail` or a diff prints them."""
+    before = data[max(0, match.start() - 80) : match.start()]
+    margin = len(before) - len(before.rstrip(b" \t+-"))
+    end = match.start() - margin
     found: list[tuple[int, int, str]] = []
     while data.endswith(b"\n", 0, end):
         start = data.rfind(b"\n", 0, end - 1) + 1
-        if not (line := _BARE_KEY_LINE.fullmatch(data, start, end)) or (found and len(line[1]) < 60):
+        sign = margin > 1 and data.startswith((b"+", b"-"), start)
+        if not (line := _BARE_KEY_LINE.fullmatch(data, start + sign, end)) or (found and len(line[1]) < 60):
             break
         if not _is_key_text(line[1], line[1]):
             break

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from shellkeep.errors import InvalidRequest, LinkLost, TargetError
+from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.output.capture import Capture
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
@@ -93,8 +93,8 @@ class Jobs:
             done = await self._machine.script(
                 scripts.START, await self._folder(), *arguments, *await launch.argv(), stdin=script
             )
-        except LinkLost as error:
-            raise LinkLost(f"{error} Job {job_id} may have started: list the jobs before you repeat it.") from None
+        except TargetError as error:
+            raise type(error)(f"{error} Job {job_id} may have started: list the jobs before you repeat it.") from None
         where = self._machine.target.label
         if done.exit_code == scripts.EXISTS:
             raise InvalidRequest(f"There is already a job {job_id} on {where}. Use another id.")
@@ -187,7 +187,7 @@ class Jobs:
         return replace(await self.poll(job_id, redactor), survivors=survivors)
 
     async def _reason(self, now: Snapshot, reader: LogReader, port: int | None, late: bool) -> Reason | None:
-        listening = port is not None and await port_open(self._machine, port)
+        listening = port is not None and await port_open(self._machine, port, now.tag)
         if reader.matched:
             return "matched"
         if now.ended:

@@ -7,7 +7,8 @@ import contextlib
 
 from shellkeep.errors import LinkLost
 from shellkeep.shell.launch import TREE_FUNCTIONS
-from shellkeep.shell.machine import TAG_VARIABLE, Completed, Machine
+from shellkeep.shell.machine import Completed, Machine
+from shellkeep.shell.protocol import TAG_VARIABLE
 
 _RETRIES = 4
 

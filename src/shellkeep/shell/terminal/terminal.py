@@ -14,7 +14,8 @@ from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
 from shellkeep.quoting import to_bytes, to_name, to_text
 from shellkeep.shell.launch import TREE_FUNCTIONS, Launch
-from shellkeep.shell.machine import TAG_VARIABLE, Machine
+from shellkeep.shell.machine import Machine
+from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.shell.terminal.display import Display
 from shellkeep.shell.terminal.draft import View
 from shellkeep.shell.terminal.foreground import RELAY, Foreground, look, may_start_shell

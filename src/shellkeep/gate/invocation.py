@@ -19,13 +19,13 @@ from shellkeep.gate.verdict import Effect, Part, Remote, Risk, Use
 if TYPE_CHECKING:
     from shellkeep.gate.walker import Walker
 
-_SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
+SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CONSUMER_OPTION = r"(?i)-(i$|.*(env|key|cert|identity|conf|cred|secret|netrc|ssl|tls|pem|auth|exclude|ignore))"
 _WRITES = (Use.WRITE, Use.EDIT, Use.CREATE)
 _UNKNOWN_OUTPUT = Unknown("")
 
 
-class Call:
+class Invocation:
     """Handlers in gate/programs refine one of these through `rate`, `hide`, `use`, `run` and `run_code`."""
 
     options: Options
@@ -104,7 +104,7 @@ class Call:
             else:
                 self.rate(Risk.CHANGE, "is not a known read")
                 self.guess(self.arguments[1:])
-            if slash and folder not in _SYSTEM_FOLDERS and not is_docker:
+            if slash and folder not in SYSTEM_FOLDERS and not is_docker:
                 self.name, self.bounded = str(program), False
                 self.rate(Risk.CHANGE, "is a file that could do anything")
                 if may_be_several(program) and trust_of(program) is Trust.ANY:
@@ -284,7 +284,7 @@ def find_rule(name: str) -> Rule | None:
 
 
 @cache
-def handlers(rule: Rule) -> list[Callable[[Call], None]]:
+def handlers(rule: Rule) -> list[Callable[[Invocation], None]]:
     """The handlers of a rule and of those above it, outermost first."""
     found = list(handlers(rule.parent)) if rule.parent else []
     if rule.details.handler:

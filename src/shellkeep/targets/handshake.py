@@ -46,7 +46,7 @@ class NotStarted(Exception):
         return "it said nothing" if self.exit_code is None else f"exit code {self.exit_code}"
 
 
-class Launch:
+class Handshake:
     """One start of one program: have the hop run `sh` with `sh_arguments`, then `complete` it."""
 
     def __init__(self, argv: Sequence[str], terminal: TerminalSize | None = None) -> None:
