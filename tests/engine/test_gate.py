@@ -178,6 +178,12 @@ async def test_a_name_that_means_something_else_is_no_longer_a_read(open_engine,
     assert [(await run(name)).status for name in ("du", "wc", "head")] == [ASKS] * 3
 
 
+async def test_a_name_that_is_hashed_to_another_program_is_no_longer_a_read(open_engine):
+    run = await shell(await open_engine(ask="changes"))
+    await confirmed(run, "hash -p /bin/touch wc")
+    assert [(await run(command)).status for command in ("wc a", "ls")] == [ASKS, "done"]
+
+
 async def test_a_function_that_is_destructive_asks_at_each_call(keep):
     run = await shell(keep)
     await confirmed(run, "tidy() { rm -f junk; }")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Set
 from dataclasses import dataclass
-from typing import Self
 
 _WORD = re.compile(r"[^\s;&|<>()]+")
 _QUOTES = str.maketrans("", "", "'\"")
@@ -33,28 +32,34 @@ class Hints:
     functions: bool
     background: bool
     exit_trap: bool
+    rebinds: bool
+    """It may point a name at another program without changing PATH."""
     may_stop_executing: bool
     """After `set -n`, or a function that hides the builtin that we report with, no end would be heard."""
     not_carried: tuple[str, ...]
     """What it may set up that a new shell would not get."""
 
     @classmethod
-    def of(cls, command: str, own_commands: Set[str]) -> Self:
+    def of(cls, command: str, own_commands: Set[str]) -> "Hints":
         """`own_commands` are the session's functions and aliases, which could do anything."""
         words = set(_WORD.findall(command.translate(_QUOTES)))
         opaque = not words.isdisjoint(own_commands)
         background = has_background(command)
         if not (opaque or background or _MAY_ASSIGN.search(command) or not words.isdisjoint(_TOUCHES_STATE)):
-            return cls(False, False, False, False, False, ())
+            return _STATELESS
         return cls(
             state=True,
             functions=opaque or bool(_DEFINITION.search(command)) or not words.isdisjoint(_TOUCHES_FUNCTIONS),
             background=background,
             # The watch is a function, and bash would undo a change to the ERR trap made inside one.
             exit_trap="trap" in words and not words.isdisjoint({"EXIT", "exit", "0"}) and "ERR" not in words,
+            rebinds=not words.isdisjoint({"hash", "enable"}) or "BASH_CMDS" in command,
             may_stop_executing=bool(_NOEXEC.search(command)),
             not_carried=tuple(name for name, pattern in _NOT_CARRIED.items() if pattern.search(command)),
         )
+
+
+_STATELESS = Hints(False, False, False, False, False, False, ())
 
 
 def has_background(command: str) -> bool:

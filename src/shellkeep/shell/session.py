@@ -35,6 +35,7 @@ class ShellSession:
         self._eval_suffix = ""
         self._not_carried: dict[str, None] = {}
         self._may_have_functions = False
+        self._rebound = False
         self._notes: list[str] = []
         self._announced = False
         self._moved = ""
@@ -125,7 +126,8 @@ class ShellSession:
     async def redefined(self, names: Collection[str]) -> set[str]:
         """Those of `names` that no longer run what they ran when the session began."""
         found = self.state.own_commands.intersection(names)
-        if (self.state is self.start and not self._may_have_functions) or not names:
+        unlisted = self._may_have_functions and self._channel.dialect is not BASH
+        if not (names and (unlisted or self._rebound or "PATH" in self.changed_variables)):
             return set(found)
         await self._ensure_worker()
         builtin = self._channel.dialect.builtin
@@ -183,6 +185,7 @@ class ShellSession:
         if turn.status is not None:
             self._flags = "".join(flag for flag in turn.flags if flag in _LASTING_FLAGS)
         if hints.state:
+            self._rebound |= hints.rebinds
             self._may_have_functions |= may_define_function(command)
             self._not_carried |= dict.fromkeys(hints.not_carried)
             if hints.background:
