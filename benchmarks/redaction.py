@@ -1,6 +1,6 @@
 """Speed and memory of the output pipeline (clean, redact, store, budget), in process.
 
-Run `python benchmarks/redaction.py`. Times are the best of three, in CPU seconds, so other load matters little.
+Run `python -m benchmarks.redaction`. Times are the best of three, in CPU seconds, so other load matters little.
 """
 
 import argparse
