@@ -8,7 +8,7 @@ import pytest
 
 from shellkeep.errors import SettingsError, TargetError
 from shellkeep.quoting import to_bytes
-from shellkeep.targets import launch, ssh_dial
+from shellkeep.targets import handshake, ssh_dial
 from shellkeep.targets.base import TerminalSize
 from shellkeep.targets.secret import Secret
 from tests.support.fixtures import required
@@ -168,7 +168,7 @@ async def test_a_flood_or_trace_from_bashrc_never_shows(connect, new_sshd):
 
 
 async def test_a_login_that_waits_for_input_is_explained(connect, new_sshd, monkeypatch):
-    monkeypatch.setattr(launch, "START_TIMEOUT_SECS", 1)
+    monkeypatch.setattr(handshake, "START_TIMEOUT_SECS", 1)
     with pytest.raises(TargetError, match=r"stalled.*Update now"):
         await run(connect(new_sshd(ForceCommand="echo Update now; read answer")), "true")
 
