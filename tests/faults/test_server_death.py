@@ -76,8 +76,9 @@ async def test_a_client_that_leaves_takes_its_commands_with_it(tmp_path):
 
 @pytest.mark.parametrize("place", ["local", "ssh"], indirect=True)
 async def test_cancels_at_random_moments_rerun_nothing_and_leak_nothing(tmp_path, place):
-    chance, sleep = random.Random(7), long_sleep()
-    async with connect(server_environment(tmp_path, place)) as agent:
+    chance, sleep, scratch = random.Random(7), long_sleep(), tmp_path / "scratch"
+    scratch.mkdir()
+    async with connect(server_environment(tmp_path, place) | {"TMPDIR": str(scratch)}) as agent:
         pid = await agent.server_pid()
         session = await agent.session(**place.session_arguments)
         await agent.call("session_exec", session_id=session, command=f"cd {place.folder}; K=kept; : > ran")
@@ -100,6 +101,7 @@ async def test_cancels_at_random_moments_rerun_nothing_and_leak_nothing(tmp_path
         await round_of(range(90))
         if os.geteuid() == 0:  # nobody else may look into the server's process
             await eventually(lambda: len(os.listdir(f"/proc/{pid}/fd")) < 50)
+    await eventually(lambda: not any(scratch.iterdir()))
     ran = place.sh("cat ran").split()
     assert 0 < len(ran) == len(set(ran))
     content = Path(place.folder, "file").read_text()

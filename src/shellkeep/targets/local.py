@@ -114,11 +114,14 @@ class LocalProcess:
         for end in (self._stdin, self.stdout, self.stderr):
             end.close()
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_EXIT_GRACE_SECS):
-                    await self.wait()
-        finally:
+            async with asyncio.timeout(_EXIT_GRACE_SECS):
+                await self.wait()
+        except TimeoutError:
             self.kill()
+        except asyncio.CancelledError:
+            # It keeps its grace, in which a supervisor ends its commands and removes its folder.
+            asyncio.get_running_loop().call_later(_EXIT_GRACE_SECS, self.kill)
+            raise
 
     def kill(self) -> None:
         """End its process group, if it still runs."""
