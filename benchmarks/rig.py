@@ -72,8 +72,8 @@ async def server(name, config=None, *, folder=None, **variables):
         command, *arguments = PROGRAMS[name]
         parameters = StdioServerParameters(command=command, args=arguments, env=env, cwd=env["HOME"])
         before = children()
-        # All three speak the handshake revisions.
-        async with Client(stdio_client(parameters, quiet), mode="legacy") as client:
+        # All three speak the handshake revisions. The limit ends a run in which a server loses a request.
+        async with Client(stdio_client(parameters, quiet), mode="legacy", read_timeout_seconds=120) as client:
             await client.list_tools()
             yield Server(client, int((children() - before).pop()), Path(folder))
 
