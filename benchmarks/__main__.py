@@ -42,7 +42,7 @@ async def measure(names):
                 missed = row.must is not None and row.figure > row.must
                 complete &= not missed
                 other = f"{number(row.other)} {row.unit}" if row.other else ""
-                result = f"{number(float(f'{row.figure:.2g}'))}{' MISSED' * missed}"
+                result = f"{number(row.rounded)}{' MISSED' * missed}"
                 cells = row.measure, f"{number(row.ours)} {row.unit}", other, result, number(row.must), number(row.aim)
                 print(f"| {' | '.join(cells)} |", flush=True)
         except Unavailable as missing:

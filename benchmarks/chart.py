@@ -19,11 +19,10 @@ def chart(rows):
     for index, row in enumerate(rows):
         top, length = 38 + index * ROW_HEIGHT, math.log10(row.figure) * PER_DECADE
         colour, label_at = ("#1a7f5a", AXIS + 8) if length < 0 else ("#b3541e", AXIS + length + 8)
-        rounded = float(f"{row.figure:.2g}")
         shapes += [
             f'<text x="14" y="{top + 15}">{escape(row.measure.removesuffix(PEER).replace("`", ""))}</text>',
             f'<rect x="{AXIS + min(length, 0):.0f}" y="{top}" width="{abs(length):.0f}" height="20" fill="{colour}"/>',
-            f'<text x="{label_at:.0f}" y="{top + 15}">{rounded:g} times</text>',
+            f'<text x="{label_at:.0f}" y="{top + 15}">{row.rounded:g} times</text>',
         ]
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {height}" font-family="sans-serif" font-size="14">'

@@ -35,6 +35,11 @@ class Row(NamedTuple):
     def figure(self):
         return self.ours / self.other if self.other else self.ours
 
+    @property
+    def rounded(self):
+        """For showing. Targets are judged on `figure`."""
+        return float(f"{self.figure:.2g}")
+
 
 class Server:
     def __init__(self, client, pid, folder):

@@ -101,7 +101,7 @@ async def test_cancels_at_random_moments_rerun_nothing_and_leak_nothing(tmp_path
         await round_of(range(90))
         if os.geteuid() == 0:  # nobody else may look into the server's process
             await eventually(lambda: len(os.listdir(f"/proc/{pid}/fd")) < 50)
-    await eventually(lambda: not any(scratch.iterdir()))
+    await eventually(lambda: not any(scratch.iterdir()))  # local shells only: TMPDIR does not cross SSH
     ran = place.sh("cat ran").split()
     assert 0 < len(ran) == len(set(ran))
     content = Path(place.folder, "file").read_text()
