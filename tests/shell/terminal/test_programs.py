@@ -147,15 +147,25 @@ async def test_a_killed_server_leaves_nothing_running(place):
 
 
 @only("local")
-async def test_a_cancelled_start_leaves_nothing_behind(start, place, machine):
-    sleep = unique_sleep()
+@pytest.mark.parametrize("moment", ["guard starts", "program starts", "program runs"])
+async def test_a_cancelled_start_leaves_nothing_behind(start, place, machine, monkeypatch, moment):
+    sleep, folder, spawn = unique_sleep(), await machine.data_folder(), machine.target.spawn
     await machine.facts()
-    for delay in (0.001, 0.003, 0.006, 0.01, 0.015):
-        task = asyncio.create_task(start(sleep))
-        await asyncio.sleep(delay)
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
-    await eventually(lambda: not os.listdir(f"{place.folder}-data"))
+
+    async def cancelling_spawn(argv, **options):
+        process = await spawn(argv, **options)
+        if moment == "program runs" and options.get("terminal"):
+            await eventually(lambda: count_running(place, sleep))
+        if moment == "guard starts" or options.get("terminal"):
+            starting.cancel()
+        return process
+
+    with monkeypatch.context() as patch:
+        patch.setattr(machine.target, "spawn", cancelling_spawn)
+        starting = asyncio.create_task(start(f"trap '' HUP; {sleep}"))
+        await asyncio.wait([starting])
+    assert starting.cancelled()
+    await eventually(lambda: not os.listdir(folder) and not count_running(place, sleep))
 
 
 @only("local", "docker-ssh")
