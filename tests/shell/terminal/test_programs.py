@@ -162,7 +162,7 @@ async def test_a_cancelled_start_leaves_nothing_behind(start, place, machine, mo
 
     with monkeypatch.context() as patch:
         patch.setattr(machine.target, "spawn", cancelling_spawn)
-        starting = asyncio.create_task(start(f"trap '' HUP; {sleep}"))
+        starting = asyncio.create_task(start(f"setsid {sleep} & wait"))  # out of reach of a hang-up
         await asyncio.wait([starting])
     assert starting.cancelled()
     await eventually(lambda: not os.listdir(folder) and not count_running(place, sleep))
