@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from shellkeep.errors import InvalidRequest
 
-QUOTED = r"""'[^']*+'|"(?:[^"\\]++|\\.)*+"|\$'(?:[^'\\]++|\\.)*+'|\\."""
+QUOTED = r"""'[^']*+'|"(?>[^"\\]++|\\.)*+"|\$'(?>[^'\\]++|\\.)*+'|\\."""
 _PIECE = re.compile(QUOTED, re.DOTALL)
-_WORD_OR_STRAY = re.compile(rf"""((?:[^ \t\r\n'"\\$]++|{QUOTED}|\$)++)|['"\\]""", re.DOTALL)
+_WORD_OR_STRAY = re.compile(rf"""((?>[^ \t\r\n'"\\$]++|{QUOTED}|\$)++)|['"\\]""", re.DOTALL)
 _OPERATOR = re.compile(r"\|[|&]?|&&?|;|[\d&]?(?:>>?|<{1,3})(?:&\d|/dev/null)?")
 _C_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)", re.DOTALL)
 _C_LETTERS = dict(zip(b"abeEfnrtv", b"\a\b\x1b\x1b\f\n\r\t\v", strict=True))

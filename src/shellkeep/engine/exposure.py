@@ -8,7 +8,7 @@ from shellkeep.gate.inspection import inspect
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
 from shellkeep.quoting import QUOTED, unquote
 
-_ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?:[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)
+_ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?>[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)
 _DOCKER = {("docker",), ("docker-compose",), ("podman",)}
 _SHOWS_ENVIRONMENT = {"config", "exec", "inspect", "logs", "up"}
 

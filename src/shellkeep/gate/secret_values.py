@@ -106,7 +106,7 @@ def values_in(text: str) -> Iterator[str]:
         if line.startswith("-----") or "\ufffd" in line or re.fullmatch(r"[\[\]{},]*|\[.*\]", line):
             continue
         yield from re.findall(r"://[^\s:/@]{0,256}:([^\s@/]+)@", line)
-        pairs = re.findall(r'"([^"\\]{1,256})"\s*:\s*"((?:[^"\\]|\\.)*+)"', line) if line[0] in '{["' else []
+        pairs = re.findall(r'"([^"\\]{1,256})"\s*:\s*"((?>[^"\\]|\\.)*+)"', line) if line[0] in '{["' else []
         setting = re.fullmatch(r"(?:#\s*|-\s+|export\s+)?([\w./:@-]{1,256}?)\s*(?:=(?!=*$)|:\s)\s*(.*)", line)
         if pairs or setting:
             for name, value in pairs or [setting.groups() if setting else ()]:
@@ -122,7 +122,7 @@ def values_in(text: str) -> Iterator[str]:
 
 
 def _forms(value: str) -> Iterator[str]:
-    if quoted := re.match(r"""(["'])((?:\\.|(?!\1).)*+)""", value):
+    if quoted := re.match(r"""(["'])((?>\\.|(?!\1).)*+)""", value):
         value = quoted[2]
     else:
         yield re.split(r"\s#", value, maxsplit=1)[0].rstrip()

@@ -8,7 +8,7 @@ from shellkeep.errors import InvalidRequest
 
 MAX_PATTERN_CHARS = 4096
 _OWN_PATTERN_MEMORY = 64 << 20  # a ceiling that thousands of known values need; usual patterns take under 1 MB
-_SYNTAX = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\$", re.DOTALL)
+_SYNTAX = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\[\^?\]?(?>\[:\w+:\]|\\.|[^\]\\])*+\]|\$", re.DOTALL)
 
 
 class Match(Protocol):

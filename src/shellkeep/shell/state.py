@@ -9,7 +9,7 @@ from typing import Self
 from shellkeep.quoting import QUOTED, join, quote, to_name, unquote
 from shellkeep.shell.protocol import EXIT_HOOK, INTERRUPT_SIGNAL, TAG_VARIABLE
 
-_STATEMENT = re.compile(rf"""((?:[^\n'"\\$]++|{QUOTED}|\$)*+)\n""", re.DOTALL)
+_STATEMENT = re.compile(rf"""((?>[^\n'"\\$]++|{QUOTED}|\$)*+)\n""", re.DOTALL)
 _VARIABLE = re.compile(r"(?:declare -(\S+) |(export|readonly) )?([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL | re.ASCII)
 _TRAP = re.compile(r"trap -- (.*) (?:SIG)?(\S+)", re.DOTALL)
 _FUNCTION = re.compile(r"^(\S+) \(\) $", re.MULTILINE)

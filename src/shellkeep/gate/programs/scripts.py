@@ -6,11 +6,11 @@ from shellkeep.gate.invocation import Invocation
 from shellkeep.gate.values import HOLE, Trust, Unknown, joined, shape_of
 from shellkeep.gate.verdict import Risk, Use
 
-_BRACKETS = r"\[\^?\]?(?:\[:\w+:\]|[^\]\n]){0,256}+\]"
+_BRACKETS = r"\[\^?\]?(?>\[:\w+:\]|[^\]\n]){0,256}+\]"
 _SED_ADDRESS = re.compile(r"[\s;{}!,]+|\d+(?:~\d+)?|[+~]\d+|\$")
 _SED_SIMPLE = re.compile(r"[=dDgGhHnNpPxzF]|[lqQ] *\d*|[:btT] *[\w.-]*|#[^\n]*")
-_AWK_TOKEN = re.compile(r"""[ \t]+|\\\n|#[^\n]*|"(?:[^"\\\n]|\\.)*+"|[\w.]+|\|\||\+\+|--|>=|.""", re.DOTALL)
-_AWK_REGEX = re.compile(rf"(?:{_BRACKETS}|\\.|[^/\[\\\n])*+/")
+_AWK_TOKEN = re.compile(r"""[ \t]+|\\\n|#[^\n]*|"(?>[^"\\\n]|\\.)*+"|[\w.]+|\|\||\+\+|--|>=|.""", re.DOTALL)
+_AWK_REGEX = re.compile(rf"(?>{_BRACKETS}|\\.|[^/\[\\\n])*+/")
 
 
 def sed(call: Invocation) -> None:
@@ -53,7 +53,7 @@ def _sed_script(call: Invocation, script: str) -> bool:
             while position < len(script) and script[position] in flags:
                 position += 1
             continue
-        line = re.compile(r"(?:[^\n\\]+|\\.?)*+" if command in "aic" else r"[^\n]*", re.DOTALL).match(script, position)
+        line = re.compile(r"(?>[^\n\\]+|\\.?)*+" if command in "aic" else r"[^\n]*", re.DOTALL).match(script, position)
         if line is None or command not in "aicrRwWe":
             return False
         argument, position = line[0][1:].strip(), line.end()
@@ -72,7 +72,7 @@ def _past(script: str, position: int, delimiter: str, *, brackets: bool) -> int:
         return 0
     end = re.escape(delimiter)
     body = rf"{_BRACKETS}|\\.|[^\\\[{end}]" if brackets else rf"\\.|[^\\{end}]"
-    found = re.compile(rf"(?:{body})*+{end}", re.DOTALL).match(script, position)
+    found = re.compile(rf"(?>{body})*+{end}", re.DOTALL).match(script, position)
     return found.end() if found else 0
 
 

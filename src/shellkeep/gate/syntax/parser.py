@@ -20,7 +20,7 @@ from shellkeep.gate.syntax.nodes import (
 )
 from shellkeep.gate.syntax.scanner import ParseError, Scanner, Shell
 
-_BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
+_BLANKS = re.compile(r"(?>[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _KEYWORD = re.compile(
     r"(?:if|then|elif|else|fi|for|select|while|until|do|done|case|esac|in|function|time|coproc|[{}!]|\[\[|\]\])"
     r"(?=(?:\\\n)*(?:[ \t\n;&|()<>]|\Z))"
@@ -374,7 +374,7 @@ class _Parser(Scanner):
             redirect.target = Composite(body, [Text(body, True)] if quoted else self.pieces_in(body))
 
     def _document(self, delimiter: str, strip_tabs: bool, quoted: bool) -> str:
-        line_pattern = re.compile(r"([^\n]*)\n?" if quoted else r"((?:[^\n\\]+|\\.?)*+)\n?", re.DOTALL)
+        line_pattern = re.compile(r"([^\n]*)\n?" if quoted else r"((?>[^\n\\]+|\\.?)*+)\n?", re.DOTALL)
         lines = []
         while self.position < len(self.text) and (found := line_pattern.match(self.text, self.position)):
             self.position = found.end()

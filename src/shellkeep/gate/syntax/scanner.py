@@ -26,7 +26,7 @@ _ORDINARY = re.compile(r"""[^'"\\$`(){}\[\]]+""")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED_NAME = re.compile(r"([#!](?=[A-Za-z0-9_@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-])")
 _OPERATOR = re.compile(r":?[-=+?]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|(?=\})")
-_SPACE = re.compile(r"(?:[ \t\n]+|\\\n|#[^\n]*)*+")
+_SPACE = re.compile(r"(?>[ \t\n]+|\\\n|#[^\n]*)*+")
 _ESCAPES = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
@@ -156,7 +156,7 @@ class Scanner(ABC):
     def quoted_pieces(self, closer: str) -> list[Piece]:
         """Read up to a closing double quote or, with no `closer`, a whole here-document."""
         text = self.text
-        ordinary = re.compile(r'[^"\\$`]+' if closer else r'(?:[^\\$`]+|\\")++')
+        ordinary = re.compile(r'[^"\\$`]+' if closer else r'(?>[^\\$`]+|\\")++')
         pieces: list[Piece] = []
         while True:
             if found := ordinary.match(text, self.position):
@@ -171,7 +171,7 @@ class Scanner(ABC):
             self._special(pieces, quoted=True)
 
     def _backquotes(self, *, quoted: bool) -> Substitution:
-        found = re.compile(r"`((?:[^`\\]+|\\.)*+)`", re.DOTALL).match(self.text, self.position)
+        found = re.compile(r"`((?>[^`\\]+|\\.)*+)`", re.DOTALL).match(self.text, self.position)
         if not found:
             raise ParseError("a backquote is not closed")
         self.position = found.end()
@@ -211,7 +211,7 @@ class Scanner(ABC):
             pieces.append(Text("$", True))
 
     def _c_string(self) -> Text:
-        found = re.compile(r"'((?:[^'\\]+|\\.)*+)'", re.DOTALL).match(self.text, self.position)
+        found = re.compile(r"'((?>[^'\\]+|\\.)*+)'", re.DOTALL).match(self.text, self.position)
         if not found:
             raise ParseError("a quote is not closed")
         self.position = found.end()

@@ -21,20 +21,20 @@ BARE_NAME = r"\b(?:PASS|AUTH|KEY)(=)\S\S"  # with a colon, these are a test runn
 # How far a value reaches.
 _OPENING_QUOTE = re.compile(rb"""[bru@]?(?:""|''|)(\\?"|')(?!["'])""")
 _QUOTED = {
-    b'\\"': re.compile(rb'(?:[^"\\\r\n]++|\\[^"\r\n])*+'),
-    b'"': re.compile(rb'(?:[^"\\\r\n]++|\\[^\r\n])*+'),
-    b"'": re.compile(rb"(?:[^'\\\r\n]++|\\[^\r\n]?|''(?!'))*+"),
+    b'\\"': re.compile(rb'(?>[^"\\\r\n]++|\\[^"\r\n])*+'),
+    b'"': re.compile(rb'(?>[^"\\\r\n]++|\\[^\r\n])*+'),
+    b"'": re.compile(rb"(?>[^'\\\r\n]++|\\[^\r\n]?|''(?!'))*+"),
 }
 _WORD = re.compile(rb"[^\s\x00]*+")
-_FIELD = re.compile(rb"""(?:[^\s\x00"'`&;,\\]++|[&;,](?![\w.-]{1,40}=|[\s"'&;]|$)|\\(?![nr"])|["'](?=\w))*+""")
-_REST_OF_LINE = re.compile(rb"(?:[^\s\x00]++|[ \t]++(?![#;\s]|//|[\w.-]{1,40}[=:]|$))*+")
+_FIELD = re.compile(rb"""(?>[^\s\x00"'`&;,\\]++|[&;,](?![\w.-]{1,40}=|[\s"'&;]|$)|\\(?![nr"])|["'](?=\w))*+""")
+_REST_OF_LINE = re.compile(rb"(?>[^\s\x00]++|[ \t]++(?![#;\s]|//|[\w.-]{1,40}[=:]|$))*+")
 _CHAINED = re.compile(rb"\S*?(?:[;&][\w.-]{1,40}=|;(?:\s|$))")
 
 # What may stand before a key that opens its line: a list dash, a diff sign, or the prefix of grep, cat -n or a log.
 _LINE_START = re.compile(rb"""(?:\S+[:-]\d+[:-]|[^\s:./]*[./][^\s:]*:|\s*\d+[\t:]|\S+ +\| |[-+#;])?(\s*)(?:- )?["']?""")
 _LIST_ITEM = re.compile(rb"""(?:^\s*|^\s*- |\[|(?<!-c)["'], ?)\\?["']\Z""")
 _STATEMENT = re.compile(rb"\s*(?:if|elif|else|for|while|with|def|case|lambda|except|class|return)\b")
-_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)*+")
+_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*+(?>(?:\??\.|::|->)[A-Za-z_]\w*+)*+")
 _ARGUMENT_END = re.compile(rb"[!?]?[)\]}]*(?:[,;)\]}]|\):)(?:\s|$)")
 _EXPRESSION = re.compile(
     rb"""

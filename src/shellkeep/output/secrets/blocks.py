@@ -22,16 +22,16 @@ PAIR = (
     r"""(?:,? *\r?$|, *(?:"?(?i:value)"?:|"))"""
 )
 
-_INLINE_KEY = re.compile(rb"(?:\\+[rn]|[ \t])*+((?:[A-Za-z0-9+/=:,]++|\\+[rn/]|[ \t]|-(?!---))*+)")
+_INLINE_KEY = re.compile(rb"(?>\\+[rn]|[ \t])*+((?>[A-Za-z0-9+/=:,]++|\\+[rn/]|[ \t]|-(?!---))*+)")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}")
 _KEY_HEADER = re.compile(rb"(?:Proc-Type|DEK-Info|Version|Comment): |(?:^\s*|[|:\t+>] ?)$")
 # The last word of a line, after whatever grep, diff, a log or source code put around it.
-_KEY_LINE = re.compile(rb"""(?<![\w+/=-])([\w+/=-]++)(?:\\{1,4}[rn]){0,2}+["',;+\\$ \t\r]{0,16}+$""")
+_KEY_LINE = re.compile(rb"""(?<![\w+/=-])([\w+/=-]++)(?>\\{1,4}[rn]){0,2}+["',;+\\$ \t\r]{0,16}+$""")
 _BARE_KEY_LINE = re.compile(rb"[ \t]*+([A-Za-z0-9+/=]++)\r?\n")
 _SHORT_KEY_END = re.compile(rb"=$|.[A-Z].*[a-z]|[a-z].*[A-Z]|[0-9+/][A-Za-z]")
 _PAIR_VALUE = re.compile(
     rb"""["']?+,?[ \t]*+(\r?\n)?[ \t]*+(?:("?(?i:value)"?:[ \t]*+)|- |(?="))"""
-    rb"""(?:"((?:[^"\\\r\n]++|\\.)*+)|'([^'\r\n]*+)|((?(1)[^\r\n]*+|[^\s,}]*+)))"""
+    rb"""(?:"((?>[^"\\\r\n]++|\\.)*+)|'([^'\r\n]*+)|((?(1)[^\r\n]*+|[^\s,}]*+)))"""
 )
 _LINE_END = re.compile(rb"""["']?,?[ \t]*\r?\n\Z""")
 
