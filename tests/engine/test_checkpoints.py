@@ -55,7 +55,7 @@ async def test_a_diff_shows_no_line_of_an_embedded_key(keep, work, changed_line)
     assert [line for line in lines[2:-2] if line.strip() in shown] == []
 
 
-async def test_wait_port_looks_inside_the_sandbox(keep, work):
+async def test_wait_port_looks_inside_the_sandbox(keep, work, bubblewrap):
     session = (await keep.session_create("local", workspace=str(work), sandbox=True)).session_id
     with socket.create_server(("127.0.0.1", 0)) as outside:
         port, python = outside.getsockname()[1], os.path.realpath(sys.executable)  # a venv may lie under /tmp
@@ -84,7 +84,7 @@ async def test_without_git_the_error_and_each_change_say_so(place, there):
 
 
 @pytest.mark.parametrize("place", ["local", "ssh"], indirect=True)
-async def test_a_sandbox_holds_commands_jobs_and_terminals(place, there, client_home):
+async def test_a_sandbox_holds_commands_jobs_and_terminals(place, there, client_home, bubblewrap):
     session = (await there.session_create(**place.session_arguments, workspace=place.folder, sandbox=True)).session_id
     escape = f"touch {client_home}/out; echo tried; touch"
     await there.session_exec(session, f"{escape} command")
@@ -104,7 +104,7 @@ async def test_a_sandbox_holds_commands_jobs_and_terminals(place, there, client_
     assert running(earlier) == []
 
 
-async def test_a_forced_sandbox_holds_for_every_tool(open_engine, work, client_home):
+async def test_a_forced_sandbox_holds_for_every_tool(open_engine, work, client_home, bubblewrap):
     keep = await open_engine(sandbox=True, ask="never")
     (work / ".env").write_text(f"NAME={(secret := made_up_secret())}\n")
     outside = client_home / "out"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import PROGRAM, connect, environment
-from tests.support.fixtures import required
+from tests.support.fixtures import need, required
 from tests.support.services import Unavailable
 
 ARGUMENTS = {
@@ -111,6 +111,8 @@ async def test_the_text_is_complete_alone_and_no_field_is_null(agent, tmp_path):
 
 
 async def test_a_real_build(agent, tmp_path):
+    need("make", "make")
+    need("cc", "gcc")
     (tmp_path / "work" / "hello.c").write_text('#include <stdio.h>\nint main() { puts("built") }\n')
     session = await agent.session()
     broken = await agent.call("session_exec", session_id=session, command="make hello")

@@ -4,10 +4,13 @@ import subprocess
 import pytest
 
 from shellkeep.shell.processes import SCAN, Table
+from tests.support.fixtures import need
 
 
 @pytest.mark.parametrize("scan", [SCAN, SCAN.replace("cd /proc", "false")], ids=["proc", "ps"])
 def test_a_tagged_process_is_found_with_or_without_proc(scan):
+    if scan != SCAN:
+        need("ps", "procps")
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"SHELLKEEP_TAG": "abc123.7"}) as child:
         table = Table(subprocess.run(["sh", "-c", scan], capture_output=True).stdout)
     assert table.family("abc123") == [child.pid]

@@ -51,7 +51,7 @@ class Agent:
     async def server_pid(self):
         """The parent of a session's supervisor."""
         session = await self.session()
-        done = await self.call("session_exec", session_id=session, command="ps -o ppid= -p $PPID")
+        done = await self.call("session_exec", session_id=session, command="sed -n s/^PPid://p /proc/$PPID/status")
         await self.call("session_destroy", session_id=session)
         return int(done["stdout"])
 

@@ -15,7 +15,7 @@ from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.ssh import Login, SshTarget, resolve
 from tests.support.docker import Container, DockerEngine
-from tests.support.services import Unavailable
+from tests.support.services import Unavailable, find_program
 from tests.support.sshd import Sshd
 
 PLACES = ("local", "ssh", "docker", "docker-ssh")
@@ -29,6 +29,19 @@ def required():
         if os.environ.get("CI", "").lower() in ("true", "1"):
             pytest.fail(str(missing), pytrace=False)
         pytest.skip(str(missing))
+
+
+def need(program, package):
+    with required():
+        return find_program(program, package)
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    probe = [need("bwrap", "bubblewrap"), "--ro-bind", "/", "/", "--unshare-pid", "true"]
+    with required():
+        if subprocess.run(probe, capture_output=True).returncode:
+            raise Unavailable("bubblewrap cannot make namespaces here")
 
 
 @pytest.fixture(scope="session")

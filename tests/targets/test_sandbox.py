@@ -20,8 +20,7 @@ from shellkeep.quoting import quote
 from shellkeep.targets.base import TerminalSize
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.sandbox import SandboxTarget, refuses
-from tests.support.fixtures import required, ssh_target
-from tests.support.services import Unavailable, find_program
+from tests.support.fixtures import need, ssh_target
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 NOBODY = 65534
@@ -60,12 +59,8 @@ class Site:
 
 
 @pytest.fixture
-async def site(request, client_home, tmp_path):
+async def site(request, bubblewrap, client_home, tmp_path):
     kind = getattr(request, "param", "local")
-    with required():
-        probe = [find_program("bwrap", "bubblewrap"), "--ro-bind", "/", "/", "--unshare-pid", "true"]
-        if subprocess.run(probe, capture_output=True).returncode:
-            raise Unavailable("bubblewrap cannot make namespaces here")
     if kind == "unprivileged" and os.geteuid():
         pytest.skip("the other cases already run unprivileged")
     top = Path(tempfile.mkdtemp(prefix="shellkeep-test-", dir="/tmp" if kind == "under-tmp" else "/var/tmp"))
@@ -304,8 +299,7 @@ async def test_real_work_runs(site):
         "        assert pool.map(abs, [-1]) == [1]\n"
     )
     (site.workspace / "hi.c").write_text('#include <stdio.h>\nint main(void) { puts("built"); }\n')
-    with required():
-        find_program("cc", "gcc")
+    need("cc", "gcc")
     # The environment of these tests may lie in /tmp, which the sandbox does not see.
     libraries = Path(pytest.__file__).parent.parent
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):

@@ -3,8 +3,14 @@ import subprocess
 import pytest
 
 from shellkeep.errors import InvalidRequest, TargetError
+from tests.support.fixtures import need
 from tests.support.sshd import fingerprint_of, make_key, public_key
 from tests.targets.running import run
+
+
+@pytest.fixture(autouse=True)
+def ssh_keygen():
+    need("ssh-keygen", "openssh-client")
 
 
 @pytest.fixture

@@ -96,9 +96,7 @@ async def test_a_failing_prelude_keeps_the_command_from_running(bench):
 
 
 @only("local")
-async def test_a_sandboxed_job_runs_without_seeing_its_record(bench, place):
-    if not shutil.which("bwrap"):
-        pytest.skip("bubblewrap is not installed")
+async def test_a_sandboxed_job_runs_without_seeing_its_record(bench, place, bubblewrap):
     sandbox = await SandboxTarget.open(
         LocalTarget(), workspace=place.folder, network=False, hidden=[], find_credentials=[], is_credential=bool
     )

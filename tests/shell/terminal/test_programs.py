@@ -173,9 +173,8 @@ async def test_a_megabyte_of_command_runs(start):
     assert (await start(f": '{'x' * 2**20}'; echo ran", "ran")).first.text == "ran"
 
 
-@needs("bwrap")
 @only("local")
-async def test_a_shell_in_the_sandbox_is_recognised(start, place):
+async def test_a_shell_in_the_sandbox_is_recognised(start, place, bubblewrap):
     sandbox = await SandboxTarget.open(
         LocalTarget(), workspace=place.folder, network=False, hidden=[], find_credentials=[], is_credential=bool
     )
