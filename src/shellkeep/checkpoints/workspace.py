@@ -133,7 +133,8 @@ class Workspace:
         """Bring the files back, after saving them as they are. Once begun, it finishes even if it is cancelled."""
         task = asyncio.ensure_future(self._restore(checkpoint_id))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(task)
+        await asyncio.wait([task])
+        return task.result()
 
     async def covers(self, paths: Sequence[str]) -> builtins.list[str]:
         """Those among the absolute `paths` that a restore would not bring back whole."""

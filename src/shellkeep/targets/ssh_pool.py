@@ -55,11 +55,12 @@ class Pool:
             self._opening.add(opening)
             opening.add_done_callback(self._opening.discard)
             try:
-                if process := await asyncio.shield(opening):
-                    return process
+                await asyncio.wait([opening])  # from Python 3.14, shield would log an abandoned opening's failure
             except asyncio.CancelledError:
                 opening.add_done_callback(_abandon)
                 raise
+            if process := opening.result():
+                return process
 
     async def close(self) -> None:
         self._closed = True
