@@ -9,8 +9,7 @@ import pytest
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.local import LocalTarget
 from tests.checkpoints.helpers import workspace
-from tests.support.fixtures import required
-from tests.support.services import Unavailable
+from tests.support.fixtures import need
 
 
 @pytest.fixture
@@ -34,9 +33,7 @@ def tools(request, base):
     kind = getattr(request, "param", "native")
     if kind == "native":
         return os.environ["PATH"]
-    with required():
-        if not (program := shutil.which(kind)):
-            raise Unavailable(f"{kind} is not installed")
+    program = need(kind, kind)
     folder = base / "bin"
     folder.mkdir()
     names = subprocess.check_output([program, "--list"], text=True).split() if kind == "busybox" else ["sh"]

@@ -2,12 +2,12 @@
 
 import random
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from shellkeep.gate.classify import classify
+from tests.support.fixtures import need
 
 SCRIPTS = 400
 MARKERS = 60
@@ -56,8 +56,7 @@ def generate(seed):
 
 @pytest.mark.parametrize("shell", [["bash"], ["dash"], ["busybox", "ash"]], ids=" ".join)
 def test_no_program_runs_unlisted(shell, tmp_path):
-    if not (program := shutil.which(shell[0])):
-        pytest.skip(f"{shell[0]} is not installed")
+    program = need(shell[0], shell[0])
     (tmp_path / "marker").write_text('#!/bin/sh\necho "${0##*/}" >> "$LOG"\n')
     (tmp_path / "marker").chmod(0o755)
     for number in range(MARKERS):

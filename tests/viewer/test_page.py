@@ -1,7 +1,6 @@
 """The page in real Chromium. Any script error, policy violation or outside request fails the test."""
 
 import asyncio
-import os
 import re
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from playwright.async_api import async_playwright, expect
 from shellkeep import viewer
 from shellkeep.audit.log import AuditLog
 from shellkeep.audit.segments import segment_path
+from tests.support.fixtures import need
 from tests.viewer.browser import CHROMIUM, launch
 from tests.viewer.sample import run, write_sample
 
@@ -21,7 +21,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="module")
 async def browser():
     if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+        need("chromium", "chromium")
     async with async_playwright() as playwright:
         browser = await launch(playwright)
         yield browser

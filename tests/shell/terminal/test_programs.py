@@ -10,12 +10,9 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.sandbox import SandboxTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
+from tests.support.fixtures import need
 
 PYTHON = f"{sys.executable} -q"
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 async def ending(driver):
@@ -54,9 +51,9 @@ async def test_pdb_steps_and_prints(start, place):
     assert (await pdb.type("p x\n")).text.endswith("42\n(Pdb)")
 
 
-@needs("less")
 @only("local", "docker")
 async def test_less_pages_and_quits(start, place):
+    need("less", "less")
     place.sh("seq 500 >lines")
     less = await start("less lines", "^39$")
     assert (await less.type(None, "Down", "Down", wait_for="^41$")).text.startswith("3\n")
@@ -65,9 +62,9 @@ async def test_less_pages_and_quits(start, place):
     assert (await ending(less)).exit_code == 0
 
 
-@needs("vi")
 @only("local")
 async def test_git_commit_opens_an_editor(start, place):
+    need("vi", "vim")
     place.sh("git init -q; git config user.name t; git config user.email t@example.com; touch a; git add a")
     git = await start("git commit", "commit message", "export GIT_EDITOR=vi")
     await git.type("iFirst words", "Escape", wait_for="First words")

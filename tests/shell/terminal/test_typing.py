@@ -13,6 +13,7 @@ from shellkeep.shell.terminal import Terminal
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from tests.shell.launching import launch_in, only
+from tests.support.fixtures import need
 
 BASH = "bash --norc"
 PROMPT = "[#$%>] $"
@@ -36,8 +37,8 @@ async def test_a_line_is_judged_when_enter_sends_it(start, place):
     [f"exec {BASH}", "zsh -f", "fish --no-config", "busybox sh", "cat | sh", "script -qc sh /dev/null", "./alias -i"],
 )
 async def test_every_kind_of_shell_is_recognised(start, place, command):
-    if not shutil.which(command.split()[0]) and command[0] not in "e.":
-        pytest.skip(f"{command} is not installed")
+    if (program := command.split()[0]) in ("zsh", "fish", "busybox", "script"):
+        need(program, "bsdutils" if program == "script" else program)
     os.symlink(shutil.which("bash"), f"{place.folder}/alias")
     shell = await start(command)
     assert (await shell.prepare("victim\n")).lines == ["victim"]
@@ -71,9 +72,9 @@ async def test_what_is_typed_before_a_shell_starts_is_judged(start):
     assert (await (await start("echo up; sleep 300; read x", "up")).prepare("answer\n")).lines == []
 
 
-@pytest.mark.skipif(not shutil.which("less"), reason="less is not installed")
 @only("local", "docker")
 async def test_text_that_a_program_leaves_behind_never_runs_unjudged(start, place):
+    need("less", "less")
     place.sh("seq 500 >lines")
     shell = await start("sh" if place.box else BASH, PROMPT)
     await shell.type("less lines\n", wait_for="^39$")
