@@ -19,6 +19,17 @@ class Unprivileged(LocalTarget):
         return await super().spawn([*prefix, *argv] if os.geteuid() == 0 else argv, **options)
 
 
+def give_away(folder):
+    """Hand the files to the unprivileged user, keeping the setuid bits that chown clears."""
+    if os.geteuid() == 0:
+        for path in (folder / name for name in picture(folder)):
+            before = path.lstat()
+            if (before.st_uid, before.st_gid) != (NOBODY, NOBODY):
+                os.lchown(path, NOBODY, NOBODY)
+                if not path.is_symlink():
+                    path.chmod(before.st_mode)
+
+
 def workspace(machine, root, **options):
     defaults = {"credentials": Credentials(), "max_file_bytes": 1 << 20, "keep_automatic": 50}
     return Workspace(machine, str(root), **defaults | options)

@@ -8,7 +8,7 @@ import pytest
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
-from tests.checkpoints.helpers import NOBODY, Unprivileged, picture, sh, workspace, write
+from tests.checkpoints.helpers import Unprivileged, give_away, picture, sh, workspace, write
 
 NAMES = [
     *(
@@ -82,17 +82,6 @@ def damage(chance, root, outside):
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         if action in ("file", "folder", "chmod") and path.exists() and not path.is_symlink():
             path.chmod(chance.choice(FOLDER_MODES if path.is_dir() else FILE_MODES))
-
-
-def give_away(folder):
-    """Hand the files to the unprivileged user, keeping the setuid bits that chown clears."""
-    if os.geteuid() == 0:
-        for path in (folder / name for name in picture(folder)):
-            before = path.lstat()
-            if (before.st_uid, before.st_gid) != (NOBODY, NOBODY):
-                os.lchown(path, NOBODY, NOBODY)
-                if not path.is_symlink():
-                    path.chmod(before.st_mode)
 
 
 @pytest.mark.parametrize(("seed", "tools"), list(enumerate(["native", "bash", "busybox"] * 2)), indirect=["tools"])

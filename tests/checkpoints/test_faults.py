@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from shellkeep.checkpoints.store import Store
 from shellkeep.errors import ShellkeepError
-from tests.checkpoints.helpers import disk_use, picture, sh, workspace, write
+from tests.checkpoints.helpers import Unprivileged, disk_use, give_away, picture, sh, workspace, write
 from tests.support.fixtures import required
 from tests.support.services import Unavailable
 
@@ -153,6 +154,41 @@ async def test_servers_at_once_each_get_their_checkpoints_and_restores_never_mix
         states[(await space.checkpoint(None)).id] = picture(root)
     await asyncio.gather(*(space.restore(checkpoint_id) for space, checkpoint_id in zip(spaces, states, strict=True)))
     assert picture(root) in states.values()
+
+
+@pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)
+async def test_jobs_that_contend_for_the_store_run_one_at_a_time_and_hear_nothing_of_it(new_machine, root):
+    stores = [await Store.open(new_machine(), str(root)) for _ in range(8)]
+    count = f"mkdir {root}/inside || exit; echo . >>{root}/count; rmdir {root}/inside"
+
+    async def work(store):
+        return [(await store.run(count)).stderr for _ in range(25)]
+
+    assert {message for messages in await asyncio.gather(*map(work, stores)) for message in messages} == {b""}
+    assert (root / "count").read_text() == ".\n" * 200
+
+
+@pytest.mark.parametrize("tools", ["busybox"], indirect=True)
+async def test_a_rivals_flag_that_cannot_be_waited_for_is_left_standing(new_machine, base, root):
+    give_away(base)
+    store = await Store.open(new_machine(Unprivileged), str(root))
+    await store.run(":")
+    flag = Path(store.folder, "flags", "rival")
+    os.mkfifo(flag, 0)
+    with pytest.raises(ShellkeepError, match="cannot wait for"):
+        await store.run(":")
+    assert flag.exists()
+
+
+@pytest.mark.parametrize("tools", ["bash"], indirect=True)
+async def test_a_shell_that_warns_as_it_starts_does_not_fail_a_checkpoint(new_machine, root):
+    write(root, OLD)
+    before = picture(root)
+    space = workspace(new_machine(LC_ALL="xx_XX.UTF-8"), root)
+    await space.checkpoint(None)
+    write(root, NEW)
+    await space.restore()
+    assert picture(root) == before
 
 
 @contextlib.contextmanager

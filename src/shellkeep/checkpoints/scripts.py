@@ -72,8 +72,9 @@ lock_by_fifo() {
     [ -n "$rival" ] || break
     rm -f "$flag"
     exec 9>&-
-    (exec 8<>"$rival" 7<"$rival" 8>&-; read -r _ <&7)
-    rm -f "$rival"
+    # The flag can vanish at any step, and `<>` then leaves a plain file. Only a FIFO may still have an owner.
+    if (exec 8<>"$rival" 7<"$rival" 8>&- && ! read -r _ <&7); then rm -f "$rival"
+    elif [ -p "$rival" ]; then fail "cannot wait for the lock $rival"; fi
   done
   trap 'rm -f "$flag"' EXIT
 }
@@ -88,6 +89,8 @@ fi
 epoch=
 [ ! -s "$store/epoch" ] || read -r epoch <"$store/epoch"
 [ -z "$expected" ] || [ "$expected" = "$epoch" ] || exit 75
+# What came before this mark, such as a shell's warning or a lost race for the lock, is no error of the job's.
+printf '\0' >&2
 eval "$job"
 """
 

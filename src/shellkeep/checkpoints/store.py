@@ -6,7 +6,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
@@ -103,7 +103,10 @@ class Store:
         return cls(machine, root, data_folder, tool)
 
     async def run(self, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
-        """Run shell code after the prelude. A guarded job runs only in the epoch of the last scan."""
+        """Run shell code after the prelude. A guarded job runs only in the epoch of the last scan.
+
+        Once the job has begun, stderr holds its messages alone.
+        """
         job += scripts.JOB_END
         stage = STAGE_PREFIX + _digest(self.folder)[:8]
         epoch = self.epoch if guarded else ""
@@ -112,6 +115,7 @@ class Store:
             done = await self._machine.script(scripts.PRELUDE, *arguments, job, timeout=_TIMEOUT_SECS)
         else:
             done = await self._machine.script(scripts.PRELUDE, *arguments, stdin=to_bytes(job), timeout=_TIMEOUT_SECS)
+        done = replace(done, stderr=done.stderr.split(b"\0", 1)[-1])
         if done.exit_code == scripts.STALE:
             raise Stale
         if done.exit_code == scripts.NO_GIT:
