@@ -3,6 +3,7 @@ import base64
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -12,8 +13,9 @@ from shellkeep.files import CheckFailed, FileChanged, backups
 from shellkeep.files.locating import MAX_FILE_BYTES
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
+from shellkeep.targets.handshake import Wrapped
 from shellkeep.targets.local import LocalTarget
-from tests.support.fixtures import ssh_target
+from tests.support.fixtures import need, ssh_target
 from tests.support.proxy import Proxy
 
 
@@ -49,6 +51,34 @@ async def in_container(docker_engine, files_on):
     for box, machine in made:
         await machine.close()
         box.__exit__()
+
+
+class Trickling(LocalTarget):
+    """Hands over stderr in the smallest pieces that a link could."""
+
+    async def spawn(self, argv, **options):
+        process = await super().spawn(argv, **options)
+
+        async def pieces():
+            while chunk := await process.stderr.read():
+                for byte in chunk:
+                    yield bytes([byte])
+
+        stream = pieces()
+        return Wrapped(process, stderr=SimpleNamespace(read=lambda: anext(stream, b"")))
+
+
+async def test_a_failed_write_names_its_cause_after_a_warning_and_in_pieces(files_on, tmp_path, folder):
+    tools = tmp_path / "bin"
+    tools.mkdir()
+    (tools / "sh").symlink_to(need("bash", "bash"))
+    (tools / "mktemp").write_text("#!/bin/sh\necho 'mktemp: Read-only file system' >&2; exit 1\n")
+    (tools / "mktemp").chmod(0o755)
+    environment = {"PATH": f"{tools}:{os.environ['PATH']}", "LC_ALL": "xx_XX.UTF-8"}
+    machine = Machine(Trickling(environment), data_folder=str(tmp_path / "data"))
+    with pytest.raises(ShellkeepError, match=r"Could not write .*/a: Read-only file system\."):
+        await write(files_on(machine, folder), "a", content="text")
+    await machine.close()
 
 
 async def test_mode_owner_and_links_survive(files, place):
@@ -239,6 +269,7 @@ import asyncio, sys
 from shellkeep.files.locating import locate
 from shellkeep.files.writing import Content, writing
 from shellkeep.shell.machine import Machine
+from shellkeep.targets.handshake import Wrapped
 from shellkeep.targets.local import LocalTarget
 
 async def main(path, on_trial):

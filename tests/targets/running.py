@@ -3,18 +3,13 @@
 import asyncio
 from typing import NamedTuple
 
+from shellkeep.targets.base import drain
+
 
 class Outcome(NamedTuple):
     code: int | None
     stdout: bytes
     stderr: bytes
-
-
-async def drain(reader):
-    chunks = []
-    while chunk := await reader.read():
-        chunks.append(chunk)
-    return b"".join(chunks)
 
 
 async def read_until(reader, wanted):

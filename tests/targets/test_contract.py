@@ -9,12 +9,12 @@ import pytest
 
 from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.quoting import to_bytes
-from shellkeep.targets.base import TerminalSize
+from shellkeep.targets.base import TerminalSize, drain
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.sudo import SudoTarget
-from tests.targets.running import AWKWARD_WORDS, drain, finish, read_until, run, sh
+from tests.targets.running import AWKWARD_WORDS, finish, read_until, run, sh
 
 SIZE = TerminalSize(rows=31, columns=97)
 

@@ -9,12 +9,12 @@ import pytest
 from shellkeep.errors import SettingsError, TargetError
 from shellkeep.quoting import to_bytes
 from shellkeep.targets import handshake, ssh_dial
-from shellkeep.targets.base import TerminalSize
+from shellkeep.targets.base import TerminalSize, drain
 from shellkeep.targets.secret import Secret
 from tests.support.fixtures import required
 from tests.support.services import free_port, wait_until
 from tests.support.sshd import make_key, public_key
-from tests.targets.running import AWKWARD_WORDS, drain, eventually, run, sh
+from tests.targets.running import AWKWARD_WORDS, eventually, run, sh
 
 PASSPHRASE = "open sesame"
 

@@ -6,7 +6,8 @@ import pytest
 
 from shellkeep.errors import TargetError
 from shellkeep.targets import ssh_dial, ssh_pool
-from tests.targets.running import drain, eventually, finish, read_until, run, sh
+from shellkeep.targets.base import drain
+from tests.targets.running import eventually, finish, read_until, run, sh
 
 
 async def hold(target, count):

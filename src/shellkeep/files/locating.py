@@ -125,5 +125,6 @@ def unreadable(place: Location, stderr: bytes) -> ShellkeepError:
 
 def cause(stderr: bytes) -> str:
     """The reason in a utility's first complaint, without the names of the utility and our temporary files."""
-    first = stderr.strip().partition(b"\n")[0]
+    # A shell may warn as it starts, as bash does of an unknown locale.
+    first = next((line for line in stderr.strip().splitlines() if b": warning: " not in line), b"")
     return printable(to_name(first.rpartition(b": ")[2][:300])).rstrip(".") or "the target gave no reason"

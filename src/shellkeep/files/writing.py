@@ -15,7 +15,7 @@ import anyio
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.files.locating import Location, cause
 from shellkeep.quoting import to_bytes
-from shellkeep.targets.base import Process, Target
+from shellkeep.targets.base import Process, Target, drain
 
 _STEP_SECS = 120
 _WIND_UP_SECS = 10
@@ -164,7 +164,7 @@ class Write:
                 if word == expect:
                     return
                 self._process.close_stdin()
-                raise self._failure(word, await self._process.stderr.read())
+                raise self._failure(word, await drain(self._process.stderr))
         raise self._failure(word, b"")
 
     def _failure(self, word: str, stderr: bytes) -> ShellkeepError:

@@ -10,7 +10,7 @@ from shellkeep.quoting import join, quote, to_name
 from shellkeep.shell.channel import Channel, Sink, Turn
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
-from shellkeep.targets.base import Reader, Target
+from shellkeep.targets.base import Target, drain
 
 _SCRIPTS_AT_ONCE = 16
 _WARM_SHELLS = 4
@@ -195,19 +195,13 @@ class Machine:
                 raise self._link_lost()
 
     async def _run_with_input(self, argv: list[str], stdin: bytes) -> Completed:
-        async def collect(reader: Reader) -> bytes:
-            data = bytearray()
-            while chunk := await reader.read():
-                data += chunk
-            return bytes(data)
-
         async def send() -> None:
             await process.write(stdin)
             process.close_stdin()
 
         process = await self.target.spawn(argv)
         try:
-            stdout, stderr, _ = await asyncio.gather(collect(process.stdout), collect(process.stderr), send())
+            stdout, stderr, _ = await asyncio.gather(drain(process.stdout), drain(process.stderr), send())
             code = await process.wait()
         finally:
             await process.close()

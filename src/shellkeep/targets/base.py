@@ -56,6 +56,14 @@ class Target(ABC):
         """Release what this target holds. A wrapper leaves its inner target open."""
 
 
+async def drain(reader: Reader) -> bytes:
+    """Everything up to the end. One `read` may stop anywhere, even inside a line."""
+    data = bytearray()
+    while chunk := await reader.read():
+        data += chunk
+    return bytes(data)
+
+
 def check_argv(argv: Sequence[str]) -> None:
     if any("\0" in word for word in argv):
         raise InvalidRequest("An argument holds a NUL character, which no program can receive. Remove it.")

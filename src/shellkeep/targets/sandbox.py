@@ -19,7 +19,7 @@ import anyio
 from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
 from shellkeep.quoting import to_name, to_text
 from shellkeep.targets import sandbox_scripts as scripts
-from shellkeep.targets.base import Process, Reader, Target, TerminalSize
+from shellkeep.targets.base import Process, Target, TerminalSize, drain
 from shellkeep.targets.sandbox_filter import PROCESSORS, seccomp_filter
 
 MAX_COVERED = 800
@@ -346,12 +346,6 @@ async def _run(inner: Target, script: str, *arguments: str) -> list[str]:
 
 
 async def _output(inner: Target, argv: list[str]) -> bytes:
-    async def drain(reader: Reader) -> bytes:
-        data = bytearray()
-        while chunk := await reader.read():
-            data += chunk
-        return bytes(data)
-
     process = await inner.spawn(argv)
     try:
         process.close_stdin()
