@@ -82,30 +82,30 @@ async def test_cancels_at_random_moments_rerun_nothing_and_leak_nothing(tmp_path
         pid = await agent.server_pid()
         session = await agent.session(**place.session_arguments)
         await agent.call("session_exec", session_id=session, command=f"cd {place.folder}; K=kept; : > ran")
-
-        async def round_of(numbers):
-            for n in numbers:
-                command = f"echo {n} >> {place.folder}/ran; {chance.choice([sleep, 'true', f'{sleep} & wait $!'])}"
-                tool, arguments = chance.choice(
-                    [
-                        ("session_exec", {"session_id": session, "command": command}),
-                        ("server_run", {"command": command}),
-                        ("server_file_write", {"path": f"{place.folder}/file", "content": f"{n:03}" * 50_000}),
-                    ]
-                )
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(agent.call(tool, **arguments), chance.random() ** 3 / 10)
-            assert (await agent.call("session_exec", session_id=session, command="echo $K"))["stdout"] == "kept\n"
-            await eventually(lambda: not running(sleep))
-
-        await round_of(range(90))
+        await agent.call("server_file_write", path=f"{place.folder}/old", content="old" * 50_000)
+        for n in range(90):
+            command = f"echo {n} >> {place.folder}/ran; {chance.choice([sleep, 'true', f'{sleep} & wait $!'])}"
+            path = f"{place.folder}/{('old', 'new')[n % 2]}"
+            tool, arguments = chance.choice(
+                [
+                    ("session_exec", {"session_id": session, "command": command}),
+                    ("server_run", {"command": command}),
+                    ("server_file_write", {"path": path, "content": f"{n:03}" * 50_000}),
+                ]
+            )
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(agent.call(tool, **arguments), chance.random() ** 3 / 10)
+        assert (await agent.call("session_exec", session_id=session, command="echo $K"))["stdout"] == "kept\n"
+        await eventually(lambda: not running(sleep))
         if os.geteuid() == 0:  # nobody else may look into the server's process
             await eventually(lambda: len(os.listdir(f"/proc/{pid}/fd")) < 50)
     await eventually(lambda: not any(scratch.iterdir()))  # local shells only: TMPDIR does not cross SSH
     ran = place.sh("cat ran").split()
     assert 0 < len(ran) == len(set(ran))
-    content = Path(place.folder, "file").read_text()
-    assert content == content[:3] * 50_000
+    for file in (Path(place.folder, "old"), *Path(place.folder).glob("new")):  # every creation may have been cancelled
+        content = file.read_text()
+        assert len(content) == 150_000
+        assert content == content[:3] * 50_000
 
 
 async def test_a_server_killed_while_writing_leaves_the_old_file_or_the_new(tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import secrets
 import shutil
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +21,7 @@ from shellkeep.gate.credentials import Credentials
 from shellkeep.quoting import quote
 from shellkeep.targets.base import TerminalSize
 from shellkeep.targets.local import LocalTarget
-from shellkeep.targets.sandbox import SandboxTarget, refuses
+from shellkeep.targets.sandbox import SandboxTarget, _Scan, refuses
 from tests.support.fixtures import need, ssh_target
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -59,7 +61,8 @@ class Site:
 
 
 @pytest.fixture
-async def site(request, bubblewrap, client_home, tmp_path):
+async def site(request, bubblewrap, client_home, tmp_path, monkeypatch):
+    monkeypatch.setattr("shellkeep.targets.sandbox._QUICK_SCAN_SECS", math.inf)  # or a busy machine reuses searches
     kind = getattr(request, "param", "local")
     if kind == "unprivileged" and os.geteuid():
         pytest.skip("the other cases already run unprivileged")
@@ -177,6 +180,17 @@ async def test_credentials_and_our_own_files_are_out_of_reach(site):
 
 
 @pytest.mark.parametrize("site", ["local", "unprivileged"], indirect=True)
+async def test_a_slow_search_is_reused_for_twenty_times_as_long(site, monkeypatch):
+    readings = iter([0, 1, 19, 20, 21])
+    monkeypatch.setattr("shellkeep.targets.sandbox._QUICK_SCAN_SECS", 0.1)
+    monkeypatch.setattr("shellkeep.targets.sandbox.time", SimpleNamespace(monotonic=lambda: next(readings)))
+    scan = _Scan(site.inner, 'cd "$1" && printf "%s\\0" *', [str(site.workspace)], bool)
+    await site.outside("touch old")
+    assert await scan.found() == ["old"]
+    await site.outside("mv old new")
+    assert [await scan.found(), await scan.found()] == [["old"], ["new"]]
+
+
 async def test_closing_a_folder_does_not_hide_a_credential_from_the_search(site):
     await site.outside("mkdir sub; echo value > sub/.env")
     first = await site.open()
