@@ -155,6 +155,13 @@ async def test_a_timeout_never_lets_a_command_run_on_half_a_substitution(run):
 
 
 @on(SHELLS)
+async def test_a_timeout_keeps_the_state_of_a_shell_that_is_awake_as_its_child_is_stopped(run):
+    awake = 'until read -r _ _ s _ </proc/$!/stat && [ "$s" = T ]; do :; done; until [ $((n += 1)) = 2000 ]; do :; done'
+    assert (await run(f"K=2; sleep 30 & {awake}; wait; sleep 30", timeout_secs=0.5)).timed_out
+    assert (await run("echo $K")).stdout == "2\n"
+
+
+@on(SHELLS)
 async def test_a_cancelled_call_ends_its_command(run):
     sleep = long_sleep()
     call = asyncio.ensure_future(run(f"K=1; {sleep}; touch late"))

@@ -11,6 +11,7 @@ from shellkeep.shell.protocol import BASH, INTERRUPT_SIGNAL
 
 GRACE_SECS = 1.0
 _GIVE_UP_SECS = 3.0
+_NAPS_PER_ROUND = 30
 
 Selector = Callable[[Table], set[int]]
 
@@ -38,12 +39,8 @@ class Reaper:
         orders = []
         if worker and worker not in victims:
             stop_file = quote((f"/proc/{worker}/root" if nested else "") + channel.folder + "/stop")
-            signal = INTERRUPT_SIGNAL
-            if victims and channel.dialect is not BASH:
-                # A plain sh runs a trap only between commands. While it reads a substitution, it would go on to run
-                # `rm -r a/$(slow)` with what it has so far: then it must die on the spot.
-                signal = f"$(grep -Eq 'wait|suspend' /proc/{worker}/wchan && echo {signal} || echo KILL)"
-            orders = [f"true >{stop_file}; kill -{signal} {worker}"]
+            is_delicate = victims and channel.dialect is not BASH
+            orders = [f"true >{stop_file}", _end_sh(worker) if is_delicate else _signal(INTERRUPT_SIGNAL, [worker])]
 
         def select(later: Table) -> set[int]:
             return later.of_command(channel.tag, nonce, None, spared)
@@ -81,9 +78,22 @@ class Reaper:
 
     async def _run_round(self) -> Table:
         async with self._one_at_a_time:
-            orders, nested = "\n".join([":", *self._orders]), self._nested
+            orders, nested = "\n".join(["naps=0", *self._orders]), self._nested
             self._orders, self._nested, self._next = [], False, None
             return Table(await self._run(f"{{ {orders}\n}} 2>/dev/null\n{SCAN}", "nested" if nested else ""))
+
+
+def _end_sh(worker: int) -> str:
+    """Let a plain sh save its state if it is waiting for a child, else kill it.
+
+    It runs a trap only between commands. While it reads a substitution, it would go on to run `rm -r a/$(slow)` with
+    what it has so far. Stopping its child wakes it for a moment, in which its wchan is 0, so that is waited out.
+    """
+    return (
+        f'while at=; read -r at </proc/{worker}/wchan; [ "$at" = 0 ] && [ $((naps += 1)) -le {_NAPS_PER_ROUND} ]; '
+        "do sleep 0.01; done; "
+        f"case $at in *wait*|*suspend*) kill -{INTERRUPT_SIGNAL} {worker};; *) kill -KILL {worker};; esac"
+    )
 
 
 def _signal(name: str, pids: Collection[int]) -> str:
