@@ -269,7 +269,6 @@ import asyncio, sys
 from shellkeep.files.locating import locate
 from shellkeep.files.writing import Content, writing
 from shellkeep.shell.machine import Machine
-from shellkeep.targets.handshake import Wrapped
 from shellkeep.targets.local import LocalTarget
 
 async def main(path, on_trial):

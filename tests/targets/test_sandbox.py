@@ -179,7 +179,6 @@ async def test_credentials_and_our_own_files_are_out_of_reach(site):
     assert (site.workspace / ".env").read_text() == "value\n"
 
 
-@pytest.mark.parametrize("site", ["local", "unprivileged"], indirect=True)
 async def test_a_slow_search_is_reused_for_twenty_times_as_long(site, monkeypatch):
     readings = iter([0, 1, 19, 20, 21])
     monkeypatch.setattr("shellkeep.targets.sandbox._QUICK_SCAN_SECS", 0.1)
@@ -191,6 +190,7 @@ async def test_a_slow_search_is_reused_for_twenty_times_as_long(site, monkeypatc
     assert [await scan.found(), await scan.found()] == [["old"], ["new"]]
 
 
+@pytest.mark.parametrize("site", ["local", "unprivileged"], indirect=True)
 async def test_closing_a_folder_does_not_hide_a_credential_from_the_search(site):
     await site.outside("mkdir sub; echo value > sub/.env")
     first = await site.open()
