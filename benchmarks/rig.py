@@ -42,11 +42,15 @@ class Row(NamedTuple):
 
 
 class Server:
-    def __init__(self, client, pid, folder):
-        self.client, self.pid, self.folder = client, pid, folder
+    def __init__(self, name, client, pid, folder):
+        self.name, self.client, self.pid, self.folder = name, client, pid, folder
 
     async def call(self, tool, **arguments):
-        reply = await self.client.call_tool(tool, arguments)
+        try:
+            reply = await self.client.call_tool(tool, arguments)
+        except Exception as error:
+            error.add_note(f"The server was {self.name}.")
+            raise
         assert not reply.is_error, reply.content[0].text
         return reply.structured_content or json.loads(reply.content[0].text)
 
@@ -80,7 +84,7 @@ async def server(name, config=None, *, folder=None, **variables):
         # All three speak the handshake revisions. The limit ends a run in which a server loses a request.
         async with Client(stdio_client(parameters, quiet), mode="legacy", read_timeout_seconds=120) as client:
             await client.list_tools()
-            yield Server(client, int((children() - before).pop()), Path(folder))
+            yield Server(name, client, int((children() - before).pop()), Path(folder))
 
 
 async def timed(awaitable):
