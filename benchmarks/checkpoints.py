@@ -15,10 +15,10 @@ import time
 from collections.abc import Awaitable
 from pathlib import Path
 
-from shellkeep.checkpoints import Workspace
 from shellkeep.gate.credentials import Credentials
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.local import LocalTarget
+from shellkeep.undo.checkpoints import Workspace
 
 ROUNDS = 15
 SHAPES = [(1000, 100), (10_000, 100), (10_000, 10), (10_000, 10_000)]

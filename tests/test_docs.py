@@ -11,7 +11,7 @@ import pytest
 
 from shellkeep import Budget, Settings, classify
 from shellkeep.cli.app import app
-from shellkeep.engine.api import TOOLS
+from shellkeep.library import TOOLS
 from shellkeep.settings import HostSettings
 from tests.support.agent import environment
 

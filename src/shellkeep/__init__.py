@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shellkeep.engine.api import Shellkeep
     from shellkeep.engine.call import Question
     from shellkeep.errors import ConfirmationRequired, InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
     from shellkeep.gate.classify import classify
     from shellkeep.gate.verdict import Risk, Verdict
+    from shellkeep.library import Shellkeep
     from shellkeep.output.budget import Budget
     from shellkeep.settings import Settings
 
@@ -34,7 +34,7 @@ _HOMES = {
     "Question": "engine.call",
     "Risk": "gate.verdict",
     "Settings": "settings",
-    "Shellkeep": "engine.api",
+    "Shellkeep": "library",
     "Verdict": "gate.verdict",
     "classify": "gate.classify",
 }

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from shellkeep import Refused, ShellkeepError
-from shellkeep.gate.approvals import Approvals
+from shellkeep.requests.approvals import Approvals
 from tests.support.agent import audit_events, confirmed, made_up_secret
 
 ASKS = "needs_confirmation"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from shellkeep.gate.analysis.invocation import handlers
 from shellkeep.gate.classify import classify
-from shellkeep.gate.invocation import handlers
 from shellkeep.gate.rules.table import Details, headers, rule_for
 from shellkeep.gate.verdict import Risk, Use
 

@@ -21,7 +21,7 @@ from shellkeep.gate.credentials import Credentials
 from shellkeep.quoting import quote
 from shellkeep.targets.base import TerminalSize
 from shellkeep.targets.local import LocalTarget
-from shellkeep.targets.sandbox import SandboxTarget, _Scan, refuses
+from shellkeep.targets.sandbox.target import SandboxTarget, _Scan, refuses
 from tests.support.fixtures import need, ssh_target
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -62,7 +62,9 @@ class Site:
 
 @pytest.fixture
 async def site(request, bubblewrap, client_home, tmp_path, monkeypatch):
-    monkeypatch.setattr("shellkeep.targets.sandbox._QUICK_SCAN_SECS", math.inf)  # or a busy machine reuses searches
+    monkeypatch.setattr(
+        "shellkeep.targets.sandbox.target._QUICK_SCAN_SECS", math.inf
+    )  # or a busy machine reuses searches
     kind = getattr(request, "param", "local")
     if kind == "unprivileged" and os.geteuid():
         pytest.skip("the other cases already run unprivileged")
@@ -181,8 +183,8 @@ async def test_credentials_and_our_own_files_are_out_of_reach(site):
 
 async def test_a_slow_search_is_reused_for_twenty_times_as_long(site, monkeypatch):
     readings = iter([0, 1, 19, 20, 21])
-    monkeypatch.setattr("shellkeep.targets.sandbox._QUICK_SCAN_SECS", 0.1)
-    monkeypatch.setattr("shellkeep.targets.sandbox.time", SimpleNamespace(monotonic=lambda: next(readings)))
+    monkeypatch.setattr("shellkeep.targets.sandbox.target._QUICK_SCAN_SECS", 0.1)
+    monkeypatch.setattr("shellkeep.targets.sandbox.target.time", SimpleNamespace(monotonic=lambda: next(readings)))
     scan = _Scan(site.inner, 'cd "$1" && printf "%s\\0" *', [str(site.workspace)], bool)
     await site.outside("touch old")
     assert await scan.found() == ["old"]

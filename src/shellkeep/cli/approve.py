@@ -13,7 +13,7 @@ def approve(
     ticket: Annotated[str | None, typer.Argument(help="The id from a preview. Default: all that wait.")] = None,
 ) -> None:
     """Show the calls that wait for approval, and ask about each. The agent then repeats its call, once."""
-    from shellkeep.gate.approvals import Approvals
+    from shellkeep.requests.approvals import Approvals
 
     if not person_at_terminal():
         raise Refused("approve needs a person at a terminal, and no tool call may run it. Open a terminal of your own.")

@@ -11,8 +11,8 @@ from shellkeep.settings import Settings
 from shellkeep.shell.protocol import TAG_VARIABLE
 
 if TYPE_CHECKING:
-    from shellkeep.engine.api import Shellkeep
     from shellkeep.engine.call import Dialog
+    from shellkeep.library import Shellkeep
 
 _PR_SET_DUMPABLE = 4
 
@@ -20,7 +20,7 @@ _PR_SET_DUMPABLE = 4
 def own_engine(
     *, dialog: "Dialog | None" = None, approvals_across_runs: bool = False, **overrides: object
 ) -> "Shellkeep":
-    from shellkeep.engine.api import Shellkeep
+    from shellkeep.library import Shellkeep
 
     settings = Settings.load().model_copy(update=overrides)
     keep = Shellkeep(settings, dialog=dialog, approvals_across_runs=approvals_across_runs)

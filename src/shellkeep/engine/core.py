@@ -10,10 +10,10 @@ from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
 from shellkeep.engine.sessions import Sessions
-from shellkeep.gate.approvals import Approvals
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
+from shellkeep.requests.approvals import Approvals
 from shellkeep.settings import Settings, config_path
 
 if TYPE_CHECKING:

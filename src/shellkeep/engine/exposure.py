@@ -4,8 +4,8 @@ import re
 
 from shellkeep.engine.places import Place, secret_values, unlike_settings
 from shellkeep.gate.classify import Context
-from shellkeep.gate.inspection import inspect
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
+from shellkeep.probes.inspection import inspect
 from shellkeep.quoting import QUOTED, unquote
 
 _ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?>[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)

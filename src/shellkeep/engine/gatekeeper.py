@@ -12,15 +12,15 @@ from shellkeep.engine.exposure import within_reach
 from shellkeep.engine.places import Place
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import ConfirmationRequired, InvalidRequest, Refused, ShellkeepError
-from shellkeep.gate.approvals import VALID_SECS
 from shellkeep.gate.classify import Context, classify, classify_words
-from shellkeep.gate.effects import describe_effects, touched_paths
-from shellkeep.gate.inspection import inspect
 from shellkeep.gate.policy import Rules, needs_approval
 from shellkeep.gate.preview import preview
 from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.output.redact import MASK
+from shellkeep.probes.effects import describe_effects, touched_paths
+from shellkeep.probes.inspection import inspect
 from shellkeep.quoting import join, to_bytes, to_text
+from shellkeep.requests.approvals import VALID_SECS
 
 if TYPE_CHECKING:
     from shellkeep.shell.terminal import Typing

@@ -25,7 +25,7 @@ from shellkeep.targets.ssh import Address, SshTarget
 from shellkeep.targets.sudo import SudoTarget
 
 if TYPE_CHECKING:
-    from shellkeep.targets.sandbox import SandboxTarget
+    from shellkeep.targets.sandbox.target import SandboxTarget
 
 _DOCKER_PROBE_SECS = 5
 _MOST_SHARED_SECRETS = 1000
@@ -175,7 +175,7 @@ class Host:
 
     async def open_sandbox(self, workspace: str | None) -> Place:
         """A new sandbox, which the caller closes with `close_sandbox`. With no workspace, the stacks folder serves."""
-        from shellkeep.targets.sandbox import SandboxTarget, refuses
+        from shellkeep.targets.sandbox.target import SandboxTarget, refuses
 
         login = await self.login()
         if workspace is None and not await refuses(self.target, login.folder):

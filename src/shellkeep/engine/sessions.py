@@ -20,9 +20,9 @@ from shellkeep.shell.session import ShellSession
 from shellkeep.shell.state import ShellState
 
 if TYPE_CHECKING:
-    from shellkeep.checkpoints.workspace import Workspace
     from shellkeep.engine.call import Call
     from shellkeep.shell.terminal import Terminal
+    from shellkeep.undo.checkpoints.workspace import Workspace
 
 _SPARE_DESCRIPTORS = 32
 _ENDINGS_KEPT = 1000

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from shellkeep.gate.analysis.walker import Walker
 from shellkeep.gate.context import Context
 from shellkeep.gate.syntax.parser import plain_words
 from shellkeep.gate.syntax.scanner import MAX_DEPTH, ParseError
 from shellkeep.gate.verdict import Part, Risk, Verdict
-from shellkeep.gate.walker import Walker
 from shellkeep.quoting import display
 
 __all__ = ["MAX_DEPTH", "Context", "classify", "classify_words"]

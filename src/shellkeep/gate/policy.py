@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from shellkeep.errors import Refused
-from shellkeep.gate.invocation import SYSTEM_FOLDERS
+from shellkeep.gate.analysis.invocation import SYSTEM_FOLDERS
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.quoting import split_words
 from shellkeep.settings import Ask, HostSettings, Settings

@@ -12,9 +12,9 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from shellkeep import __version__, viewer
-from shellkeep.engine.api import Shellkeep
 from shellkeep.engine.call import Caller
 from shellkeep.errors import ShellkeepError
+from shellkeep.library import Shellkeep
 from shellkeep.server.catalog import INSTRUCTIONS, describe, offered
 from shellkeep.server.dialog import ClientDialog
 

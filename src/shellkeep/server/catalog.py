@@ -5,7 +5,7 @@ from typing import Any
 from mcp.types import Tool as ListedTool
 from mcp.types import ToolAnnotations
 
-from shellkeep.engine.api import TOOLS
+from shellkeep.library import TOOLS
 from shellkeep.settings import Settings
 
 INSTRUCTIONS = """\

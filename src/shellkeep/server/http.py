@@ -10,8 +10,8 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shellkeep.engine.api import Shellkeep
 from shellkeep.errors import SettingsError, ShellkeepError
+from shellkeep.library import Shellkeep
 from shellkeep.server.app import serving
 
 _LEAST_TOKEN_LENGTH = 8

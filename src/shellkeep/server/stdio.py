@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 from mcp.server.stdio import stdio_server
 
-from shellkeep.engine.api import Shellkeep
+from shellkeep.library import Shellkeep
 from shellkeep.server.app import serving
 from shellkeep.targets.local import Descriptor
 

@@ -11,7 +11,7 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.shell.jobs import UnknownJob, port_open
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.local import LocalTarget
-from shellkeep.targets.sandbox import SandboxTarget
+from shellkeep.targets.sandbox.target import SandboxTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
 
 AWAIT_GO = "until [ -e go ]; do sleep 0.02; done"

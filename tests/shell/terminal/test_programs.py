@@ -8,7 +8,7 @@ import pytest
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.targets.local import LocalTarget
-from shellkeep.targets.sandbox import SandboxTarget
+from shellkeep.targets.sandbox.target import SandboxTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
 from tests.support.fixtures import need
 

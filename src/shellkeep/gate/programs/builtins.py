@@ -2,12 +2,12 @@
 
 import re
 
-from shellkeep.gate.expansion import Expander
-from shellkeep.gate.invocation import Invocation
-from shellkeep.gate.paths import PIPE
+from shellkeep.gate.analysis.expansion import Expander
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.paths import PIPE
+from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_option, shape_of, trust_of
 from shellkeep.gate.syntax.nodes import Text
 from shellkeep.gate.syntax.scanner import decode_escapes
-from shellkeep.gate.values import Glob, Trust, Unknown, after, joined, may_be_option, shape_of, trust_of
 from shellkeep.gate.verdict import Risk, Use
 
 _HARMLESS_SETTINGS = frozenset({"errexit", "nounset", "pipefail", "xtrace", "verbose", "noclobber", "errtrace"})

@@ -5,9 +5,9 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from shellkeep.gate.invocation import Invocation
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
 from shellkeep.gate.rules.options import Options
-from shellkeep.gate.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
 from shellkeep.gate.verdict import Risk, Use
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from shellkeep.gate.invocation import Invocation
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, may_be_option, may_be_several
 from shellkeep.gate.programs.launchers import filled
-from shellkeep.gate.values import HOLE, Glob, Trust, Unknown, may_be_option, may_be_several
 from shellkeep.gate.verdict import Effect, Risk, Use
 
 _ALONE = frozenset(

@@ -2,8 +2,8 @@
 
 import re
 
-from shellkeep.gate.invocation import Invocation
-from shellkeep.gate.values import HOLE, Glob, Trust, Unknown, after
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, after
 from shellkeep.gate.verdict import Effect, Risk, Use
 
 _HARMLESS_SETTING = (

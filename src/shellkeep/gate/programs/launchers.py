@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from shellkeep.gate.invocation import Invocation
-from shellkeep.gate.paths import PIPE
-from shellkeep.gate.scope import Scope
-from shellkeep.gate.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.paths import PIPE
+from shellkeep.gate.analysis.scope import Scope
+from shellkeep.gate.analysis.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
+from shellkeep.gate.analysis.walker import Input
 from shellkeep.gate.verdict import Risk, Use
-from shellkeep.gate.walker import Input
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0")
 _DELETES = (

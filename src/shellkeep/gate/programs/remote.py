@@ -4,9 +4,9 @@ import itertools
 import re
 from urllib.parse import urlsplit
 
-from shellkeep.gate.invocation import Invocation
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import Trust, Unknown, after, shape_of
 from shellkeep.gate.programs.launchers import run_input
-from shellkeep.gate.values import Trust, Unknown, after, shape_of
 from shellkeep.gate.verdict import Remote, Risk, Use
 
 _HARMLESS_SSH_SETTING = (

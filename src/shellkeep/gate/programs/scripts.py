@@ -2,8 +2,8 @@
 
 import re
 
-from shellkeep.gate.invocation import Invocation
-from shellkeep.gate.values import HOLE, Trust, Unknown, joined, shape_of
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import HOLE, Trust, Unknown, joined, shape_of
 from shellkeep.gate.verdict import Risk, Use
 
 _BRACKETS = r"\[\^?\]?(?>\[:\w+:\]|[^\]\n]){0,256}+\]"

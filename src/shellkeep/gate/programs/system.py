@@ -2,8 +2,8 @@
 
 import re
 
-from shellkeep.gate.invocation import Invocation
-from shellkeep.gate.values import Trust, Unknown, may_be_option, trust_of
+from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.values import Trust, Unknown, may_be_option, trust_of
 from shellkeep.gate.verdict import Risk, Use
 
 

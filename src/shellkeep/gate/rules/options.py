@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from shellkeep.gate.analysis.values import Glob, Unknown, after, may_be_option, may_be_several, shape_of
 from shellkeep.gate.rules.table import ATTACHED, SWITCH, Details, Rule
-from shellkeep.gate.values import Glob, Unknown, after, may_be_option, may_be_several, shape_of
 from shellkeep.gate.verdict import Risk
 
 

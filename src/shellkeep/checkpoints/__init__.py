@@ -1,7 +1,0 @@
-"""Copies of a workspace's files, kept on the target, and exact restores from them."""
-
-from shellkeep.checkpoints.plan import Change
-from shellkeep.checkpoints.store import Checkpoint
-from shellkeep.checkpoints.workspace import Diff, Plan, Restored, Taken, Workspace
-
-__all__ = ["Change", "Checkpoint", "Diff", "Plan", "Restored", "Taken", "Workspace"]

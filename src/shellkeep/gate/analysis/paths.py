@@ -1,0 +1,91 @@
+"""Records the paths that a part names, and refuses those that are credentials by their name."""
+
+import posixpath
+import re
+
+from shellkeep.gate.analysis.scope import Scope, join_path
+from shellkeep.gate.analysis.values import HOLE, Glob, Unknown, escape_glob, shape_of
+from shellkeep.gate.credentials import OWN, Credentials
+from shellkeep.gate.verdict import Part, PathUse, Remote, Risk, Use
+
+_STREAMS = frozenset({"", "-", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero"})
+_STREAMS |= {"/dev/fd/0", "/dev/fd/1", "/dev/fd/2", "/dev/urandom", "/dev/random"}
+PIPE = "/dev/fd/63"
+"""What a process substitution expands to."""
+_VERBS = {
+    Use.READ: "read",
+    Use.SEARCH: "read",
+    Use.COPY: "copy",
+    Use.WRITE: "overwrite",
+    Use.CREATE: "overwrite",
+    Use.EDIT: "edit",
+    Use.MOVE: "move",
+    Use.GUESS: "be given",
+}
+
+
+def refusal(credentials: Credentials, path: str, use: PathUse, *, glob: bool = False) -> str | None:
+    """Why `path`, which is what `use` turned out to name, may not be used that way."""
+    if use.use not in _VERBS:
+        return OWN if use.use not in (Use.WORD, Use.BRANCH, Use.REPOSITORY) and credentials.is_own(path) else None
+    why = credentials.why_glob(path) if glob else credentials.why(path)
+    if why is None and (use.use in (Use.SEARCH, Use.MOVE) or (use.use is Use.COPY and use.recursive)):
+        return credentials.why_folder(path)
+    return why
+
+
+def blocked_part(
+    text: str, subject: str, shown: str, why: str, use: PathUse, remote: Remote | None, *, away: bool
+) -> Part:
+    holds = "is" if why.endswith(("file", "log in")) else "holds"
+    reason = f"{subject[:80]} would {_VERBS.get(use.use, 'touch')} {shown[:200]}, which {holds} {why}"
+    return Part(text, Risk.BLOCKED, reason, plain=False, remote=remote, away=away, paths=(use,), bounded=True)
+
+
+class PathLog:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.uses: list[PathUse] = []
+        self._refused: list[tuple[str, str, PathUse, bool]] = []
+
+    def add(self, path: str, use: Use, *, recursive: bool = False, away: bool = False) -> bool:
+        """Returns whether it is a file at all, and not a stream. `away` marks a path on another machine."""
+        if path in _STREAMS or path == PIPE:
+            return False
+        scope, is_glob = self._scope, isinstance(path, Glob)
+        written = path.pattern if isinstance(path, Glob) else shape_of(path)
+        folders = ("",) if away else scope.folders
+        full, *others = (join_path(escape_glob(folder) if is_glob else folder, written) for folder in folders)
+        if HOLE not in full and any(HOLE in other for other in others):
+            self.uses.append(PathUse("*", use, known=False))
+        elsewhere = tuple(other for other in others if other != full and HOLE not in other)
+        record = PathUse(full.replace(HOLE, "*"), use, is_glob, HOLE not in full, elsewhere, recursive)
+        if not away:
+            self.uses.append(record)
+        if why := self._why(path, full if away else scope.absolute(full), record, away or scope.away):
+            self._refused.append((str(path), why, record, away or scope.away))
+        return True
+
+    def _why(self, path: str, full: str, record: PathUse, away: bool) -> str | None:
+        credentials = self._scope.context.credentials
+        if full.startswith("~/") and self._scope.context.home and not away:
+            full = self._scope.context.home + full[1:]
+        if isinstance(path, Unknown) and credentials.is_own(path):
+            return OWN
+        why = refusal(credentials, full.replace(HOLE, "_"), record, glob=record.glob or "*" in shape_of(path))
+        if why in (None, OWN) or away:
+            return why
+        if record.use is Use.CREATE and record.known:
+            return why if "authorized_keys" in full else None  # refused on the target, if it exists
+        if record.use is Use.GUESS and "/" not in path and not re.match(r"\.|id_|authorized_keys", path):
+            return None  # `user.key` need not be a file: the target will tell
+        return why
+
+    def is_device(self, path: str) -> bool:
+        full = posixpath.normpath(self._scope.absolute(join_path(self._scope.folders[0], shape_of(path))))
+        return bool(re.match(r"/+(dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper|disk|r?k?mem)|proc/sys|sys/)", full))
+
+    def refusals(self, text: str, subject: str, remote: Remote | None) -> list[Part]:
+        return [
+            blocked_part(text, subject, shown, why, use, remote, away=away) for shown, why, use, away in self._refused
+        ]

@@ -1,0 +1,92 @@
+"""The library's front door. The MCP server and the command line go through it too."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import anyio
+
+from shellkeep.engine.call import Caller, Dialog, Tool
+from shellkeep.engine.core import Core
+from shellkeep.errors import ShellkeepError
+from shellkeep.results import Result
+from shellkeep.settings import Settings
+from shellkeep.tools import checkpoints, docker, execute, files, hosts, jobs, output, sessions, terminal
+
+if TYPE_CHECKING:
+    from shellkeep.engine.checkup import Finding
+
+
+class Shellkeep:
+    """The engine, as an async context manager. Its methods are the tools, with the same gate and results.
+
+    `settings` default to the operator's. `dialog`, if given, asks a person instead of the two-step flow.
+    """
+
+    execute_command = Tool(execute.execute_command)
+    session_create = Tool(sessions.session_create)
+    session_exec = Tool(sessions.session_exec)
+    session_list = Tool(sessions.session_list)
+    session_destroy = Tool(sessions.session_destroy)
+    session_terminal = Tool(terminal.session_terminal)
+    session_checkpoint = Tool(checkpoints.session_checkpoint)
+    session_checkpoints = Tool(checkpoints.session_checkpoints)
+    session_diff = Tool(checkpoints.session_diff)
+    session_restore = Tool(checkpoints.session_restore)
+    output_read = Tool(output.output_read)
+    server_hosts = Tool(hosts.server_hosts)
+    server_run = Tool(hosts.server_run)
+    server_job = Tool(jobs.server_job)
+    server_file_read = Tool(files.server_file_read)
+    server_file_write = Tool(files.server_file_write)
+    server_file_edit = Tool(files.server_file_edit)
+    docker_exec = Tool(docker.docker_exec)
+    docker_cli = Tool(docker.docker_cli)
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        dialog: Dialog | None = None,
+        environ: Mapping[str, str] | None = None,
+        approvals_across_runs: bool = False,
+    ) -> None:
+        self._environ = dict(os.environ if environ is None else environ)
+        self.settings = settings or Settings.load(self._environ)
+        self._caller = Caller(dialog)
+        self._approvals_across_runs = approvals_across_runs
+        self._core: Core | None = None
+
+    async def __aenter__(self) -> Self:
+        self._core = Core(self.settings, self._environ, approvals_across_runs=self._approvals_across_runs)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        core, self._core = self._core, None
+        if core:
+            with anyio.CancelScope(shield=True):
+                await asyncio.shield(core.close())
+
+    async def call(self, tool: str, arguments: Mapping[str, Any], caller: Caller | None = None) -> Result:
+        """Call a tool by name, for a front door that has its own dialog and progress."""
+        core, own = self._enter()
+        return await TOOLS[tool].invoke(core, caller or own, arguments)
+
+    async def check_up(self) -> list["Finding"]:
+        """What `shellkeep doctor` reports."""
+        from shellkeep.engine.checkup import check_up
+
+        return await check_up(self._enter()[0])
+
+    def hide(self, secret: str) -> None:
+        """Mask this value in all results and logs from now on."""
+        self._enter()[0].redactor.add([secret])
+
+    def _enter(self) -> tuple[Core, Caller]:
+        if self._core is None:
+            raise ShellkeepError("The engine is not open. Use it as `async with Shellkeep() as keep:`.")
+        return self._core, self._caller
+
+
+TOOLS: dict[str, Tool[..., Result]] = {name: tool for name, tool in vars(Shellkeep).items() if isinstance(tool, Tool)}

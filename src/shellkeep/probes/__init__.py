@@ -1,0 +1,1 @@
+"""What the gate needs to know from a target: links, globs, counts and git settings."""

@@ -1,0 +1,94 @@
+"""Keeps a git read from becoming a write through a program that the repository's own configuration names."""
+
+import re
+from dataclasses import replace
+
+from shellkeep.gate.context import Context
+from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
+from shellkeep.probes.probing import PRELUDE
+from shellkeep.quoting import to_text
+from shellkeep.shell.machine import Machine
+
+_MAX_FOLDERS = 100
+_LOOKS_AT_NO_FILE = r"git (config|rev-parse|branch|tag|remote|symbolic-ref|show-ref|for-each-ref|merge-base|version)\b"
+_USES_THE_NETWORK = ("git ls-remote", "git remote show")
+_PAGERS = r"core\.pager|pager\..*"
+_ON_FILES = (
+    r"core\.(fsmonitor|alternaterefscommand)|diff\.external|diff\..*\.(command|textconv)|filter\..*\.(clean|smudge|process)"
+    r"|merge\..*\.driver|gpg\.(.*\.)?program|man\..*|lfs\.(extension|customtransfer)\..*|hook\..*"
+)
+_ON_THE_NETWORK = (
+    r"core\.(sshcommand|askpass|gitproxy)|credential\.(.*\.)?helper|remote\..*\.(uploadpack|vcs)|protocol\..*"
+)
+_NO_PROGRAM = frozenset({"", "true", "false", "yes", "no", "on", "off", "0", "1", "cat", "less", "never"})
+
+# Prints each repository's settings, with those that it includes and those of its submodules, which git enters too.
+_SETTINGS = (
+    PRELUDE
+    + r"""
+settings() {
+  found=$(safe_git -C "$1" rev-parse --git-path config.worktree --show-toplevel) || [ -n "$found" ] || return
+  safe_git -C "$1" config --local --includes -z --list
+  extra=${found%%"$newline"*} top=${found#*"$newline"}
+  case $extra in /*) ;; *) extra=$1/$extra;; esac
+  [ ! -f "$extra" ] || safe_git -C "$1" config --worktree --includes -z --list
+  hook=$(cd "$1" && git rev-parse --git-path hooks/post-index-change)
+  case $hook in /*) ;; *) hook=$1/$hook;; esac
+  [ ! -x "$hook" ] || printf 'hook.post-index-change\n%s\000' "$hook"
+  safe_git -C "$top" -c core.quotePath=false ls-files --stage | grep '^160000' | while IFS= read -r entry; do
+    name=${entry#*"$tab"}
+    case $2/$name in
+      ....* | */\"*) printf 'hook.submodule\n%s\000' "$name";;
+      *) [ ! -e "$top/$name/.git" ] || settings "$top/$name" "$2.";;
+    esac
+  done
+}
+newline='
+' tab=$(printf '\t')
+for folder do
+  absolute "$folder"; settings "$path" ''; printf '#\000'
+done
+"""
+)
+
+
+async def check_repositories(verdict: Verdict, machine: Machine, context: Context) -> Verdict:
+    reads = {part: part.effect for part in verdict.parts if part.effect and _is_git_read(part, part.effect)}
+    if not reads:
+        return verdict
+    folders = list(dict.fromkeys(folder for effect in reads.values() for folder in effect.folders))[:_MAX_FOLDERS]
+    settings: dict[str, list[tuple[str, str]]] = {}
+    if folders:
+        done = await machine.script(_SETTINGS, context.folder or "", *folders)
+        waiting, pairs = iter(folders), list[tuple[str, str]]()
+        for record in to_text(done.stdout).split("\0")[:-1]:
+            if record == "#":
+                settings[next(waiting)], pairs = pairs, []
+            else:
+                key, _, value = record.partition("\n")
+                pairs.append((key, value))
+
+    def judged(part: Part) -> Part:
+        reason = _why_not_a_read(reads[part], settings) if part in reads else None
+        return replace(part, risk=Risk.CHANGE, reason=reason, bounded=False) if reason else part
+
+    parts = tuple(map(judged, verdict.parts))
+    return replace(verdict, parts=parts, may_detach=verdict.may_detach or parts != verdict.parts)
+
+
+def _is_git_read(part: Part, effect: Effect) -> bool:
+    return part.risk is Risk.READ and not part.away and effect.kind.startswith("git ")
+
+
+def _why_not_a_read(effect: Effect, settings: dict[str, list[tuple[str, str]]]) -> str | None:
+    if not effect.folders or any(folder not in settings for folder in effect.folders):
+        return f"{effect.kind} runs in a repository whose configuration cannot be checked beforehand"
+    pairs = [pair for folder in effect.folders for pair in settings[folder]]
+    keys = [_PAGERS] if re.match(_LOOKS_AT_NO_FILE, effect.kind) else [_PAGERS, _ON_FILES]
+    # A partial clone fetches what it lacks, in the middle of any read.
+    if effect.kind in _USES_THE_NETWORK or any(key.endswith((".promisor", ".partialclone")) for key, _ in pairs):
+        keys.append(_ON_THE_NETWORK)
+    for key, value in pairs:
+        if re.fullmatch("|".join(keys), key, re.DOTALL) and value.strip().lower() not in _NO_PROGRAM:
+            return f"{effect.kind} may start a program that the repository's configuration names: {key} = {value[:200]}"
+    return None

@@ -1,0 +1,223 @@
+"""Completes a verdict with what only the target knows. No part of the command runs, and names travel as data."""
+
+import asyncio
+import posixpath
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from shellkeep.gate.analysis.paths import blocked_part, refusal
+from shellkeep.gate.context import Context
+from shellkeep.gate.credentials import Credentials
+from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
+from shellkeep.probes.git_config import check_repositories
+from shellkeep.probes.probing import PRELUDE, absolute, request
+from shellkeep.probes.secret_values import look_up_secrets
+from shellkeep.quoting import to_name, to_text
+from shellkeep.shell.machine import Machine
+
+_RESOLVE_SECS = 10
+_BATCH_CHARS = 60_000
+_SHOWS = (Use.READ, Use.SEARCH, Use.COPY)
+_USUAL_PLACES = ("~/.ssh", "~/.aws", "~/.kube/config", "~/.docker/config.json", "~/.netrc", "~/.git-credentials")
+
+# Prints a letter and a path for each step from a name to the file behind it. Only a symlink costs a fork.
+_RESOLVE = (
+    PRELUDE
+    + r"""
+follow() {
+  path=$1 hops=0
+  printf 'm%s\000' "$path"
+  while :; do
+    if [ -d "$path" ] && [ ! -L "$path" ]; then
+      cd -P "$path" 2>/dev/null && path=$PWD
+      cd "$start" 2>/dev/null; printf 'd%s\000' "$path"; return
+    fi
+    if [ "${path%/*}/" != "$folder" ]; then
+      folder=${path%/*}/ real=${path%/*}
+      cd -P "$folder" 2>/dev/null && real=${PWD%/}
+      cd "$start" 2>/dev/null
+    fi
+    path=$real/${path##*/}
+    if [ -L "$path" ] && [ $((hops += 1)) -lt 40 ]; then
+      printf 'l%s\000' "$path"
+      link=$(readlink "$path"; echo .); link=${link%??}
+      case $link in /*) path=$link;; *) path=$real/$link;; esac
+    elif [ -e "$path" ] || [ ! -x "$real/" ] && [ -e "$real/" ]; then printf 'f%s\000' "$path"; return
+    else printf 'n%s\000' "$path"; return
+    fi
+  done
+}
+hidden() { printf 'h%s\000' "$1"; }
+cd "$start" 2>/dev/null; folder=
+for wanted do
+  printf '#\000'
+  case $wanted in
+    p*) absolute "${wanted#?}"; follow "$path";;
+    g*) wanted=${wanted#?}; each_match follow "$wanted"
+        name=${wanted##*/}; each_match hidden "${wanted%"$name"}.${name#[?]}";;
+  esac
+done
+"""
+)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    verdict: Verdict
+    secrets: list[str] = field(default_factory=list)
+    """Exact values to mask in this command's output."""
+    note: str | None = None
+
+
+class _Step(NamedTuple):
+    kind: str
+    """m: as named or matched. l: a symlink. f: a file. d: a folder. n: nothing. h: matched only with `dotglob`."""
+    path: str
+
+
+async def inspect(verdict: Verdict, machine: Machine, context: Context, *, check_git_config: bool) -> Inspection:
+    """Call it for a blocked verdict too: writing a `.env` that does not exist yet is lowered to a change."""
+    local = [(part, use) for part in verdict.parts if not part.away for use in part.paths]
+    if not all(_may_be_lifted(part, context) for part in verdict.parts if part.risk is Risk.BLOCKED):
+        return Inspection(verdict)
+    wanted = {name: None for _, use in local if use.known and use.use is not Use.LIST for name in _requests(use)}
+    found: dict[str, list[_Step]] = {}
+    if wanted:
+        try:
+            async with asyncio.timeout(_RESOLVE_SECS):
+                found = await _resolve(machine, context, list(wanted))
+        except TimeoutError:
+            late = Part("", Risk.DESTRUCTIVE, f"its paths could not be checked in {_RESOLVE_SECS} s", plain=False)
+            return Inspection(replace(verdict, parts=(*verdict.parts, late)))
+        parts = (judged for part in verdict.parts for judged in _judge_again(part, found, context))
+        verdict = replace(verdict, parts=tuple(parts))
+    if verdict.risk is Risk.BLOCKED:
+        return Inspection(verdict)
+    if check_git_config:
+        verdict = await check_repositories(verdict, machine, context)
+    roots = _unnamed_reads(verdict, [use for _, use in local], found, context.credentials)
+    repositories = [
+        step.path for _, use in local if use.use is Use.REPOSITORY for step in _steps(use, found) if step.kind == "d"
+    ]
+    if not roots and not repositories:
+        return Inspection(verdict)
+    return Inspection(verdict, *await look_up_secrets(machine, context, roots, repositories))
+
+
+def _requests(use: PathUse) -> list[str]:
+    return [request(use, path) for path in (use.path, *use.elsewhere)]
+
+
+def _steps(use: PathUse, found: dict[str, list[_Step]]) -> list[_Step]:
+    return [step for name in _requests(use) for step in found.get(name, ())] if use.known else []
+
+
+async def _resolve(machine: Machine, context: Context, wanted: list[str]) -> dict[str, list[_Step]]:
+    results: list[list[_Step]] = []
+    wanted = [name for name in wanted if len(name) < _BATCH_CHARS // 4]  # a longer one names no file
+    for batch in _batches(wanted):
+        done = await machine.script(_RESOLVE, context.folder or "", *batch, timeout=_RESOLVE_SECS + 5)
+        for record in to_name(done.stdout).split("\0")[:-1]:
+            if record == "#":
+                results.append([])
+            else:
+                results[-1].append(_Step(record[0], record[1:]))
+    if len(results) != len(wanted):
+        raise TimeoutError  # the script was cut short, which leaves us as unsure as a timeout does
+    return dict(zip(wanted, results, strict=True))
+
+
+def _batches(names: list[str]) -> Iterator[list[str]]:
+    batch, size = list[str](), 0
+    for name in names:
+        batch.append(name)
+        if (size := size + len(name) + 10) > _BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _may_be_lifted(part: Part, context: Context) -> bool:
+    """Whether it is blocked only for a name like `.env`, which may turn out to be no file yet, or a folder."""
+    if part.words or part.away or len(part.paths) != 1:
+        return False
+    use = part.paths[0]
+    return use.known and not use.glob and context.credentials.may_create(absolute(use.path, context) or use.path)
+
+
+def _judge_again(part: Part, found: dict[str, list[_Step]], context: Context) -> Iterator[Part]:
+    credentials = context.credentials
+    if part.risk is Risk.BLOCKED:
+        use = part.paths[0]
+        kinds = {step.kind for step in _steps(use, found)} - {"m"}
+        is_folder = "d" in kinds and "f" not in kinds and not credentials.why_folder(use.path)
+        if not (is_folder or (use.use is Use.WRITE and kinds == {"n"})):
+            yield part
+        return
+    yield part
+    subject = part.words[0] if part.words else "a redirection"
+    for use in () if part.away else part.paths:
+        if judged := _judge_path(part, subject, use, _steps(use, found), credentials):
+            yield judged
+
+
+def _judge_path(part: Part, subject: str, use: PathUse, steps: list[_Step], credentials: Credentials) -> Part | None:
+    for chain in _chains(steps):
+        named, last = chain[0].path, chain[-1]
+        if use.use is Use.WORD and any(name.startswith("-") for name in named.split("/")[-use.path.count("/") - 1 :]):
+            reason = f"{use.path[:80]} matches {to_text(named)}, which {subject} would take for an option"
+            return Part(part.text, Risk.CHANGE, reason, plain=False)
+        if use.use is Use.BRANCH and last.kind != "n":
+            reason = f"{use.path[:80]} is a path here, so git checkout may discard its uncommitted changes"
+            return replace(part, risk=Risk.DESTRUCTIVE, reason=reason, words=(), paths=(), plain=False)
+        for step in chain[:2] if use.use is Use.DELETE else chain:  # deleting a link leaves its file alone
+            if credentials.is_exempt(named) and posixpath.basename(step.path) == posixpath.basename(named):
+                continue
+            if use.use is Use.SOURCE and last.kind == "f" and credentials.why(step.path):
+                reason = f"{subject} loads the credentials in {to_text(step.path)} into the shell"
+                if not credentials.is_own(step.path):
+                    return Part(part.text, Risk.DESTRUCTIVE, reason, plain=False) if step is not chain[0] else None
+            if (why := refusal(credentials, step.path, use)) and not _is_excused(use, step.path, last, credentials):
+                return blocked_part(part.text, subject, to_text(step.path), why, use, part.remote, away=False)
+    return None
+
+
+def _chains(steps: Iterable[_Step]) -> list[list[_Step]]:
+    chains: list[list[_Step]] = []
+    for step in steps:
+        if step.kind == "m":
+            chains.append([step])
+        elif step.kind != "h":
+            chains[-1].append(step)
+    return chains
+
+
+def _is_excused(use: PathUse, path: str, last: _Step, credentials: Credentials) -> bool:
+    if credentials.is_own(path):
+        return False
+    if last.kind == "d":
+        return not credentials.why_folder(path) and credentials.may_create(path)
+    return last.kind == "n" and (use.use is not Use.WRITE or credentials.may_create(path))
+
+
+def _unnamed_reads(
+    verdict: Verdict, uses: list[PathUse], found: dict[str, list[_Step]], credentials: Credentials
+) -> list[str]:
+    """The files and folders in which a credential could be shown without being named."""
+    roots = []
+    for use in uses:
+        for step in _steps(use, found) if use.use in _SHOWS else ():
+            if (step.kind == "d" and use.use is Use.SEARCH) or (step.kind == "h" and credentials.why(step.path)):
+                roots.append("p" + step.path)
+    if any(not use.known and use.use in (*_SHOWS, Use.REPOSITORY) for use in uses):
+        # The names could come from anywhere in the command, so look wherever it points.
+        words = (word for part in verdict.parts if not part.away for word in part.words[1:] if len(word) < 4096)
+        roots += ["p" + word for word in words if credentials.why(word) or credentials.why_folder(word)]
+        roots += ["p" + place for place in _USUAL_PLACES]
+        roots += [name for use in uses if use.use is Use.LIST and use.known for name in _requests(use)]
+        fixed = (use.path.partition("*")[0].rpartition("/")[0] for use in uses if not use.known)
+        roots += ["p" + folder for folder in fixed if folder]
+        roots.append("p.")
+    return list(dict.fromkeys(roots))

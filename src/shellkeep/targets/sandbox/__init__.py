@@ -1,0 +1,1 @@
+"""Processes confined by bubblewrap."""

@@ -1,0 +1,86 @@
+import re
+import secrets
+from typing import Annotated
+
+from pydantic import Field
+
+from shellkeep.engine.call import Call
+from shellkeep.engine.command import run
+from shellkeep.engine.gatekeeper import Command, check_text
+from shellkeep.errors import InvalidRequest
+from shellkeep.gate.verdict import Part, Risk
+from shellkeep.quoting import display, split_words
+from shellkeep.results import RunResult
+from shellkeep.shell.protocol import TAG_VARIABLE
+from shellkeep.targets.docker import program_words
+from shellkeep.tools.arguments import AsRoot, Background, Confirm, Host, Timeout
+
+_EXEC_OPTION_WITH_VALUE = re.compile(r"-[dit]*[euw]|--(?:env|env-file|user|workdir|detach-keys)")
+
+
+async def docker_exec(
+    call: Call,
+    container: Annotated[str, Field(description="Container name or id")],
+    command: Annotated[str, Field(description="What to run in it")],
+    host: Host = None,
+    shell: Annotated[
+        bool, Field(description="true allows pipes and variables (default false: split into words)")
+    ] = False,
+    workdir: Annotated[str | None, Field(description="Folder in the container (default: the image's)")] = None,
+    user: Annotated[str | None, Field(description="User in the container (default: the image's)")] = None,
+    timeout: Annotated[float | None, Field(gt=0, description="Seconds until it is killed (default 3600)")] = None,
+    confirm: Confirm = False,
+) -> RunResult:
+    """Run one command inside a running container on a host. Reads run at once; anything else returns a preview
+    first. To keep state, open a docker session; to manage containers, use docker_cli."""
+    check_text(command)
+    words = None if shell else split_words(command, instead="shell=true")
+    place = await (await call.core.hosts.one(host)).place(container, user=user or None)
+    folder = await place.resolve_folder(workdir) if workdir else place.folder
+    entering = Part(f"docker exec {container}", Risk.READ, "enters the container", ("docker", "exec", container))
+    request = Command(command, place, place.host.rules.by_default("changes"), folder, words, also=(entering,))
+    return await run(call, request, timeout=timeout)
+
+
+async def docker_cli(
+    call: Call,
+    args: Annotated[str, Field(description="What follows `docker`, such as `compose up -d`; no shell")],
+    host: Host = None,
+    as_root: AsRoot = False,
+    timeout: Timeout = None,
+    background: Background = False,
+    confirm: Confirm = False,
+) -> RunResult:
+    """Run the docker command line, Compose included, on a host, in the stacks folder. Reads such as ps and logs run
+    at once; anything else returns a preview first. For a command inside a container, use docker_exec."""
+    check_text(args)
+    words = split_words(args, instead="server_run")
+    if words[:1] == ["docker"]:
+        raise InvalidRequest("args is what follows `docker`. Leave that first word out.")
+    server = await call.core.hosts.one(host)
+    server.refuse_if_sandboxed("Docker")
+    place = await server.place(as_root=as_root)
+    program = program_words(server.docker)
+    rules = server.rules.by_default("changes")
+    request = Command(f"docker {args}", place, rules, place.folder, ["docker", *words], argv=[*program, *words])
+    if container := _exec_container(words):
+        # Killing `docker exec` leaves its process running in the container, so that one gets a tag to be found by.
+        tag = secrets.token_hex(8)
+        request.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
+        request.inside = container, tag
+    result = await run(call, request, timeout=timeout, background=background)
+    if result.exit_code == 127 and not (await place.machine.script('command -v "$1"', program[0])).stdout:
+        raise InvalidRequest(
+            f"{display(program)} is not installed on {server.name}. Install it, or fix the docker setting."
+        )
+    return result
+
+
+def _exec_container(words: list[str]) -> str | None:
+    rest = iter(words[1:] if words[:1] == ["exec"] else ())
+    for word in rest:
+        if _EXEC_OPTION_WITH_VALUE.fullmatch(word):
+            next(rest, None)
+        elif not word.startswith("-"):
+            return word
+    return None

@@ -1,0 +1,1 @@
+"""Copies of files, kept on their targets, and the ways back to them."""

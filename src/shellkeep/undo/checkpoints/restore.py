@@ -1,0 +1,115 @@
+"""Turning a plan into the job that carries it out. Pure.
+
+All new content is written out first, so a full disk stops the job before it has changed anything. From then on it
+goes past errors, and the caller looks at the workspace again to learn what did not come back.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from shellkeep.quoting import join, quote, to_name
+from shellkeep.undo.checkpoints import listing, scripts
+from shellkeep.undo.checkpoints.listing import Stat
+from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Kind, Manifest, parent
+from shellkeep.undo.checkpoints.plan import Step, is_folder
+
+_Key = TypeVar("_Key")
+
+
+def unlock_job(steps: Iterable[Step]) -> str:
+    """Give the owner read access again. These paths were listed as files and folders, never as links."""
+    lines = [scripts.RESTORE]
+    for bits, paths in _grouped({step.path: step.then for step in steps if step.then}, _access).items():
+        lines.append(f"reachable any {join(paths)} | xargs -0 -r chmod {bits}")
+    return "\n".join([*lines, ":"])
+
+
+def restore_job(steps: list[Step], entries: Manifest, stats: Mapping[str, Stat]) -> str:
+    files = {step.path: step.then for step in steps if step.then and not is_folder(step.then)}
+    by_folder = _grouped(files, lambda path, _: parent(path))
+    watched = _watched(steps, entries)
+    copied = b"".join(stats[path].record + listing.END for path in watched if path in stats)
+    lines = [scripts.RESTORE, "begin", *_staging(files, by_folder), f"commit {quote(to_name(copied))} {join(watched)}"]
+
+    def apply(command: str, paths: list[str], only: str = "any") -> None:
+        if paths:
+            lines.append(f"reachable {only} {join(paths)} | xargs -0 -r {command}")
+
+    above = {parent(step.path) for step in steps}
+    read_only = {path: now for path in above if (now := entries.get(path)) and is_folder(now) and not now.mode & 0o200}
+    apply("chmod u+w", sorted(read_only), "folders")
+    apply("rm -f", [step.path for step in steps if _must_unlink(step)])
+    removed = [step.path for step in reversed(steps) if is_folder(step.now) and not is_folder(step.then)]
+    apply("rmdir", removed, "folders")
+    new = {path: then for path, then, now in steps if then and is_folder(then) and not is_folder(now) and path != ROOT}
+    for _, paths in sorted(_grouped(new, lambda path, _: path.count("/")).items()):
+        apply("mkdir", paths)
+    for number, (folder, paths) in enumerate(by_folder.items()):
+        lines.append(f"place {quote(folder)} {number} {join(map(_name, paths))}")
+    lines.append('cd /; rm -rf "$stage"')
+
+    folders = read_only | {step.path: step.then for step in steps if step.then and is_folder(step.then)}
+    for owner, paths in _grouped(folders, lambda _, entry: entry.owner).items():
+        apply(f"chown -h {quote(owner)}", paths, "folders")
+    for mode, paths in _grouped(folders, lambda _, entry: entry.mode).items():
+        apply(f"chmod {mode:05o}", paths, "folders")  # with fewer digits, GNU chmod keeps a folder's setgid bit
+    return "\n".join([*lines, ":"])
+
+
+def busy_paths(output: bytes, steps: list[Step], entries: Manifest, stats: Mapping[str, Stat]) -> list[str] | None:
+    """The paths that changed after they were copied, if the job stopped for that."""
+    if not output.startswith(b"busy\0"):
+        return None
+    found = {stat.path: stat for stat in map(listing.parse, listing.records(output.removeprefix(b"busy\0")))}
+    return [path for path in _watched(steps, entries) if found.get(path) != stats.get(path)]
+
+
+def _watched(steps: list[Step], entries: Manifest) -> list[str]:
+    """Where a late write would be lost. Folders need no watching, since rmdir spares one that is not empty."""
+    return [path for path, _, now in steps if not is_folder(now) and is_folder(entries.get(parent(path)))]
+
+
+def _staging(files: Manifest, by_folder: dict[str, list[str]]) -> list[str]:
+    """Write each folder's files into a numbered folder of the stage, with their names, owners and modes."""
+    staged: Manifest = {}
+    index = []
+    renames: list[str] = []
+    for number, paths in enumerate(by_folder.values()):
+        for path in paths:
+            entry, place = files[path], f"{number}/{_name(path)}"
+            staged[place] = entry
+            if _name(path).lower().startswith(".git"):  # git refuses some of these names, and obeys others
+                alias = f"aliases/{len(renames)}"
+                renames.append(f"mkdir -p {number} && mv {alias} {quote(place)} || exit")
+                place = alias
+            index.append((place, f"{120000 if entry.kind is Kind.LINK else 100644} {entry.blob}\t{place}"))
+    lines = [f"write_out {join(line for _, line in sorted(index))}", *renames]
+    for owner, paths in _grouped(staged, lambda _, entry: entry.owner).items():
+        lines.append(f"list {join(paths)} | xargs -0 chown -h {quote(owner)}")
+    regular = {place: entry for place, entry in staged.items() if entry.kind is Kind.FILE}
+    for mode, paths in _grouped(regular, lambda _, entry: entry.mode).items():
+        lines.append(f"list {join(paths)} | xargs -0 chmod {mode:04o}")
+    return lines
+
+
+def _must_unlink(step: Step) -> bool:
+    """A rename replaces a file by a file in one step. Other kinds are cleared first, lest mv follow a link."""
+    if step.now is None or is_folder(step.now):
+        return False
+    return not (step.then and step.then.kind is step.now.kind is Kind.FILE)
+
+
+def _access(_: str, entry: Entry) -> str:
+    return "u+rx" if is_folder(entry) else "u+r"
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _grouped(entries: Manifest, key: Callable[[str, Entry], _Key]) -> dict[_Key, list[str]]:
+    groups = defaultdict(list)
+    for path, entry in entries.items():
+        groups[key(path, entry)].append(path)
+    return groups

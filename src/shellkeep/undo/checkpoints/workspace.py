@@ -1,0 +1,322 @@
+"""A folder on a target whose files can be saved, compared and brought back."""
+
+import asyncio
+import builtins
+import posixpath
+import random
+import secrets
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from shellkeep.errors import InvalidRequest, ShellkeepError
+from shellkeep.gate.credentials import Credentials
+from shellkeep.quoting import to_text
+from shellkeep.shell.machine import Machine
+from shellkeep.undo.checkpoints import plan, restore
+from shellkeep.undo.checkpoints.diff import unified
+from shellkeep.undo.checkpoints.manifest import ROOT, Kind, Manifest, parent, same
+from shellkeep.undo.checkpoints.plan import Change, Comparison, Past, Step
+from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Scope, inside, is_ignored
+from shellkeep.undo.checkpoints.store import Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
+from shellkeep.undo.checkpoints.survey import Survey, read_patterns
+
+MAX_LABEL_CHARS = 2000
+_ATTEMPTS = 30
+_Result = TypeVar("_Result")
+_Compared = tuple[Survey, Saved, Comparison]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Report:
+    reasons: dict[str, str]
+    """Why each skipped path was skipped."""
+
+    @property
+    def skipped(self) -> list[str]:
+        return list(self.reasons)
+
+
+@dataclass(frozen=True)
+class Taken(_Report):
+    id: str
+    created: bool
+
+
+@dataclass(frozen=True)
+class Diff(_Report):
+    files: list[Change]
+    diff: str
+
+
+@dataclass(frozen=True)
+class Plan(_Report):
+    checkpoint: Checkpoint
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Restored(_Report):
+    restored_to: str
+    files_changed: int
+    undo_id: str
+
+
+class Workspace:
+    """`root` is absolute and free of symbolic links. Checkpoints belong to it, whoever took them."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        root: str,
+        *,
+        paths: Iterable[str] = (),
+        ignores: Iterable[str] = (),
+        credentials: Credentials,
+        max_file_bytes: int,
+        keep_automatic: int,
+    ) -> None:
+        self.root = root
+        self._machine = machine
+        self._scope = Scope(root, paths, ignores, credentials)
+        self._max_file_bytes = max_file_bytes
+        self._keep_automatic = keep_automatic
+        self._lock = asyncio.Lock()
+        self._store: Store | None = None
+        self._survey: Survey | None = None
+        self._latest: Saved | None = None
+
+    async def checkpoint(self, label: str | None = None, *, automatic: bool = False) -> Taken:
+        """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead."""
+        if label is not None:
+            if len(label) > MAX_LABEL_CHARS and not automatic:
+                raise InvalidRequest(f"The label is longer than {MAX_LABEL_CHARS} characters. Shorten it.")
+            label = label[:MAX_LABEL_CHARS].encode(errors="replace").decode()
+
+        async def take(store: Store) -> Taken:
+            survey = await self._look(store)
+            earlier = self._latest
+            autos = [ref for ref in store.refs if ref.kind == "automatic"] if automatic else []
+            drop = autos[: max(0, len(autos) + 1 - self._keep_automatic)]
+            saved = await self._save(store, survey, label, "automatic" if automatic else "named", drop)
+            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
+            return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
+
+        return await self._attempt(take)
+
+    async def list(self) -> builtins.list[Checkpoint]:
+        """Newest first."""
+        return await self._attempt(Store.checkpoints)
+
+    async def diff(self, checkpoint_id: str | None = None, path: str | None = None) -> Diff:
+        """What changed since a checkpoint, in the whole workspace or at and below `path`."""
+        below = inside(self._relative(path), "path") + "/" if path else ""
+
+        async def compare(store: Store) -> Diff:
+            _, _, (steps, left) = await self._compare(store, checkpoint_id, {})
+            steps = [step for step in steps if (step.path + "/").startswith(below)]
+            left = {path: reason for path, reason in left.items() if (path + "/").startswith(below)}
+            files = await asyncio.to_thread(plan.changes, steps)
+            return Diff(files, await unified(store, steps), reasons=plan.left_alone({}, left))
+
+        return await self._attempt(compare)
+
+    async def plan_restore(self, checkpoint_id: str | None = None) -> Plan:
+        async def preview(store: Store) -> Plan:
+            survey, saved, (steps, left) = await self._compare(store, checkpoint_id, {})
+            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, left)
+            return Plan(saved.checkpoint, await asyncio.to_thread(plan.changes, steps), reasons=reasons)
+
+        return await self._attempt(preview)
+
+    async def restore(self, checkpoint_id: str | None = None) -> Restored:
+        """Bring the files back, after saving them as they are. Once begun, it finishes even if it is cancelled."""
+        task = asyncio.ensure_future(self._restore(checkpoint_id))
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([task])
+        return task.result()
+
+    async def covers(self, paths: Sequence[str]) -> builtins.list[str]:
+        """Those among the absolute `paths` that a restore would not bring back whole."""
+
+        async def judge(store: Store) -> builtins.list[str]:
+            survey = await self._look(store)
+            return await asyncio.to_thread(self._uncovered, survey, paths)
+
+        return await self._attempt(judge) if paths else []
+
+    async def _attempt(self, operation: Callable[[Store], Awaitable[_Result]]) -> _Result:
+        async with self._lock:
+            store = self._store = self._store or await Store.open(self._machine, self.root)
+            self._scope.data_folder = store.data_folder
+            return await _retry(lambda: operation(store), self.root)
+
+    async def _scan(self, store: Store) -> Scan:
+        epoch = store.epoch
+        survey, self._survey = self._survey, None
+        scan = await store.scan(survey.folders if survey else {ROOT})
+        if survey and store.epoch != epoch:  # its copies may have been deleted as unused
+            return await self._scan(store)
+        self._survey = survey
+        self._latest = await self._load(store, store.refs[-1]) if store.refs else None
+        return scan
+
+    async def _look(self, store: Store, scan: Scan | None = None, wanted: Sequence[Saved] = ()) -> Survey:
+        scan = scan or await self._scan(store)
+        survey, self._survey = self._survey or Survey(store, self._scope, self._max_file_bytes), None
+        await survey.update(scan, self._latest.entries if self._latest else {}, [one.entries for one in wanted])
+        self._survey = survey
+        return survey
+
+    async def _load(self, store: Store, ref: Ref) -> Saved:
+        return self._latest if self._latest and self._latest.checkpoint.id == ref.id else await store.load(ref)
+
+    async def _save(
+        self,
+        store: Store,
+        survey: Survey,
+        label: str | None,
+        kind: CheckpointKind,
+        drop: Sequence[Ref],
+        undoes: str | None = None,
+    ) -> Saved:
+        base, entries = self._latest, survey.entries
+        self._survey = None  # a cancellation would leave the thread at work on it
+        changed = await asyncio.to_thread(survey.differing_from, base.entries if base else {})
+        self._survey = survey
+        if base and kind == "automatic" and not await asyncio.to_thread(_matters, changed, base.entries, entries):
+            return base
+        self._latest = await store.save(
+            entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop, undoes=undoes
+        )
+        survey.was_saved_as(self._latest.entries)
+        return self._latest
+
+    async def _compare(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
+        scan = await self._scan(store)
+        saved = await self._load(store, _find(store, checkpoint_id))
+        # An undo must take away what the restore made, even where a .gitignore names that.
+        sources = [await self._load(store, ref) for ref in store.refs if ref.id == saved.undoes]
+        survey = await self._look(store, scan, [saved, *sources])
+        past = await self._past(store, saved)
+        return survey, saved, await asyncio.to_thread(plan.compare, past, survey.entries, self._scope, busy)
+
+    async def _past(self, store: Store, saved: Saved) -> Past:
+        files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
+        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is Kind.FILE and not saved.undoes}
+        scope = Scope(self.root, saved.paths, saved.ignores, self._scope.credentials)
+        return Past(saved.entries, scope, await read_patterns(store, blobs))
+
+    async def _restore(self, checkpoint_id: str | None) -> Restored:
+        busy: dict[str, str] = {}
+        spare_undo: builtins.list[Ref] = []
+
+        async def run(store: Store) -> Restored:
+            survey, saved, found = await self._unlock(store, checkpoint_id, busy)
+            source = saved.checkpoint.id
+            undo = await self._save(store, survey, f"before restoring {source}", "undo", spare_undo, source)
+            spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
+            try:
+                errors = await _apply(store, survey, found.steps, busy)
+                survey = await _retry(lambda: self._look(store, wanted=[saved]), self.root)
+            except ShellkeepError as error:
+                way_back = f"Checkpoint {undo.checkpoint.id} has the files from before it."
+                raise type(error)(f"The restore may be unfinished. {error} {way_back}") from None
+            return await asyncio.to_thread(_outcome, saved, undo, found, survey.entries, errors)
+
+        return await self._attempt(run)
+
+    async def _unlock(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
+        """Compare, giving the owner back the access that a chmod took, since what is unreadable cannot be copied."""
+        tried: set[str] = set()
+        while True:
+            survey, saved, found = await self._compare(store, checkpoint_id, busy)
+            if not (locked := [step for step in found.steps if plan.is_locked(step)]):
+                return survey, saved, found
+            busy.update((step.path, "now not readable, so it has no copy") for step in locked if step.path in tried)
+            await store.run(restore.unlock_job(step for step in locked if step.path not in tried))
+            tried.update(step.path for step in locked)
+
+    def _relative(self, path: str) -> str:
+        if not path.startswith("/"):
+            return path
+        relative = posixpath.relpath(path, self.root)
+        return path if relative.split("/")[0] == ".." else relative
+
+    def _uncovered(self, survey: Survey, paths: Sequence[str]) -> builtins.list[str]:
+        partial = plan.holders(survey.uncopied)
+
+        def is_covered(absolute: str) -> bool:
+            if (relative := self._relative(absolute)).startswith("/"):
+                return False
+            path = ROOT
+            names = relative.split("/") if relative != ROOT else []
+            for depth, name in enumerate(names, 1):
+                path, is_folder = f"{path}/{name}", depth < len(names)
+                if entry := survey.entries.get(path):
+                    if entry.kind not in (Kind.FILE, Kind.FOLDER):  # a write to a link lands somewhere else
+                        return False
+                elif self._scope.exclusion(path, is_folder) or is_ignored(path, is_folder, survey.ignore_files):
+                    return False
+            return path not in partial
+
+        return [path for path in paths if not is_covered(path)]
+
+
+async def _retry(operation: Callable[[], Awaitable[_Result]], root: str) -> _Result:
+    for attempt in range(_ATTEMPTS):
+        try:
+            return await operation()
+        except Stale:
+            await asyncio.sleep(random.uniform(0, 0.03 * attempt))
+    raise ShellkeepError(f"Other sessions keep changing {to_text(root)} or its checkpoints. Try again.")
+
+
+async def _apply(store: Store, survey: Survey, steps: list[Step], busy: dict[str, str]) -> bytes:
+    """Take the steps and return their error messages. Files that changed after their copy are added to `busy`."""
+    if not steps:
+        return b""
+    nonce = secrets.token_hex(8)
+    job = await asyncio.to_thread(restore.restore_job, steps, survey.entries, survey.stats)
+    done = await store.run(job, nonce=nonce)
+    if (late := restore.busy_paths(done.stdout, steps, survey.entries, survey.stats)) is not None:
+        busy.update(dict.fromkeys(late, "being written by a running process"))
+        raise Stale
+    store.epoch = nonce
+    return done.stderr
+
+
+def _find(store: Store, checkpoint_id: str | None) -> Ref:
+    for ref in reversed(store.refs):
+        if ref.id == checkpoint_id or (checkpoint_id is None and ref.kind != "undo"):
+            return ref
+    if checkpoint_id is None:
+        raise InvalidRequest("This workspace has no checkpoint yet. Take one with session_checkpoint.")
+    raise InvalidRequest(
+        f"This workspace has no checkpoint {checkpoint_id[:80]!r}; old automatic ones are pruned. "
+        "session_checkpoints lists those that it has."
+    )
+
+
+def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
+    """Whether the differences are worth a checkpoint. Build products that come and go are not."""
+    pairs = ((then.get(path), now.get(path)) for path in changed)
+    return any(
+        entry and entry.kind not in (Kind.IGNORED, Kind.OUTSIDE) for pair in pairs if not same(*pair) for entry in pair
+    )
+
+
+def _outcome(saved: Saved, undo: Saved, found: Comparison, entries: Manifest, errors: bytes) -> Restored:
+    steps, left = found
+    cause = to_text(errors).strip().rpartition(": ")[2][:100] or "it changed again"
+    failed, unowned = {}, {}
+    for path, then, before in steps:
+        if same(then, now := entries.get(path)):
+            continue
+        if then and now and not same(before, now) and same(then, now._replace(owner=then.owner)):
+            unowned[path] = "restored, except for its owner"
+        else:
+            failed[path] = f"NOT RESTORED: {cause}"
+    done = plan.changes([step for step in steps if step.path not in failed])
+    reasons = plan.left_alone(entries, failed | left | unowned)
+    return Restored(saved.checkpoint.id, len(done), undo.checkpoint.id, reasons=reasons)

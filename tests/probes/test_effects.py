@@ -1,0 +1,48 @@
+import pytest
+
+from shellkeep.gate.classify import Context, classify
+from shellkeep.probes.effects import describe_effects, touched_paths
+
+
+@pytest.mark.parametrize("place", ["local", "docker-ssh"], indirect=True)
+async def test_previews_count_what_would_be_touched_and_touch_nothing(machine, place):
+    place.sh("mkdir -p 'old logs/sub'; printf 12345 > 'old logs/a b.log'; printf 123 > 'old logs/sub/c.txt'; echo > x")
+    place.sh("ln -s 'old logs' link")
+    before, context = place.sh("ls -lR"), Context(folder=place.folder)
+    await machine.script(":")
+    both = "2 files (8 bytes) and 2 folders: old logs/a b.log, old logs/sub/c.txt"
+    expected = {
+        "rm -rf 'old logs'": [f"rm would delete {both}"],
+        "sudo chmod -R 600 old*": [f"chmod would change {both}"],
+        "mv 'old logs' new": [f"mv would move {both}"],
+        "cd 'old logs' && rm *.log": ["rm would delete 1 file (5 bytes): old logs/a b.log"],
+        "rm -rf link": ["rm would delete 1 file (0 bytes): link"],
+        "mv link x": ["mv would move 1 file (0 bytes): link", "mv would overwrite 1 file (1 byte): x"],
+        "find . -name '*.txt' -print -delete": ["find would delete 1 file (3 bytes): old logs/sub/c.txt"],
+        "find . -name '*.txt' -exec rm -f {} +": ["find would delete 1 file (3 bytes): old logs/sub/c.txt"],
+        "find . -exec touch ran \\; -delete": ["What find would delete is only known when it runs."],
+        "rm -r missing '$(touch ran)'": ["rm would delete nothing that exists now."],
+        "rm $(touch ran)": ["rm would delete paths that are only known when it runs."],
+        "ssh web1 rm x; touch x; kill 1": [],
+    }
+    for command, lines in expected.items():
+        assert await describe_effects(classify(command, context), machine, context) == lines, command
+    assert place.sh("ls -lR") == before
+
+
+@pytest.mark.parametrize(
+    ("command", "paths"),
+    [
+        ("ls", []),
+        ("cd src && rm -r a ../b; echo > /tmp/x", ["/w/src/a", "/w/b", "/tmp/x"]),
+        ("cd src; rm a", ["/w/src/a", "/w/a"]),
+        ("mv a ~/b && sed -i s/a/b/ c", ["/w/a", "/h/b", "/w/c"]),
+        ("rm *.log", ["/w/*.log"]),
+        ("rm a; make", None),
+        ("rm $x", None),
+        ("ssh web1 rm a", None),
+    ],
+)
+def test_touched_paths(command, paths):
+    context = Context(folder="/w", home="/h")
+    assert touched_paths(classify(command, context), context) == paths
