@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["shellkeep"]):
     from shellkeep.errors import InvalidRequest
     from shellkeep.gate.classify import classify
     from shellkeep.gate.programs import builtins, files, find, git, launchers, remote, scripts, system  # noqa: F401
-    from shellkeep.output.clean import Cleaner, clean_bytes
+    from shellkeep.output.clean import Cleaner
     from shellkeep.output.redact import Redactor
     from shellkeep.output.scrub import Scrubber
     from shellkeep.quoting import join, split_words
@@ -53,7 +53,7 @@ def escapes(data):
     whole, chunks = pieces(data)
     cleaner = Cleaner()
     cleaned = b"".join(map(cleaner.feed, chunks)) + cleaner.finish()
-    assert cleaned == clean_bytes(whole)
+    assert cleaned == Cleaner().whole(whole)
     assert "\x1b" not in cleaned.decode()
 
 

@@ -2,10 +2,12 @@
 
 import base64
 import random
+import re
 import string
 
 from shellkeep.output.budget import Budget
 from shellkeep.output.capture import Capture
+from shellkeep.output.clean import Cleaner
 from shellkeep.output.redact import Redactor
 
 ALNUM = string.ascii_letters + string.digits
@@ -25,6 +27,10 @@ def private_key(label="RSA PRIVATE KEY", size=400):
 TOKEN = "gh" + "p_" + made_up(36)
 
 
+def clean(data):
+    return Cleaner().whole(data).decode()
+
+
 def seq(last, first=1):
     return "".join(f"{number}\n" for number in range(first, last + 1))
 
@@ -40,3 +46,9 @@ def run(store, stdout="", stderr="", **budget):
     feed(capture, stdout)
     feed(capture, stderr, "stderr")
     return capture.finish()
+
+
+def accounted_for(line):
+    """The characters of a cut line that show, and those that its markers count."""
+    parts = re.split(r"\n?\[… (\d+) characters (?:of line 1 )?cut …\](?:\n(?=.))?", line)
+    return sum(map(len, parts[::2])) + sum(map(int, parts[1::2]))

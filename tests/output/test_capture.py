@@ -9,7 +9,7 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.output.budget import MAX_CHARS, REPLY_CHARS, Budget
 from shellkeep.output.capture import Capture, Rendered
 from shellkeep.output.redact import Redactor
-from tests.output.samples import TOKEN, feed, made_up, run, seq
+from tests.output.samples import TOKEN, accounted_for, feed, made_up, run, seq
 
 
 def test_small_output_is_exact_and_touches_no_file(store, tmp_path):
@@ -145,7 +145,8 @@ def test_a_budget_sees_only_redacted_text(store):
 
 def test_a_budget_shows_the_match_in_a_long_line(store):
     reply = run(store, "x" * 900_000 + "needle" + "x" * 900_000, grep={"pattern": "needle"})
-    assert re.fullmatch(r"\[…\]x+needlex+\[…\]", reply.stdout) and reply.truncated
+    assert re.fullmatch(r"\[… \d+ characters cut …\]x+needlex+\[… \d+ characters cut …\]", reply.stdout)
+    assert reply.truncated and accounted_for(reply.stdout) == 1_800_006
 
 
 @pytest.mark.parametrize(
@@ -235,3 +236,36 @@ async def test_unseen_cuts_a_flood_and_shows_only_its_own_errors(store):
     assert part.text.startswith("100001\n") and part.text.endswith("\n200000\n")
     assert "\n150001: error: new\n" in part.text and "old" not in part.text
     assert (await store.read(part.output_id, offset=200_000)).result == "200000: 200000\n"
+
+
+@pytest.mark.parametrize("size", [8001, 200_000])
+@pytest.mark.parametrize("letter", "xé😀")
+@pytest.mark.parametrize(
+    "budget",
+    [{}, {"max_chars": 60}, {"max_chars": 500}, {"keep": {"mode": "tail"}}, {"grep": {"pattern": "."}}],
+    ids=str,
+)
+def test_the_cut_in_one_line_counts_what_it_leaves_out(store, size, letter, budget):
+    assert accounted_for(run(store, letter * size, **budget).stdout) == size
+
+
+def test_the_cut_in_a_running_commands_line_is_counted(store):
+    capture = Capture(store, Redactor())
+    feed(capture, "é" * 200_000)
+    assert accounted_for(capture.unseen().text) == 200_000
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+@pytest.mark.parametrize("before", ["", seq(50_000)], ids=len)
+@pytest.mark.parametrize("data", [b"a\xffb", b"a\xe2\x82", b"\x1b[1mcaf\xe9\x1b[0m\r\n"])
+def test_replaced_bytes_are_noted(store, stream, before, data):
+    reply = run(store, **{stream: before.encode() + data})
+    assert "\ufffd" in getattr(reply, stream) and "not UTF-8" in reply.note
+
+
+def test_a_running_command_notes_replaced_bytes_but_not_half_a_character(store):
+    capture = Capture(store, Redactor())
+    for data, noted in (("\ufffd€".encode()[:-1], False), ("€".encode()[-1:], False), (b"\xff.", True)):
+        capture.feed("stdout", data)
+        capture.unseen()
+        assert bool(capture.note) == noted

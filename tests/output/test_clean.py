@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shellkeep.output.clean import LONG_LINE, Cleaner, clean
+from shellkeep.output.clean import LONG_LINE, Cleaner
+from tests.output.samples import clean
 
 
 def streamed(chunks):

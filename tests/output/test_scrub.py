@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shellkeep.output.clean import LONG_LINE, clean
+from shellkeep.output.clean import LONG_LINE
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.output.scrub import Scrubber
-from tests.output.samples import TOKEN, made_up, private_key
+from tests.output.samples import TOKEN, clean, made_up, private_key
 
 KNOWN = "open sesame now"
 REDACTOR = Redactor([KNOWN, made_up(9000)])

@@ -13,7 +13,7 @@ from shellkeep.output.budget import REPLY_CHARS
 from shellkeep.output.capture import Capture
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import MAX_OUTPUTS, OutputStore
-from tests.output.samples import TOKEN, feed, run, seq
+from tests.output.samples import TOKEN, accounted_for, feed, run, seq
 
 
 @pytest.fixture
@@ -57,9 +57,11 @@ async def test_a_search_covers_both_streams_with_their_own_numbers(store):
 @pytest.mark.parametrize("before", [0, 5000, (1 << 20) - 5, 2_500_000])
 async def test_a_very_long_line_is_searchable_and_shows_the_match(store, before):
     output_id = run(store, "a\n<" + "x" * before + "needle" + "x" * 1_500_000 + ">\nb\n").output_id
-    assert re.match(r"1: a\n2: .*needlex+\[…\]\n3: b\n", (await store.read(output_id, grep="needle", context=1)).result)
+    line = re.match(r"1: a\n2: (.*needlex+.*)\n3: b\n", (await store.read(output_id, grep="needle", context=1)).result)
+    assert accounted_for(line[1]) == before + 1_500_008
     assert numbered((await store.read(output_id, grep="^x|x$")).result) == []
-    assert re.match(r"2: <.*\[…\]x+>\n3: b\n", (await store.read(output_id, offset=2)).result)
+    line = re.match(r"2: (<.*x>)\n3: b\n", (await store.read(output_id, offset=2)).result)
+    assert accounted_for(line[1]) == before + 1_500_008
 
 
 async def test_a_pattern_that_would_backtrack_for_ever_ends_and_lets_the_loop_run(store):

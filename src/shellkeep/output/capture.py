@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from shellkeep.output.budget import REPLY_CHARS, Budget
-from shellkeep.output.clean import clean_bytes
-from shellkeep.output.excerpt import fit, share
+from shellkeep.output.clean import Cleaner
+from shellkeep.output.excerpt import fit, fit_both
 from shellkeep.output.flow import Flow
-from shellkeep.output.record import Record
-from shellkeep.output.redact import Redactor, apply_masks
+from shellkeep.output.record import StoredOutput
+from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
 from shellkeep.output.text import STREAMS, Stream
-from shellkeep.output.unseen import Reader
+from shellkeep.output.unseen import Cursor
 
 _BATCH = 32 * 1024  # raw bytes that a stream gathers before they are processed unasked
 
@@ -49,20 +49,19 @@ class Capture:
         self._on_text = on_text
         self._raw: dict[Stream, bytearray] = {"stdout": bytearray(), "stderr": bytearray()}
         self._latest: Stream = "stdout"
-        self._started: tuple[Record, dict[Stream, Flow]] | None = None
-        self._reader: Reader | None = None
+        self._started: tuple[StoredOutput, dict[Stream, Flow]] | None = None
+        self._cursor: Cursor | None = None
         self._rendered: Rendered | None = None
 
     def feed(self, stream: Stream, data: bytes) -> None:
         if self._rendered or not data:
             return
         self._latest = stream
-        raw = self._raw[stream]
-        if not raw and len(data) >= _BATCH:
-            self._process(stream, data)
+        if not self._raw[stream] and len(data) >= _BATCH:
+            self._start()[1][stream].feed(data)
             return
-        raw += data
-        if len(raw) >= _BATCH:
+        self._raw[stream] += data
+        if len(self._raw[stream]) >= _BATCH:
             self._drain(stream)
 
     def flush(self) -> None:
@@ -78,9 +77,14 @@ class Capture:
     def unseen(self, offset: int | None = None) -> Unseen:
         """What no earlier call has shown, or all from `offset` on: stdout and then stderr, within one reply."""
         record, flows = self._catch_up()
-        self._reader = self._reader or Reader(list(flows.values()))
-        text, next_offset, truncated = self._reader.read(offset)
+        self._cursor = self._cursor or Cursor(list(flows.values()))
+        text, next_offset, truncated = self._cursor.read(offset)
         return Unseen(text, next_offset, truncated, self._store.publish(record) if truncated else None)
+
+    @property
+    def note(self) -> str | None:
+        """How the output that was shown so far differs from what the command wrote."""
+        return self._started[0].note() if self._started else None
 
     def finish(self) -> Rendered:
         if not self._rendered:
@@ -92,8 +96,9 @@ class Capture:
         out, err = self._raw["stdout"], self._raw["stderr"]
         if self._started or self._budget or len(out) + len(err) > REPLY_CHARS:
             return None
-        stdout, stderr = self._scrub(out) if out else "", self._scrub(err) if err else ""
-        if len(stdout) + len(stderr) > REPLY_CHARS:
+        cleaner = Cleaner()
+        stdout, stderr = [self._redactor.mask(cleaner.whole(bytes(raw))).decode() if raw else "" for raw in (out, err)]
+        if cleaner.replaced or len(stdout) + len(stderr) > REPLY_CHARS:
             return None
         if on_text := self._on_text:
             self._on_text = None  # `unseen` may yet process the same bytes
@@ -102,62 +107,42 @@ class Capture:
                     on_text(stream, text)
         return Rendered(stdout, stderr)
 
-    def _scrub(self, raw: bytearray) -> str:
-        data = clean_bytes(bytes(raw))
-        spans = self._redactor.spans(data)
-        return (apply_masks(data, spans) if spans else data).decode()
-
     def _render(self) -> Rendered:
         record, flows = self._end()
         excerpts = [flow.excerpt() for flow in flows.values()]
-        if self._budget and self._budget.max_chars:
-            limits = (self._budget.max_chars, self._budget.max_chars)
-        else:
-            limits = share(excerpts[0].wanted(), excerpts[1].wanted(), REPLY_CHARS)
-        out, err = map(fit, excerpts, limits)
+        limit = self._budget and self._budget.max_chars
+        out, err = (fit(each, limit) for each in excerpts) if limit else fit_both(excerpts[0], excerpts[1], REPLY_CHARS)
         seen, kept = sum(flow.log.lines for flow in flows.values()), out.lines + err.lines
         truncated = out.cut or err.cut or kept < seen or any(flow.selection.shortened for flow in flows.values())
-        output_id = note = None
         if truncated or record.output_id:
-            output_id = self._store.publish(record)
+            self._store.publish(record)
             for log in record.logs.values():
                 log.write_out()
-            note = record.losses()
         record.finished = True
         if truncated:
-            return Rendered(out.text, err.text, True, output_id, seen, kept, note)
-        return Rendered(out.text, err.text, False, None, *((seen, kept) if self._budget else (None, None)))
+            return Rendered(out.text, err.text, True, record.output_id, seen, kept, self.note)
+        counts = (seen, kept) if self._budget else (None, None)
+        return Rendered(out.text, err.text, False, None, *counts, record.note(with_gaps=False))
 
-    def _catch_up(self) -> tuple[Record, dict[Stream, Flow]]:
-        if self._rendered:
-            record, flows = self._end()
-            record.finished = True
-            return record, flows
+    def _catch_up(self) -> tuple[StoredOutput, dict[Stream, Flow]]:
         self.flush()
-        return self._start()
+        return self._end() if self._rendered else self._start()
 
-    def _end(self) -> tuple[Record, dict[Stream, Flow]]:
+    def _end(self) -> tuple[StoredOutput, dict[Stream, Flow]]:
         record, flows = self._start()
         for stream, flow in flows.items():
             self._drain(stream)
-            self._tell(stream, flow.finish())
+            flow.finish()
         return record, flows
 
-    def _start(self) -> tuple[Record, dict[Stream, Flow]]:
+    def _start(self) -> tuple[StoredOutput, dict[Stream, Flow]]:
         if not self._started:
             record = self._store.new_record(self._redactor)
-            self._started = record, {stream: Flow(record, stream, self._budget) for stream in STREAMS}
+            record.finished = self._rendered is not None
+            self._started = record, {stream: Flow(record, stream, self._budget, self._on_text) for stream in STREAMS}
         return self._started
 
     def _drain(self, stream: Stream) -> None:
-        if raw := self._raw[stream]:
-            data = bytes(raw)
-            raw.clear()
-            self._process(stream, data)
-
-    def _process(self, stream: Stream, data: bytes) -> None:
-        self._tell(stream, self._start()[1][stream].feed(data))
-
-    def _tell(self, stream: Stream, text: bytes) -> None:
-        if text and self._on_text:
-            self._on_text(stream, text.decode())
+        if data := bytes(self._raw[stream]):
+            self._raw[stream].clear()
+            self._start()[1][stream].feed(data)

@@ -25,58 +25,52 @@ _BARE_RETURN = re.compile(rb"\r(?!\n)")
 _OPEN_CODE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
 
 
-def clean(data: bytes) -> str:
-    return clean_bytes(data).decode()
-
-
-def clean_bytes(data: bytes) -> bytes:
-    """Clean text that is complete: whole lines, or the end of a stream."""
-    data = _strip_codes(data)
-    if 0x1B in data or 0x08 in data or (0x0D in data and _BARE_RETURN.search(data)):
-        return "\n".join(_settle_lines(data.decode(errors="replace").split("\n"))).encode()
-    return _valid(data)
-
-
 class Cleaner:
     """Cleans a stream. It holds the unfinished line, which the program may still redraw."""
 
     def __init__(self) -> None:
+        self.replaced = False  # whether any bytes were not UTF-8
         self._held = b""
+
+    def whole(self, data: bytes) -> bytes:
+        """Clean text that is complete: whole lines, or the end of a stream."""
+        data = self._plain(data)
+        if 0x1B in data or 0x08 in data or (0x0D in data and _BARE_RETURN.search(data)):
+            return "\n".join(_settle_lines(data.decode().split("\n"))).encode()
+        return data
 
     def feed(self, data: bytes) -> bytes:
         data = self._held + data
         end = data.rfind(b"\n") + 1
-        done, self._held = clean_bytes(data[:end]), data[end:]
+        done, self._held = self.whole(data[:end]), data[end:]
         return done + self._shorten() if len(self._held) > LONG_LINE else done
 
     def finish(self) -> bytes:
         data, self._held = self._held, b""
-        return clean_bytes(data)
+        return self.whole(data)
 
     def unfinished(self) -> bytes:
         """The present state of the line that has not ended."""
-        return clean_bytes(self._held[: _complete(self._held)])
+        return self.whole(self._held[: _complete(self._held)])
 
     def _shorten(self) -> bytes:
         """Forget the earlier states of a long line; if it is still long, give it up."""
         end = _complete(self._held)
-        line, rest = _strip_codes(self._held[:end]), self._held[end:]
+        line, rest = self._plain(self._held[:end]), self._held[end:]
         if 0x1B in line or 0x08 in line or 0x0D in line:
-            text, cursor_moves = _replay(line.decode(errors="replace"))
+            text, cursor_moves = _replay(line.decode())
             line, rest = text.encode(), cursor_moves[: LONG_LINE // 4].encode() + rest
         # A little stays even of a long line, so that a backspace or CRLF which comes next has something to act on.
         keep = char_start(line, len(line) - 16) if len(line) > LONG_LINE // 2 else 0
         self._held = line[keep:] + rest
-        return _valid(line[:keep])
+        return line[:keep]
 
-
-def _strip_codes(data: bytes) -> bytes:
-    """Remove every escape code but those that move or erase within the line."""
-    return _STILL_CODE.sub(b"", data) if 0x1B in data else data
-
-
-def _valid(data: bytes) -> bytes:
-    return data if data.isascii() else data.decode(errors="replace").encode()
+    def _plain(self, data: bytes) -> bytes:
+        """Valid UTF-8, with no escape codes but those that move or erase within the line."""
+        data = _STILL_CODE.sub(b"", data) if 0x1B in data else data
+        valid = data if data.isascii() else data.decode(errors="replace").encode()
+        self.replaced |= valid != data
+        return valid
 
 
 def _complete(data: bytes) -> int:
@@ -94,7 +88,7 @@ def _settle_lines(lines: list[str]) -> list[str]:
         if "\r" in line or "\x1b" in line or "\x08" in line:
             # The CR of a CRLF is text, unless the line uses CR to redraw itself.
             crlf = line.endswith("\r") and "\r" not in line.rstrip("\r") and index < len(lines) - 1
-            lines[index] = _replay(line)[0] + "\r" * crlf
+            lines[index] = _replay(line)[0] + ("\r" if crlf else "")
     return lines
 
 
@@ -104,7 +98,7 @@ def _replay(line: str) -> tuple[str, str]:
     Text after a return replaces the line, so that no mix of two states is made up.
     """
     if "\x1b" not in line and "\x08" not in line:
-        return line.rstrip("\r").rpartition("\r")[2], "\r" * line.endswith("\r")
+        return line.rstrip("\r").rpartition("\r")[2], "\r" if line.endswith("\r") else ""
     if fresh := _LAST_FRESH_START.match(line):
         line = line[fresh.end() :]
     cells: list[str] = []

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from shellkeep.output.patterns import Pattern, PatternSet, compile_bytes
-from shellkeep.output.text import CUT, Range, around, count_newlines, line_around
+from shellkeep.output.patterns import PatternSet, compile_bytes
+from shellkeep.output.text import Range, around, count_newlines, line_around, marked
 
 # From the surest sign of a failure to the weakest. Each rank has its own quota, so none crowds out a better one.
 _RANKS = (
@@ -63,7 +63,7 @@ class Highlights:
             part = text[start:end]
             if not self._repeats and len(part) <= _WIDTH and part.translate(None, _NUMBERS)[:-1] in self._shapes:
                 continue
-            part = CUT * (cut_before and not start) + part + CUT * (self._mid_line and end == len(text))
+            part = marked(part, cut_before and not start, self._mid_line and end == len(text))
             for index, line, rank, position in self._candidates(part):
                 number += count_newlines(text[counted:start])
                 counted = start
@@ -76,8 +76,8 @@ class Highlights:
             part, indexes = self._new_shapes(part)
         taken = set()
         for rank in _rank_set().present(part):
-            position = index = misses = 0
-            while self._room[rank] and misses < _MISSES and (match := _pattern(rank).search(part, position)):
+            pattern, position, index, misses = compile_bytes(_RANKS[rank]), 0, 0, 0
+            while self._room[rank] and misses < _MISSES and (match := pattern.search(part, position)):
                 start, end = line_around(part, match.start(), position)
                 index += part.count(b"\n", position, start)
                 line = part[start:end].rstrip(b"\r\n")
@@ -105,7 +105,8 @@ class Highlights:
     def _keep(self, number: int, line: bytes, rank: int, position: int) -> None:
         if self.found and self.found[-1].number == number and self.found[-1].rank <= rank:
             return  # another piece of the same long line
-        text = around(line, position, _WIDTH)
+        start, end = around(line, position, _WIDTH)
+        text = marked(line[start:end], start > 0, end < len(line))
         shape = text.translate(None, _NUMBERS)
         if repeat := shape in self._shapes:
             if not self._repeats:
@@ -123,14 +124,9 @@ def _is_harmless(line: bytes, rank: int, position: int) -> bool:
     if rank == len(_RANKS) - 1 and re.search(_BENIGN_LINE, line):
         return True
     rest, removed = re.subn(_HARMLESS, b" ", line)
-    return bool(removed) and not _pattern(rank).search(rest)
+    return bool(removed) and not compile_bytes(_RANKS[rank]).search(rest)
 
 
 @cache
 def _rank_set() -> PatternSet:
     return PatternSet(_RANKS)
-
-
-@cache
-def _pattern(rank: int) -> Pattern:
-    return compile_bytes(_RANKS[rank])

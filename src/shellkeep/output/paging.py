@@ -1,18 +1,17 @@
 """output_read: page through or search a stored output."""
 
 import asyncio
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.output.budget import MAX_CONTEXT, REPLY_CHARS
 from shellkeep.output.patterns import Pattern, compile_pattern
-from shellkeep.output.record import Record, StreamLog
+from shellkeep.output.record import StoredOutput, StreamLog
 from shellkeep.output.redact import apply_masks
 from shellkeep.output.search import Lines, Search
 from shellkeep.output.text import CUT, STREAMS, Stream
 
-_NOTES_ROOM = 700
+_NOTES_ROOM = 780
 _LINE_WIDTH = REPLY_CHARS - _NOTES_ROOM - 100
 _FOUND_WIDTH = 2000
 _BATCH = 1 << 20
@@ -49,7 +48,7 @@ class _Reply:
 
 
 async def read_page(
-    record: Record, stream: Stream | None, grep: str | None, context: int, offset: int, limit: int | None
+    record: StoredOutput, stream: Stream | None, grep: str | None, context: int, offset: int, limit: int | None
 ) -> Page:
     _check(stream, context, offset, limit)
     pattern = compile_pattern(grep, within_line=True) if grep else None
@@ -70,10 +69,10 @@ async def read_page(
     if not reply.lines:
         last = max((record.logs[name].lines for name in names), default=0)
         notes.append("No line matches." if pattern and offset <= last else f"No lines here: the last line is {last}.")
-    if any(CUT.decode() in part for part in reply.parts):
-        notes.append(f"{CUT.decode()} marks a cut in a line: grep shows the text around a match.")
-    if losses := record.losses():
-        notes.append(losses)
+    if any("[…" in part for part in reply.parts):
+        notes.append("[…] marks a cut in a line: grep shows the text around a match.")
+    if note := record.note():
+        notes.append(note)
     return Page("".join(reply.parts) + "".join(f"[{note}]\n" for note in notes), total)
 
 
@@ -89,7 +88,7 @@ def _check(stream: str | None, context: int, offset: int, limit: int | None) -> 
 
 
 async def _read_stream(
-    record: Record, log: StreamLog, pattern: Pattern | None, context: int, offset: int, reply: _Reply
+    record: StoredOutput, log: StreamLog, pattern: Pattern | None, context: int, offset: int, reply: _Reply
 ) -> None:
     position, end = log.position_before(offset), log.size
     while position < end and reply.next_number is None:
@@ -98,33 +97,28 @@ async def _read_stream(
             position = extent.position + extent.size
             continue
         run = _Run(record, pattern, context, extent.line, offset, after_gap=log.starts_in_gap(extent))
-        while page is not None and position < end and reply.next_number is None:
+        ended = False
+        while not ended and reply.next_number is None:
             # Pages are read here, since the store may reuse their slots; the search can be slow, and gets a thread.
-            pages = []
-            stop = min(end, position + (_BATCH if pattern else _BATCH // 16))
-            while position < stop:
-                extent, page = log.extent_at(position)
-                if not page:
-                    page = None
-                    break
-                pages.append(page[position - extent.position :])
-                position = extent.position + len(page)
-            ended = page is None or position >= end
-            await asyncio.to_thread(reply.add, run.feed(b"".join(pages), ended=ended, before_gap=page is None))
+            size = min(end - position, _BATCH if pattern else _BATCH // 16)
+            data = log.read(position, size)
+            position += len(data)
+            ended = len(data) < size or position == end
+            await asyncio.to_thread(reply.add, run.feed(data, ended=ended, before_gap=len(data) < size))
 
 
 class _Run:
     """Searches pages that have no gap between them."""
 
     def __init__(
-        self, record: Record, pattern: Pattern | None, context: int, line: int, offset: int, *, after_gap: bool
+        self, record: StoredOutput, pattern: Pattern | None, context: int, line: int, offset: int, *, after_gap: bool
     ) -> None:
         self._record = record
         self._skip = max(0, offset - line)
         self._held = CUT if after_gap else b""
         self._search = Search(pattern, context, _FOUND_WIDTH if pattern else _LINE_WIDTH, max(line, offset))
 
-    def feed(self, data: bytes, *, ended: bool, before_gap: bool) -> Iterator[tuple[int, bytes]]:
+    def feed(self, data: bytes, *, ended: bool, before_gap: bool) -> Lines:
         data, self._held = self._held + data, b""
         if before_gap and not data.endswith(b"\n"):
             data += CUT

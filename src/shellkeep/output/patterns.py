@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Protocol, cast
 
 from shellkeep.errors import InvalidRequest
@@ -37,7 +38,8 @@ def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:
     options.never_capture = within_line
     try:
         re2.compile(text, options)  # alone first, so that the message quotes the user's own text
-        return cast(Pattern, re2.compile("(?m)" + _SYNTAX.sub(_before_crlf, text), options))
+        for_crlf = _SYNTAX.sub(lambda part: r"(?:\r?$)" if part[0] == "$" else part[0], text)
+        return cast(Pattern, re2.compile("(?m)" + for_crlf, options))
     except UnicodeEncodeError:
         raise InvalidRequest("The pattern is not valid Unicode. Remove its lone surrogate.") from None
     except re2.error as error:
@@ -48,10 +50,7 @@ def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:
         ) from None
 
 
-def _before_crlf(found: re.Match[str]) -> str:
-    return r"(?:\r?$)" if found[0] == "$" else found[0]
-
-
+@lru_cache(maxsize=256)
 def compile_bytes(source: str, *, capture: bool = True) -> Pattern:
     """Compile one of our own patterns for raw bytes, which need not be UTF-8."""
     import re2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from shellkeep.output.redact import Redactor
-from shellkeep.output.text import STREAMS, Range, Stream, count_newlines
+from shellkeep.output.text import REPLACED, STREAMS, Stream, count_characters, count_newlines
 
 
 @dataclass(slots=True)
@@ -17,6 +17,7 @@ class Extent:
     size: int
     line: int  # the number of the line that its first byte is in
     last_line: int
+    character: int  # how many come before it
     slot: int | None
 
 
@@ -26,13 +27,14 @@ class StreamLog:
     ) -> None:
         self.size = 0
         self.newlines = 0
+        self.characters = 0
         self.extents: list[Extent] = []
         self.pages = 0
         self._page_size = page_size
         self._save = save
         self._load = load
         self._buffer = bytearray()
-        self._buffer_line = 1
+        self._buffer_line, self._buffer_character = 1, 0
         self._open_line = False
 
     @property
@@ -47,6 +49,7 @@ class StreamLog:
             self._buffer += piece
             self.size += len(piece)
             self.newlines += count_newlines(piece)
+            self.characters += count_characters(piece)
             self._open_line = not piece.endswith(b"\n")
             if len(self._buffer) == self._page_size:
                 self.write_out()
@@ -55,11 +58,9 @@ class StreamLog:
         if not self._buffer:
             return
         slot = self._save(self._buffer)
-        self.extents.append(
-            Extent(self.size - len(self._buffer), len(self._buffer), self._buffer_line, self.lines, slot)
-        )
+        self.extents.append(self._buffered(slot))
         self._buffer = bytearray()
-        self._buffer_line = self.newlines + 1
+        self._buffer_line, self._buffer_character = self.newlines + 1, self.characters
         if slot is None:
             self._join_gaps(len(self.extents) - 1)
         else:
@@ -81,18 +82,14 @@ class StreamLog:
         slots = [extent.slot for extent in self.extents if extent.slot is not None]
         if self.extents:
             last = self.extents[-1]
-            self.extents = [Extent(0, last.position + last.size, 1, last.last_line, None)]
+            self.extents = [Extent(0, last.position + last.size, 1, last.last_line, 0, None)]
         self.pages = 0
         return slots
 
-    def gaps(self) -> list[Range]:
-        """The first and last line of each part that is not kept."""
-        return [(extent.line, extent.last_line) for extent in self.extents if extent.slot is None]
-
     def extent_at(self, position: int) -> tuple[Extent, bytes | None]:
         """The extent that holds a position, and its bytes unless it is a gap."""
-        if position >= (saved := self.size - len(self._buffer)):
-            return Extent(saved, len(self._buffer), self._buffer_line, self.lines, None), bytes(self._buffer)
+        if position >= self.size - len(self._buffer):
+            return self._buffered(None), bytes(self._buffer)
         extent = self.extents[bisect_right(self.extents, position, key=lambda extent: extent.position) - 1]
         return extent, None if extent.slot is None else self._load(extent.slot, extent.size)
 
@@ -110,13 +107,17 @@ class StreamLog:
 
     def read(self, position: int, size: int) -> bytes:
         """Up to `size` bytes from a position, as far as the first gap."""
-        data = b""
+        data = bytearray()
         while len(data) < size and position + len(data) < self.size:
             extent, page = self.extent_at(position + len(data))
             if not page:
                 break
             data += page[position + len(data) - extent.position :]
-        return data[:size]
+        return bytes(data[:size])
+
+    def _buffered(self, slot: int | None) -> Extent:
+        size = len(self._buffer)
+        return Extent(self.size - size, size, self._buffer_line, self.lines, self._buffer_character, slot)
 
     def _join_gaps(self, index: int) -> None:
         for left in (index, index - 1):
@@ -127,12 +128,13 @@ class StreamLog:
 
 
 @dataclass(eq=False)
-class Record:
+class StoredOutput:
     redactor: Redactor
     version: int  # the redactor's, when the first text was masked
     logs: dict[Stream, StreamLog]
     output_id: str | None = None
     finished: bool = False
+    replaced: bool = False  # whether any bytes were not UTF-8
     failure: str | None = None  # why a page could not be written
 
     @property
@@ -147,15 +149,14 @@ class Record:
     def remask(self, data: bytes) -> bytes:
         return self.redactor.mask_again(data) if self.is_stale else data
 
-    def why_dropped(self) -> str:
-        if self.failure:
-            return f"the output store could not be written ({self.failure})"
-        return "the output store reached its size limit (output_store_mb)"
-
-    def losses(self) -> str | None:
-        """A sentence on what output_read cannot show, if anything."""
-        gaps = [f"{name} lines {first}-{last}" for name in STREAMS for first, last in self.logs[name].gaps()]
-        if not gaps:
-            return None
-        listed = ", ".join(gaps[:4]) + (" and more" if len(gaps) > 4 else "")
-        return f"Not kept for output_read: {listed} were dropped, because {self.why_dropped()}."
+    def note(self, *, with_gaps: bool = True) -> str | None:
+        """How the stored text differs from what the command wrote, if at all."""
+        notes = [REPLACED] if self.replaced else []
+        dropped = [(name, extent) for name in STREAMS for extent in self.logs[name].extents if extent.slot is None]
+        if with_gaps and (gaps := [f"{name} lines {extent.line}-{extent.last_line}" for name, extent in dropped]):
+            listed = ", ".join(gaps[:4]) + (" and more" if len(gaps) > 4 else "")
+            why = (
+                f"could not be written ({self.failure})" if self.failure else "reached its size limit (output_store_mb)"
+            )
+            notes.append(f"Not kept for output_read: {listed} were dropped, because the output store {why}.")
+        return " ".join(notes) or None

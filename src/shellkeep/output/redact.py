@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from shellkeep.output.secrets.known import KnownValues, forms
 from shellkeep.output.secrets.names import is_secret_name
 from shellkeep.output.secrets.scanner import MASK, Findings, Span, scan, settle
-from shellkeep.output.text import CUT, char_start
+from shellkeep.output.text import ANY_CUT, char_start
 
 __all__ = ["MASK", "Redactor", "apply_masks", "is_secret_name"]
 
@@ -54,13 +54,16 @@ class Redactor:
         if self._clean.get(text) == version:
             return text
         data = text.encode(errors="surrogatepass")
-        if spans := self.spans(data):
-            return apply_masks(data, spans).decode(errors="surrogatepass")
+        if (masked := self.mask(data)) is not data:
+            return masked.decode(errors="surrogatepass")
         if len(text) <= _SHORT:
             if len(self._clean) >= _CLEAN_KEPT:
                 self._clean.clear()
             self._clean[text] = version
         return text
+
+    def mask(self, data: bytes) -> bytes:
+        return apply_masks(data, spans) if (spans := self.spans(data)) else data
 
     def spans(self, data: bytes) -> list[Span]:
         """Start, end and kind of each secret, in order. No span holds a line break."""
@@ -75,12 +78,12 @@ class Redactor:
     def mask_again(self, data: bytes) -> bytes:
         """Mask values that were learnt after `data` was redacted, and drop the parts of them that a cut left."""
         known = self._known_values()
-        parts = apply_masks(data, self.known_spans(data)).split(CUT)
-        for index in range(len(parts) - 1):
-            before, after = parts[index], parts[index + 1]
-            parts[index] = before[: len(before) - known.opening(before)]
+        parts = ANY_CUT.split(apply_masks(data, self.known_spans(data)))
+        for index in range(1, len(parts), 2):
+            before, after = parts[index - 1], parts[index + 1]
+            parts[index - 1] = before[: len(before) - known.opening(before)]
             parts[index + 1] = after[known.closing(after) :]
-        return CUT.join(parts)
+        return b"".join(parts)
 
     def safe_length(self, data: bytes) -> int:
         """How much of an unfinished text can be shown, whatever follows it."""

@@ -1,7 +1,5 @@
 """Clean and redact a stream, however it is split into chunks."""
 
-from bisect import bisect_right
-from itertools import accumulate
 from typing import NamedTuple
 
 from shellkeep.output.clean import Cleaner
@@ -12,7 +10,6 @@ from shellkeep.output.text import CUT, Range, char_start
 # A line that is passed on in pieces is judged with this much of what follows and of what came before.
 _AHEAD = 4096
 _BEHIND = 1024
-_MASK_FRAME = len("[REDACTED:]")
 
 
 class Scrubbed(NamedTuple):
@@ -26,20 +23,20 @@ class Scrubber:
     def __init__(self, redactor: Redactor, also: str = "") -> None:
         self._redactor = redactor
         self._also = also
-        self._cleaner = Cleaner()
+        self.cleaner = Cleaner()
         self._before = b""  # text already given out that bears on what comes next
         self._held = b""
         self._in_secret = False  # the text given out ends in the mask of a secret that goes on
 
     def feed(self, data: bytes) -> Scrubbed:
-        return self._redact(self._cleaner.feed(data), last=False)
+        return self._redact(self.cleaner.feed(data), last=False)
 
     def finish(self) -> Scrubbed:
-        return self._redact(self._cleaner.finish(), last=True)
+        return self._redact(self.cleaner.finish(), last=True)
 
     def unfinished(self) -> bytes:
         """The text that is held back, without anything that may be the start of a secret."""
-        if not (line := self._held + self._cleaner.unfinished()):
+        if not (line := self._held + self.cleaner.unfinished()):
             return b""
         data = self._before + line
         spans = self._redactor.spans(data)
@@ -57,10 +54,12 @@ class Scrubber:
         else:
             end = self._cut(data, spans, opener)
         self._held = data[end:]
-        masked = apply_masks(data, spans, start, end)
-        if cut_short:  # the mark lets `mask_again` drop the part of it that was given out
-            return Scrubbed(CUT + masked, [(0, len(CUT) + len(masked))])
-        return Scrubbed(masked, _move(suspects, spans, start, end, len(masked)))
+        if not spans:
+            moved = [(max(a, start) - start, min(b, end) - start) for a, b in suspects if b > start and a < end]
+            return Scrubbed(data[start:end], moved)
+        # The mark lets `mask_again` drop the part of the secret that was given out.
+        masked = (CUT if cut_short else b"") + apply_masks(data, spans, start, end)
+        return Scrubbed(masked, [(0, len(masked))])
 
     def _start(self, spans: list[Span]) -> int:
         start = len(self._before)
@@ -82,17 +81,3 @@ class Scrubber:
             announcement = data[first : min(begin + 256, behind)]
         self._before = opener + announcement + data[behind:end]
         return end
-
-
-def _move(ranges: list[Range], spans: list[Span], start: int, end: int, size: int) -> list[Range]:
-    """Where ranges of the data lie once `data[start:end]` has been masked."""
-    if not spans:
-        return [(max(a, start) - start, min(b, end) - start) for a, b in ranges if b > start and a < end]
-    spans = [span for span in spans if span[1] > start and span[0] < end]
-    ends = [span[1] for span in spans]
-    shifts = [*accumulate((len(kind) + _MASK_FRAME - (b - max(a, start)) for a, b, kind in spans), initial=-start)]
-
-    def moved(position: int) -> int:
-        return size if position >= end else max(0, position + shifts[bisect_right(ends, position)])
-
-    return [(moved(a), moved(b)) for a, b in ranges if b > start and a < end]

@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Iterator
 
 from shellkeep.output.patterns import Pattern
-from shellkeep.output.text import CUT, around, char_start, count_newlines, line_around
+from shellkeep.output.text import around, char_start, count_characters, count_newlines, cut_of, line_around
 
 Lines = Iterator[tuple[int, bytes]]
 
 _HELD = 256 * 1024  # a longer line is searched piece by piece
 _OVERLAP = 8192  # and a match in it is found if it is no longer than this
 _MATCH_WIDTH = 1000
+_CUT_ROOM = 40
 
 
 class Search:
@@ -28,24 +29,23 @@ class Search:
         self._before: deque[tuple[int, bytes]] = deque(maxlen=context)
         self._after = 0
         self._held = b""
-        self._long_start: bytes | None = None  # the start of a line that is too long to hold
-        self._long_match: bytes | None = None
+        self._wide: _WideLine | None = None  # a line that is too long to hold
 
     def feed(self, text: bytes) -> Lines:
         data = self._held + text
         position = 0
-        if self._long_start is not None and (position := data.find(b"\n") + 1):
-            yield from self._end_long_line(data[:position])
+        if self._wide and (position := data.find(b"\n") + 1):
+            yield from self._end_wide(self._wide, data[:position])
         end = data.rfind(b"\n") + 1
         yield from self._select(data, position, end)
         self._held = data[end:]
         if len(self._held) > max(_HELD, 2 * self._width):
-            self._search_piece(self._held, len(self._held) - 1)  # short of the end, where `$` would match
-            self._held = self._held[char_start(self._held, len(self._held) - max(_OVERLAP, self._width)) :]
+            self._wide = self._wide or _WideLine(self._pattern, self._width)
+            self._held = self._wide.take(self._held)
 
     def finish(self) -> Lines:
         data, self._held = self._held, b""
-        yield from self._select(data, 0, len(data)) if self._long_start is None else self._end_long_line(data)
+        yield from self._end_wide(self._wide, data) if self._wide else self._select(data, 0, len(data))
 
     def _select(self, data: bytes, position: int, end: int) -> Lines:
         while position < end:
@@ -58,7 +58,7 @@ class Search:
             start, stop = line_around(data, found, position)
             if start > position:
                 yield from self._pass_over(data, position, start)
-            yield from self._take(self._fit(data[start:stop], found - start if self._pattern else None))
+            yield from self._take(self._fit(data[start:stop]))
             position = stop
         if position < end:
             yield from self._pass_over(data, position, end)
@@ -74,46 +74,57 @@ class Search:
         """Go through lines that do not match, some of which are context."""
         while self._after and start < end:
             stop = data.find(b"\n", start, end) + 1 or end
-            yield self._number, self._fit(data[start:stop], None)
+            yield self._number, self._fit(data[start:stop])
             self._number, self._after, start = self._number + 1, self._after - 1, stop
         self._number += count_newlines(data[start:end])
         last: list[tuple[int, bytes]] = []
         while len(last) < self._context and end > start:
             begin = data.rfind(b"\n", start, end - 1) + 1 or start
-            last.append((self._number - len(last) - 1, self._fit(data[begin:end], None)))
+            last.append((self._number - len(last) - 1, self._fit(data[begin:end])))
             end = begin
         self._before.extend(reversed(last))
 
-    def _search_piece(self, piece: bytes, end: int) -> None:
-        continued = self._long_start is not None
-        if not continued:
-            self._long_start = piece[: char_start(piece, self._width)]
-        # A later piece is searched from its second byte, where `^` cannot match.
-        if self._pattern and not self._long_match and (match := self._pattern.search(piece, int(continued), end)):
-            shown = around(piece, match.start(), min(self._width // 2, _MATCH_WIDTH))
-            shown = CUT + shown.removeprefix(CUT) if continued else shown
-            self._long_match = shown if end == len(piece) else shown.removesuffix(CUT) + CUT
+    def _end_wide(self, wide: "_WideLine", rest: bytes) -> Lines:
+        self._wide, self.shortened = None, True
+        line = wide.end(rest)
+        yield from self._take(line) if wide.match or not self._pattern else self._pass_over(line, 0, len(line))
 
-    def _end_long_line(self, rest: bytes) -> Lines:
-        text = rest.removesuffix(b"\n")
-        self._search_piece(text, len(text))
-        start, match = self._long_start or b"", self._long_match
-        self._long_start = self._long_match = None
-        self.shortened = True
-        line = (match or self._ends(start, text)) + rest[len(text) :]
-        if match or not self._pattern:
-            yield from self._take(line)
-        else:
-            yield from self._pass_over(line, 0, len(line))
-
-    def _fit(self, line: bytes, match: int | None) -> bytes:
-        if len(line) <= self._width or len(line.decode(errors="replace")) <= self._width:
+    def _fit(self, line: bytes) -> bytes:
+        if len(line) <= self._width or count_characters(line) <= self._width:
             return line
         self.shortened = True
-        text = line.removesuffix(b"\n")
-        short = self._ends(text, text) if match is None else around(text, match, min(self._width // 2, _MATCH_WIDTH))
-        return short + line[len(text) :]
+        return _WideLine(self._pattern, self._width).end(line)
 
-    def _ends(self, start: bytes, end: bytes) -> bytes:
-        half = max(0, self._width - len(CUT) - 4) // 2
-        return start[: char_start(start, half)] + CUT + end[char_start(end, len(end) - half) :]
+
+class _WideLine:
+    """Keeps what will be shown of one line, and counts the rest."""
+
+    def __init__(self, pattern: Pattern | None, width: int) -> None:
+        self.match: tuple[int, bytes] | None = None  # the text around the first, after how many characters
+        self._pattern = pattern
+        self._width = width
+        self._half = (width - _CUT_ROOM) // 2
+        self._start = b""
+        self._passed = 0  # characters before the present piece
+
+    def take(self, piece: bytes) -> bytes:
+        """Look through a piece, and give back the end of it with which the next must start."""
+        self._look(piece, len(piece) - 1)  # short of the end, where `$` would match
+        keep = char_start(piece, len(piece) - max(_OVERLAP, self._width))
+        self._passed += count_characters(piece[:keep])
+        return piece[keep:]
+
+    def end(self, rest: bytes) -> bytes:
+        piece = rest.removesuffix(b"\n")
+        self._look(piece, len(piece))
+        before, shown = self.match or (0, self._start)
+        last = b"" if self.match else piece[char_start(piece, len(piece) - self._half) :]
+        after = self._passed + count_characters(piece) - before - count_characters(shown + last)
+        return cut_of(before) + shown + cut_of(after) + last + rest[len(piece) :]
+
+    def _look(self, piece: bytes, end: int) -> None:
+        self._start = self._start or piece[: char_start(piece, self._half)]
+        # A later piece is searched from its second byte, where `^` cannot match.
+        if self._pattern and not self.match and (found := self._pattern.search(piece, min(1, self._passed), end)):
+            start, stop = around(piece, found.start(), min(self._half, _MATCH_WIDTH))
+            self.match = self._passed + count_characters(piece[:start]), piece[start:stop]

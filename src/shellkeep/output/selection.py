@@ -7,7 +7,7 @@ from shellkeep.output.excerpt import Excerpt
 from shellkeep.output.highlights import Highlight
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.search import Lines, Search
-from shellkeep.output.text import CUT, count_newlines
+from shellkeep.output.text import CUT, count_characters, count_newlines, marked
 
 Remask = Callable[[bytes], bytes]
 
@@ -16,8 +16,8 @@ _GROUP = b"\xff"  # marks a line that follows a gap; never part of UTF-8, and no
 
 def decode(data: bytes, remask: Remask, *, cut_before: bool = False, cut_after: bool = False) -> str:
     """Decode part of a redacted text, whose cut ends may hold half of a character or of a late secret."""
-    data = remask(CUT * cut_before + data + CUT * cut_after)
-    data = data[len(CUT) * cut_before : len(data) - len(CUT) * cut_after]
+    data = remask(marked(data, cut_before, cut_after))
+    data = data[len(CUT) if cut_before else 0 : -len(CUT) if cut_after else None]
     return data.replace(_GROUP, b"--\n").decode(errors="ignore")
 
 
@@ -26,11 +26,13 @@ class Ends:
 
     def __init__(self, size: int) -> None:
         self.whole = True
+        self.characters = 0
         self._size = size
         self._head = b""
         self._tail = bytearray()
 
     def add(self, text: bytes) -> None:
+        self.characters += count_characters(text)
         if not self.whole and len(text) >= self._size:
             self._tail = bytearray(memoryview(text)[-self._size :])
             return
@@ -62,11 +64,6 @@ class Selection:
         self._last_number = 0
 
     @property
-    def lines(self) -> int:
-        """How many lines passed the grep."""
-        return self._newlines + self._open_line
-
-    @property
     def shortened(self) -> bool:
         return bool(self._search and self._search.shortened)
 
@@ -81,7 +78,8 @@ class Selection:
             self._add_found(self._search.finish())
 
     def excerpt(self, highlights: Iterable[Highlight], remask: Remask) -> Excerpt:
-        first, last = 1, self.lines
+        lines = self._newlines + self._open_line  # that passed the grep
+        first, last, characters = 1, lines, self._front.characters
         start, end = decode(self._front.head(), remask, cut_after=not self._front.whole), None
         head, tail = self._keep or (last, 0)
         if last > head and tail:
@@ -92,7 +90,8 @@ class Selection:
             ending = data[len(pieces[0]) + 1 :] if complete else data
             complete = complete or self._rest.whole
             end = decode(ending if head else ending.removeprefix(_GROUP), remask, cut_before=not complete)
-            first = 1 if head else last - count + 1
+            first = last - count + 1 if complete and not head else 1
+            characters += self._rest.characters
             if complete and self._front.whole and (not head or head + tail >= last):
                 start, end = start + end, None
         else:
@@ -101,8 +100,9 @@ class Selection:
         if self._pattern:
             kept = [] if self._keep else [line for line in highlights if self._pattern.search(line.text)]
         else:
-            kept = [line for line in highlights if line.number <= head or line.number > self.lines - tail]
-        return Excerpt(start, end, first, last, kept, numbered=not self._pattern)
+            kept = [line for line in highlights if line.number <= head or line.number > lines - tail]
+        between = characters - len(start) - len(end or "")
+        return Excerpt(start, end, between, first, last, kept, numbered=not self._pattern)
 
     def _add_found(self, lines: Lines) -> None:
         parts = []

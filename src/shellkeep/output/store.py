@@ -14,11 +14,9 @@ from typing import IO
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.output.paging import Page, read_page
-from shellkeep.output.record import Record, StreamLog
+from shellkeep.output.record import StoredOutput, StreamLog
 from shellkeep.output.redact import Redactor
 from shellkeep.output.text import STREAMS, Stream
-
-__all__ = ["OutputStore", "Page"]
 
 MAX_OUTPUTS = 2000
 _RESERVE = 32
@@ -34,17 +32,17 @@ class OutputStore:
         self._file: IO[bytes] | None = None
         self._used = 0  # slots that the file has grown to
         self._free: list[int] = []
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, StoredOutput] = {}
         self._closed = False
 
-    def new_record(self, redactor: Redactor) -> Record:
+    def new_record(self, redactor: Redactor) -> StoredOutput:
         """A record that costs nothing until it outgrows a page or is given an id."""
-        record = Record(redactor, redactor.version, {})
+        record = StoredOutput(redactor, redactor.version, {})
         for name in STREAMS:
             record.logs[name] = StreamLog(self._page_size, partial(self._save, record), self._load)
         return record
 
-    def publish(self, record: Record) -> str:
+    def publish(self, record: StoredOutput) -> str:
         """Make a record readable, and give its id."""
         if record.output_id is None:
             record.output_id = "out_" + os.urandom(6).hex()
@@ -80,7 +78,7 @@ class OutputStore:
         if self._file:
             self._file.close()
 
-    def _save(self, record: Record, page: bytearray) -> int | None:
+    def _save(self, record: StoredOutput, page: bytearray) -> int | None:
         if self._closed:
             return None
         self.publish(record)
@@ -111,7 +109,7 @@ class OutputStore:
         except OSError as error:
             raise ShellkeepError(f"The output store cannot be read: {error.strerror}. Check its disk.") from None
 
-    def _find_slot(self, record: Record) -> int | None:
+    def _find_slot(self, record: StoredOutput) -> int | None:
         donor = record
         if record.pages < self._capacity * 3 // 4:
             while not self._free and self._used == self._capacity and (oldest := self._oldest_finished()):
@@ -125,10 +123,10 @@ class OutputStore:
         log = max(donor.logs.values(), key=lambda log: log.pages)
         return log.give_up_page() if log.pages else None
 
-    def _oldest_finished(self) -> Record | None:
+    def _oldest_finished(self) -> StoredOutput | None:
         return next((record for record in self._records.values() if record.finished), None)
 
-    def _evict(self, record: Record) -> None:
+    def _evict(self, record: StoredOutput) -> None:
         del self._records[record.output_id or ""]
         for log in record.logs.values():
             self._free += log.release()

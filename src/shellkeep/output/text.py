@@ -1,12 +1,28 @@
 """Small operations on UTF-8 bytes, the form in which output moves through the pipeline."""
 
+import re
 from typing import Literal
 
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
 Range = tuple[int, int]
+REPLACED = "Bytes that are not UTF-8 were replaced by U+FFFD: od or base64 shows them."
 
 CUT = "[…]".encode()  # stands where part of a line is left out
+ANY_CUT = re.compile(r"(\[…(?: [0-9]+ characters cut …)?\])".encode())
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
+
+
+def cut_of(characters: int) -> bytes:
+    return f"[… {characters} characters cut …]".encode() if characters > 0 else b""
+
+
+def marked(data: bytes, cut_before: bool, cut_after: bool) -> bytes:
+    return (CUT if cut_before else b"") + data + (CUT if cut_after else b"")
+
+
+def count_characters(data: bytes) -> int:
+    return len(data if data.isascii() else data.translate(None, _CONTINUATIONS))
 
 
 def count_newlines(data: bytes) -> int:
@@ -30,8 +46,7 @@ def line_around(data: bytes, position: int, floor: int = 0) -> Range:
     return data.rfind(b"\n", floor, position) + 1 or floor, data.find(b"\n", position) + 1 or len(data)
 
 
-def around(line: bytes, position: int, width: int) -> bytes:
-    """About `width` bytes of a line, such that `position` shows, with the cuts marked."""
+def around(line: bytes, position: int, width: int) -> Range:
+    """About `width` bytes of a line, such that `position` shows."""
     start = char_start(line, min(position - width // 4, len(line) - width))
-    end = char_start(line, start + width)
-    return (CUT if start else b"") + line[start:end] + (CUT if end < len(line) else b"")
+    return start, char_start(line, start + width)

@@ -7,11 +7,11 @@ from bisect import bisect_right
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.output.budget import REPLY_CHARS
-from shellkeep.output.excerpt import fit, share
+from shellkeep.output.excerpt import fit_both
 from shellkeep.output.flow import Flow
 
 
-class Reader:
+class Cursor:
     def __init__(self, flows: list[Flow]) -> None:
         self._flows = flows
         self._marks = [(0, 0)]  # how far each read got in the two streams
@@ -35,8 +35,7 @@ class Reader:
             excerpts.append(excerpt._replace(start=excerpt.start.removeprefix(shown)))
             self._shown[index] = unfinished
             flow.highlights.renew()
-        wanted = [excerpt.wanted() for excerpt in excerpts]
-        out, err = map(fit, excerpts, share(wanted[0], wanted[1], REPLY_CHARS - all(wanted)))
+        out, err = fit_both(excerpts[0], excerpts[1], REPLY_CHARS - all(excerpt.wanted() for excerpt in excerpts))
         between = "\n" if out.text and err.text and not out.text.endswith("\n") else ""
         return out.text + between + err.text, sum(now), out.cut or err.cut
 

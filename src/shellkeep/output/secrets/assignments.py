@@ -73,7 +73,7 @@ def locate(data: bytes, match: Match) -> Iterator[tuple[int, int, str]]:
     if quote := _OPENING_QUOTE.match(data, start):
         start, extent = quote.end(), _QUOTED[quote[1]]
         # In `input("Password: ")`, the quote ends a string.
-        if quote[1] not in key.operator and before.count(quote[1]) % 2 and not _is_word(data, start):
+        if quote[1] not in key.operator and before.count(quote[1]) % 2 and not data[start : start + 1].isalnum():
             return
         if _is_secret_literal(_peek(extent, data, start), key):
             yield start, _end(extent, data, start), named.kind
@@ -108,10 +108,6 @@ def _end(extent: re.Pattern[bytes], data: bytes, start: int, limit: int | None =
 
 def _peek(extent: re.Pattern[bytes], data: bytes, start: int) -> bytes:
     return data[start : _end(extent, data, start, start + _WINDOW)]
-
-
-def _is_word(data: bytes, start: int) -> bool:
-    return data[start : start + 1].isalnum()
 
 
 def _without_closers(value: bytes) -> bytes:

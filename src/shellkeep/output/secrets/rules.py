@@ -15,7 +15,7 @@ Span = tuple[int, int, str]
 Locate = Callable[[bytes, Match], Iterable[Span]]
 
 
-class Rule(NamedTuple):
+class Sign(NamedTuple):
     pattern: str
     locate: Locate
     cue: str | None = None  # a simpler pattern that is part of every match
@@ -108,10 +108,7 @@ _SCHEMES = "(?i:bearer|basic|token|apikey|api-key|bot|negotiate|ntlm|ssws|key)"
 
 
 def _token(kind: str) -> Locate:
-    def locate(data: bytes, match: Match) -> Iterable[Span]:
-        return [(*match.span(), kind)]
-
-    return locate
+    return lambda data, match: [(*match.span(), kind)]
 
 
 def _given(kind: str, accept: Callable[[bytes], bool] = bool) -> Locate:
@@ -162,66 +159,66 @@ def _constant(data: bytes, match: Match) -> Iterable[Span]:
 _password = _given("password")
 
 RULES = [
-    Rule(blocks.KEY_START, blocks.private_key),
-    Rule(blocks.KEY_END, blocks.private_key_end),
-    *(Rule(pattern, _token(kind), _CUES.get(kind)) for kind, pattern in TOKENS.items()),
+    Sign(blocks.KEY_START, blocks.private_key),
+    Sign(blocks.KEY_END, blocks.private_key_end),
+    *(Sign(pattern, _token(kind), _CUES.get(kind)) for kind, pattern in TOKENS.items()),
     # URLs
-    Rule(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _given("password", lambda value: not _PORT.match(value))),
-    Rule(
+    Sign(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _given("password", lambda value: not _PORT.match(value))),
+    Sign(
         r"""://[\w.%-]*:([0-9]*[A-Za-z+][\w+=%-]*/[\w+/=%-]*)@[\w.-]""",  # base64 that nobody escaped
         _given("password", values.looks_generated),
     ),
-    Rule(rf"://({_URLSAFE}{{20,}}):?@", _given("token", values.looks_generated)),
-    Rule(r"[\w.-]:([^\s:]+)@tcp\(", _password, r"@tcp\("),
-    Rule(r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})", _given("slack")),
-    Rule(rf"discord(?:app)?\.com/api/webhooks/[0-9]+/({_URLSAFE}{{20,}})", _given("discord")),
-    Rule(
+    Sign(rf"://({_URLSAFE}{{20,}}):?@", _given("token", values.looks_generated)),
+    Sign(r"[\w.-]:([^\s:]+)@tcp\(", _password, r"@tcp\("),
+    Sign(r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})", _given("slack")),
+    Sign(rf"discord(?:app)?\.com/api/webhooks/[0-9]+/({_URLSAFE}{{20,}})", _given("discord")),
+    Sign(
         r"[?&](?i:sig|signature|x-(?:amz|goog)-signature|key)=([\w%+/=-]{16,})", _given("token", values.looks_generated)
     ),
     # Headers
-    Rule(
+    Sign(
         rf"""(?i:authorization)\\?["']?\]?[ \t]*(?:=>|[:=,])[ \t]*\[?\\?["']?{_SCHEMES} +([\w.~+/=:|%-]+)""",
         _given("token", lambda value: not values.is_prose(value) and not (value.isupper() and value.isalpha())),
     ),
-    Rule(r"""(?i:authorization)["']?: *["']?([\w.~+/=-]{12,})""", _given("token", values.looks_generated)),
-    Rule(r"\b[Bb]earer +([\w.~+/=-]{16,})", _given("token", values.looks_generated)),
-    Rule(r"""(?i:\bset-cookie)["']?: *["']?[\w.-]+=([^\s;"']{8,})""", _given("cookie")),
-    Rule(
+    Sign(r"""(?i:authorization)["']?: *["']?([\w.~+/=-]{12,})""", _given("token", values.looks_generated)),
+    Sign(r"\b[Bb]earer +([\w.~+/=-]{16,})", _given("token", values.looks_generated)),
+    Sign(r"""(?i:\bset-cookie)["']?: *["']?[\w.-]+=([^\s;"']{8,})""", _given("cookie")),
+    Sign(
         r"""(?:(?m:^)|[^\w\n-])(?i:cookie)["']?: *["']?[\w.-]+=([^\s;"']*(?:; ?[\w.-]+=[^\s;"']*)*)""",
         _given("cookie", _is_credential),
     ),
     # Command lines
-    Rule(rf"--[\w-]*{NAME_END} {_ARGUMENT}", _flag),
-    Rule(rf"\b(?:mysql|mariadb)[\w-]*{_OPTIONS}-p{_ARGUMENT}", _password),
-    Rule(rf"\bsshpass +-p *{_ARGUMENT}", _password),
-    Rule(
+    Sign(rf"--[\w-]*{NAME_END} {_ARGUMENT}", _flag),
+    Sign(rf"\b(?:mysql|mariadb)[\w-]*{_OPTIONS}-p{_ARGUMENT}", _password),
+    Sign(rf"\bsshpass +-p *{_ARGUMENT}", _password),
+    Sign(
         rf"\b(?:(?:docker|podman|registry|az|oc) login|mongo(?:sh|dump|restore)?){_OPTIONS}-p ?{_ARGUMENT}", _password
     ),
-    Rule(rf"\b(?:redis|valkey)-cli{_OPTIONS}-a {_ARGUMENT}", _password),
-    Rule(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[^\s:"']*:{_ARGUMENT}""", _password),
-    Rule(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["'][^\s:"']*:([^\n"']+)""", _password),
-    Rule(rf" -(?:password|storepass|keypass) {_ARGUMENT}", _given("password", _is_argument)),
-    Rule(rf"\becho {_ARGUMENT} ?\| ?(?:sudo -S|docker login)\b", _password),
-    Rule(rf"-pass(?:in|out|word)? pass:{_ARGUMENT}", _password),
+    Sign(rf"\b(?:redis|valkey)-cli{_OPTIONS}-a {_ARGUMENT}", _password),
+    Sign(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[^\s:"']*:{_ARGUMENT}""", _password),
+    Sign(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["'][^\s:"']*:([^\n"']+)""", _password),
+    Sign(rf" -(?:password|storepass|keypass) {_ARGUMENT}", _given("password", _is_argument)),
+    Sign(rf"\becho {_ARGUMENT} ?\| ?(?:sudo -S|docker login)\b", _password),
+    Sign(rf"-pass(?:in|out|word)? pass:{_ARGUMENT}", _password),
     # Statements and settings that have no operator
-    Rule(
+    Sign(
         r"(?:IDENTIFIED (?:WITH \w+ )?BY|' identified by|(?i:(?:with|login|encrypted) password)|PASSWORD) +'([^'\n]+)'",
         _password,
     ),
-    Rule(
+    Sign(
         r"(?m)(?:\blogin \S+ +password|^[ \t]*(?:password|requirepass|masterauth))[ \t]+([^\s=:]\S*[^\s.,:])\r?$",
         _given("password", _is_argument),
     ),
-    Rule(
+    Sign(
         rf"""(?:\bENV |\b(?:define|setenv|putenv|setdefault)\( ?["'])[A-Z0-9_]*{NAME_END}"""
         r"""(?: +|["'], *)("[^"\n]+"|'[^'\n]+'|\w+[^\s\w.(),][^\s]*|\w*[0-9]\w*)""",
         _constant,
     ),
-    Rule(r"(?i:password|passphrase|secret|token|api_?key)>([^<\s]{3,})</", _given("secret", _is_argument)),
-    Rule(r"""(?i:password|secret|token|api_?key)" +value=("[^"\n]+")""", _given("secret", _is_argument)),
-    Rule(rf"""\bkey"? ?[:=] ?["']({_ALNUM}{{24,}})["']""", _given("key", _has_both_cases)),
-    Rule(assignments.PATTERN, assignments.locate),
-    Rule(assignments.BARE_NAME, assignments.locate),
-    Rule(blocks.SCALAR, blocks.scalar),
-    Rule(blocks.PAIR, blocks.pair),
+    Sign(r"(?i:password|passphrase|secret|token|api_?key)>([^<\s]{3,})</", _given("secret", _is_argument)),
+    Sign(r"""(?i:password|secret|token|api_?key)" +value=("[^"\n]+")""", _given("secret", _is_argument)),
+    Sign(rf"""\bkey"? ?[:=] ?["']({_ALNUM}{{24,}})["']""", _given("key", _has_both_cases)),
+    Sign(assignments.PATTERN, assignments.locate),
+    Sign(assignments.BARE_NAME, assignments.locate),
+    Sign(blocks.SCALAR, blocks.scalar),
+    Sign(blocks.PAIR, blocks.pair),
 ]

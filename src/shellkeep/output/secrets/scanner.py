@@ -9,7 +9,7 @@ from shellkeep.output.secrets.known import KnownValues
 from shellkeep.output.text import Range, line_around
 
 if TYPE_CHECKING:
-    from shellkeep.output.secrets.rules import Rule
+    from shellkeep.output.secrets.rules import Sign
 
 Span = tuple[int, int, str]
 
@@ -39,7 +39,7 @@ def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
     done: dict[int, int] = {}
     for start, end in suspects:
         for index in _rule_set().present(data[start:end]):
-            pattern, locate = _pattern(index), _rules()[index].locate
+            pattern, locate = compile_bytes(_rules()[index].pattern), _rules()[index].locate
             position = max(start, done.get(index, 0))
             while position < end and (match := pattern.search(data, position, end)):
                 position = match.end(pattern.groups and 1)
@@ -91,7 +91,7 @@ def _suspects(data: bytes, lookout: Pattern) -> list[Range]:
 
 
 @cache
-def _rules() -> "list[Rule]":
+def _rules() -> "list[Sign]":
     from shellkeep.output.secrets.rules import RULES  # compiles patterns, which start-up need not wait for
 
     return RULES
@@ -102,12 +102,7 @@ def _rule_set() -> PatternSet:
     return PatternSet(rule.cue or rule.pattern for rule in _rules())
 
 
-@cache
-def _pattern(index: int) -> Pattern:
-    return compile_bytes(_rules()[index].pattern)
-
-
 @lru_cache(maxsize=16)
 def _lookout(known: KnownValues, also: str) -> Pattern:
     sources = [*(rule.cue or rule.pattern for rule in _rules()), *known.sources, also]
-    return compile_bytes("|".join(f"(?:{source})" for source in sources if source), capture=False)
+    return compile_bytes.__wrapped__("|".join(f"(?:{source})" for source in sources if source), capture=False)
