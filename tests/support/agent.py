@@ -75,13 +75,8 @@ def children():
     return found
 
 
-@contextlib.asynccontextmanager
-async def engine(config, **options):
-    """An open engine. Leaving it checks that no descriptor or child process is left."""
-    open_before, children_before = descriptors(), children()
-    async with Shellkeep(Settings.model_validate({"login_path": False} | config), **options) as keep:
-        yield keep
-    await eventually(lambda: descriptors() <= open_before and len(children()) <= len(children_before), "a leak")
+def engine(config, **options):
+    return Shellkeep(Settings.model_validate({"login_path": False} | config), **options)
 
 
 async def eventually(condition, what="the condition never held", seconds=20):

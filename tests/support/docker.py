@@ -8,6 +8,7 @@ import os
 import secrets
 import shlex
 import shutil
+import signal
 import subprocess
 import tarfile
 import tempfile
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tests.support.leaks import unwatched
 from tests.support.services import CACHE, Service, Unavailable, find_program, wait_until
 
 _DEBIAN_PACKAGES = "git,sudo,python3,openssh-server,zsh,fish,procps"
@@ -56,9 +58,11 @@ class DockerEngine(Service):
     """The machine's own engine if it has one, else a private one, which needs root.
 
     `program` is the `docker` setting that reaches it. Only a private engine can be stopped.
+    Objects with the same `folder` share one engine. Closing a `guest` leaves it running, for the one that is not.
     """
 
-    def __init__(self):
+    def __init__(self, folder=None, *, guest=False):
+        self._guest = guest
         self._client = find_program("docker", "docker.io")
         self._daemon = None
         self._images = []
@@ -66,9 +70,10 @@ class DockerEngine(Service):
         has_engine = os.environ.get("DOCKER_HOST") or os.path.exists("/var/run/docker.sock")
         self.is_private = os.geteuid() == 0 and not has_engine
         # Not under TMPDIR, which may be too long for the path of a socket.
-        self.folder = Path(tempfile.mkdtemp(prefix="shellkeep-docker-", dir="/tmp"))
+        self.folder = Path(folder or tempfile.mkdtemp(prefix="shellkeep-docker-", dir="/tmp"))
+        self.folder.mkdir(mode=0o700, exist_ok=True)
         self.host = f"unix://{self.folder}/docker.sock" if self.is_private else self._usual_host()
-        self.config = self.folder / "client"
+        self.config = self.folder / f"client-{self._id}"
         (self.config / "cli-plugins").mkdir(parents=True)
         for place in _COMPOSE_PLACES:
             if plugin := next(
@@ -129,6 +134,13 @@ class DockerEngine(Service):
             if not self._answers():
                 raise Unavailable("no Docker engine answers, and only root can start a private one")
             return self
+        with (self.folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (self.folder / "pid").exists():
+                self._start_daemon()
+        return self
+
+    def _start_daemon(self):
         daemon, log = find_program("dockerd", "docker.io"), self.folder / "log"
         is_old = " 20." in subprocess.check_output([daemon, "--version"], text=True)  # would write to /etc/docker
         config = self.folder / "daemon.json"
@@ -139,7 +151,7 @@ class DockerEngine(Service):
             *("--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"),
         ]
         environment = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-        with log.open("ab") as output:
+        with log.open("ab") as output, unwatched():
             self._daemon = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment, start_new_session=True
             )
@@ -147,7 +159,6 @@ class DockerEngine(Service):
         wait_until(lambda: self._daemon.poll() is not None or (socket.exists() and self._answers()), "dockerd")
         if self._daemon.poll() is not None:
             raise Unavailable(f"dockerd did not start: {log.read_text()[-1000:]}")
-        return self
 
     def stop(self):
         """Shut the daemon down, which stops its containers."""
@@ -156,22 +167,28 @@ class DockerEngine(Service):
             self._daemon.terminate()
             self._daemon.wait(60)
             self._daemon = None
+        elif (pid_file := self.folder / "pid").exists():  # a guest started it
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid_file.read_text()), signal.SIGTERM)
+                wait_until(lambda: not pid_file.exists(), "dockerd to stop")
+        (self.folder / "pid").unlink(missing_ok=True)
 
     def restart(self):
         self.stop()
         self.start()
 
     def close(self):
-        ours = [] if self.is_private else ["--filter", f"label=shellkeep-test={self._id}"]
+        is_ours = self.is_private and not self._guest
+        ours = [] if is_ours else ["--filter", f"label=shellkeep-test={self._id}"]
         if containers := self.docker("ps", "--all", "--quiet", *ours, check=False).split():
             self.docker("rm", "--force", *containers, check=False)
-        if self.is_private:
+        if is_ours:
             self.stop()
             # dockerd leaves this mounted once a container has used the host's network.
             subprocess.run(["umount", self.folder / "exec/netns/default"], capture_output=True)
-        elif self._images:
+        elif self._images and not self.is_private:
             self.docker("rmi", *self._images, check=False)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self.config if self._guest else self.folder, ignore_errors=True)
 
     def _usual_host(self):
         command = [self._client, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]

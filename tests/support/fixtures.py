@@ -14,7 +14,8 @@ from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.ssh import Login, SshTarget, resolve
-from tests.support.docker import Container, DockerEngine
+from tests.support.docker import Container
+from tests.support.parallel import docker_engine_for
 from tests.support.services import Unavailable, find_program
 from tests.support.sshd import Sshd
 
@@ -64,8 +65,9 @@ def new_sshd():
 
 
 @pytest.fixture(scope="session")
-def docker_engine():
-    with required(), DockerEngine() as engine:
+def docker_engine(pytestconfig):
+    """Shared between workers: a test that stops it makes a DockerEngine of its own instead."""
+    with required(), docker_engine_for(pytestconfig) as engine:
         yield engine
 
 
