@@ -14,6 +14,7 @@ from shellkeep.audit.presence import live_servers
 from shellkeep.audit.reader import Tail, parse
 from shellkeep.audit.segments import segment_path, segment_sizes
 from shellkeep.errors import ShellkeepError
+from shellkeep.reserve import Reserve
 
 
 @pytest.fixture
@@ -69,6 +70,8 @@ def test_a_plain_read_costs_two_writes(log):
         with open("/proc/thread-self/io") as counters:
             return next(int(line.split()[1]) for line in counters if line.startswith("syscw"))
 
+    log.folder.parent.mkdir()
+    Reserve(log.folder.parent).refill()
     before = writes()
     echo(log)
     assert writes() - before == 2
@@ -84,7 +87,7 @@ async def test_a_call_that_hangs_before_it_starts_is_still_recorded(log):
 def test_everything_is_private(log):
     echo(log)
     paths = [log.folder.parent, *log.folder.parent.rglob("*")]
-    assert len(paths) == 5
+    assert {"audit-000001.jsonl", "running", "reserve"} < {path.name for path in paths}
     assert [path for path in paths if path.stat().st_mode & 0o077] == []
 
 

@@ -1,9 +1,12 @@
 import contextlib
+import json
+import shutil
 import subprocess
 
 import pytest
 
 from shellkeep import ShellkeepError
+from shellkeep.audit.log import AuditError, AuditLog
 from tests.support.agent import audit_events, engine
 from tests.support.fixtures import required
 from tests.support.services import Unavailable
@@ -14,21 +17,91 @@ def disk(tmp_path):
     folder = tmp_path / "disk"
     folder.mkdir()
     with required():
-        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", folder], capture_output=True).returncode:
+        if subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", "size=1m,nr_inodes=300", "none", folder], capture_output=True
+        ).returncode:
             raise Unavailable("a small file system cannot be mounted")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def fill(folder):
-    with contextlib.suppress(OSError), open(folder / "filler", "wb", buffering=0) as filler:
+    with contextlib.suppress(OSError), open(folder / "filler", "ab", buffering=0) as filler:
         while True:
             filler.write(bytes(4096))
 
 
-async def test_under_the_state_folder_reads_go_on_and_changes_do_not_run(disk, tmp_path):
+def use_up_inodes(folder):
+    with contextlib.suppress(OSError):
+        for number in range(1000):
+            (folder / f"empty-{number}").touch()
+
+
+def whole_events(state):
+    events = []
+    for line in (state / "audit" / "audit-000001.jsonl").read_text().splitlines():
+        with contextlib.suppress(ValueError):
+            events.append(json.loads(line))
+    return events
+
+
+def reserved(state):
+    return sum(piece.stat().st_size for piece in (state / "reserve").iterdir())
+
+
+def new_log(state):
+    return contextlib.closing(AuditLog(state / "audit", max_bytes=200 << 20))
+
+
+def record_change(log, command="rm big"):
+    record = log.call("server_run", str, command=command)
+    record.verdict("destructive", ["x" * 900] * 10)
+    record.started(True, durable=True)
+    record.output("stdout", "y" * 30_000)
+    record.finished(0)
+
+
+@pytest.mark.parametrize("exhaust", [fill, use_up_inodes])
+def test_a_server_that_starts_on_a_full_disk_records_a_change_from_anothers_reserve(disk, exhaust):
+    with new_log(disk) as first, new_log(disk) as second:
+        first.session_opened("s", None, None, None)
+        exhaust(disk)
+        record_change(second)
+    events = [event["event"] for event in whole_events(disk) if not event["event"].startswith("output")]
+    assert events == ["session_opened", "call", "verdict", "started", "finished"]
+
+
+def test_reads_leave_the_reserve_alone_and_it_is_made_again_after_running_out(disk):
+    with new_log(disk) as log:
+        log.session_opened("s", None, None, None)
+        whole = reserved(disk)
+        fill(disk)
+        read = log.call("server_run", str, command="x" * 9000)
+        read.started(False)
+        read.finished(0)
+        assert reserved(disk) == whole > 0
+        with pytest.raises(AuditError, match="No space left"):
+            for _ in range(100):
+                fill(disk)
+                record_change(log)
+        assert reserved(disk) == 0
+        (disk / "filler").unlink()
+        log.session_closed("s", "done")
+        assert reserved(disk) > whole / 2
+
+
+async def test_a_read_only_state_folder_names_the_setting(disk, tmp_path):
+    subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+    async with engine({"state_dir": disk / "state", "ask": "never"}) as keep:
+        with pytest.raises(ShellkeepError, match=r"state_dir \(SHELLKEEP_STATE_DIR\)"):
+            await keep.server_run(f"touch {tmp_path}/unaudited")
+    assert not (tmp_path / "unaudited").exists()
+
+
+async def test_with_the_reserve_gone_reads_go_on_and_changes_do_not_run(disk, tmp_path):
     async with engine({"state_dir": disk / "state"}) as keep:
         session = (await keep.session_create("local")).session_id
+        shutil.rmtree(disk / "state" / "reserve")
         fill(disk)
         flood = await keep.session_exec(session, "seq 500000; echo 'error: at last'; seq 9000")
         assert (flood.exit_code, "error: at last" in flood.stdout, bool(flood.note)) == (0, True, True)

@@ -4,17 +4,17 @@ import asyncio
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as _string
 from pathlib import Path
-from typing import TypedDict, Unpack
 
 from shellkeep.audit.presence import Presence
 from shellkeep.audit.sampler import Piece, Sampler
-from shellkeep.audit.segments import Appender
+from shellkeep.audit.segments import Appender, CutShort
 from shellkeep.errors import ShellkeepError
+from shellkeep.reserve import Reserve
 
 VERSION = 1
 FLUSH_SECS = 0.06
@@ -22,21 +22,14 @@ NAME_CHARS = 1_000
 TEXT_CHARS = 64_000
 MAX_REASONS = 20
 OUTPUT_SHARE = 200  # one call's output stops streaming once it fills this fraction of the log
+_LONG_FIELDS = frozenset(("command", "text", "reason", "message"))
 
 Redact = Callable[[str], str]
+Value = str | int | float | None
 
 
 class AuditError(ShellkeepError):
     """The log could not be written, so the change did not run."""
-
-
-class Where(TypedDict, total=False):
-    host: str | None
-    container: str | None
-    user: str | None
-    folder: str | None
-    session: str | None
-    command: str | None
 
 
 class AuditLog:
@@ -50,26 +43,31 @@ class AuditLog:
         self._output_bytes = max_bytes // OUTPUT_SHARE
         self._appender = Appender(folder, max_bytes, self._announce)
         self._presence = Presence(folder, self.server)
+        self._reserve = Reserve(folder.parent)
         self._calls = itertools.count(1)
         self._waiting: dict[Record, None] = {}  # records that hold unwritten events, in order
         self._timer: asyncio.TimerHandle | None = None
 
-    def call(self, tool: str, redact: Redact, **where: Unpack[Where]) -> "Record":
+    def call(self, tool: str, redact: Redact, **fields: Value) -> "Record":
         record = Record(self, next(self._calls), redact if self._enabled else str)
-        record._note("call", f',"tool":{_string(tool[:NAME_CHARS])}{_where(where, record._redact)}')
+        record._note("call", f',"tool":{_string(tool[:NAME_CHARS])}{_fields(fields, record._redact)}')
         return record
+
+    def event(self, name: str, redact: Redact = str, /, **fields: Value) -> None:
+        """Something that belongs to no call. It is dropped if it cannot be written."""
+        with suppress(OSError):
+            self._write(self._line(name, _fields(fields, redact)))
 
     def session_opened(
         self, session: str, host: str | None, container: str | None, folder: str | None, redact: Redact = str
     ) -> None:
-        where = Where(session=session, host=host, container=container, folder=folder)
-        self._event("session_opened", _where(where, redact))
+        self.event("session_opened", redact, session=session, host=host, container=container, folder=folder)
 
     def session_closed(self, session: str, why: str, redact: Redact = str) -> None:
-        self._event("session_closed", f',"session":{_text(session, redact)},"why":{_text(why, redact)}')
+        self.event("session_closed", redact, session=session, why=why)
 
-    def job_ended(self, job_id: str, status: str, exit_code: int | None) -> None:
-        self._event("job_ended", f',"job":{_text(job_id, str)},"status":{_text(status, str)}{_exit(exit_code)}')
+    def job_ended(self, job_id: str, status: str, exit_code: int | None, **fields: Value) -> None:
+        self.event("job_ended", job=job_id, status=status, exit_code=exit_code, **fields)
 
     def close(self) -> None:
         """Write what is held and let go of the files. A straggler's later events are still written."""
@@ -90,15 +88,12 @@ class AuditLog:
             f'"event":"{event}"{fields}}}\n'
         )
 
-    def _event(self, event: str, fields: str) -> None:
-        with suppress(OSError):
-            self._write(self._line(event, fields))
-
-    def _write(self, lines: str) -> None:
+    def _write(self, lines: str, durable: bool = False) -> None:
         if not self._enabled:
             return
         try:
-            self._appender.append(lines.encode("ascii"))
+            self._appender.append(lines.encode("ascii"), durable)
+            self._reserve.refill()
         except OSError:
             self._appender.close()  # the next write starts afresh, in case the file was mended
             raise
@@ -127,6 +122,7 @@ class Record:
     """One call. Its events are written together where they can be, and none waits longer than FLUSH_SECS."""
 
     def __init__(self, log: AuditLog, number: int, redact: Redact) -> None:
+        self.number = number
         self._log = log
         self._id = f',"call":{number}'
         self._redact = redact
@@ -135,33 +131,39 @@ class Record:
         self._sampler: Sampler | None = None
         self._output_left = log._output_bytes
         self._capped = self._lost_output = False
+        self._vital = False  # whether its events, though never its output, may use up the reserve
 
-    def locate(self, **where: Unpack[Where]) -> None:
-        if fields := _where(where, self._redact):
-            self._note("located", fields)
+    def note(self, event: str, /, **fields: Value) -> None:
+        self._note(event, _fields(fields, self._redact))
+
+    def locate(self, **where: Value) -> None:
+        if any(where.values()):
+            self.note("located", **where)
 
     def verdict(self, risk: str, reasons: Iterable[str]) -> None:
         listed = ",".join([_text(reason, self._redact) for reason in itertools.islice(reasons, MAX_REASONS)])
         self._note("verdict", f',"risk":{_string(risk)},"reasons":[{listed}]')
 
-    def previewed(self, text: str) -> None:
-        self._commit("previewed", f',"text":{_text(text, self._redact, TEXT_CHARS)}')
+    def previewed(self, text: str, **fields: Value) -> None:
+        self._vital = True
+        self._commit("previewed", text=text, **fields)
 
-    def approved(self, by: str) -> None:
-        self._note("approved", f',"by":{_text(by, self._redact)}')
+    def approved(self, by: str, **fields: Value) -> None:
+        self.note("approved", by=by, **fields)
 
-    def refused(self, reason: str) -> None:
-        self._commit("refused", f',"reason":{_text(reason, self._redact, TEXT_CHARS)}')
+    def refused(self, reason: str, **fields: Value) -> None:
+        self._commit("refused", reason=reason, **fields)
 
-    def started(self, required: bool) -> None:
-        """Hand the call's events to the kernel before it runs. If that fails, a `required` call must not run."""
-        self._began = time.monotonic()
+    def started(self, required: bool, durable: bool = False) -> None:
+        """Hand the call's events to the kernel, or if `durable` to the disk. Failing that, no `required` call runs."""
+        self._began, self._vital = time.monotonic(), required
         self._lines.append(self._log._line("started", self._id))
-        if (error := self._flush()) and required:
+        if (error := self._flush_events(durable)) and required:
             self._lines.pop()
             raise AuditError(
                 f"Nothing ran, because the audit log in {self._log.folder} cannot be written ({error.strerror}) and a "
-                "change must be recorded first. Free some space there or make it a writable folder; reads still work."
+                "change must be recorded first. Free some space there, or set state_dir (SHELLKEEP_STATE_DIR) to a "
+                "writable folder; reads still work."
             )
 
     def output(self, stream: str, text: str) -> None:
@@ -173,39 +175,42 @@ class Record:
             self._log._flush_soon(self)
 
     def checkpoint(self, id: str, label: str | None) -> None:
-        labelled = f',"label":{_text(label, self._redact)}' if label else ""
-        self._note("checkpoint", f',"checkpoint":{_text(id, self._redact)}{labelled}')
+        self.note("checkpoint", checkpoint=id, label=label)
 
     def diff(self, text: str) -> None:
         if text:
-            self._note("diff", f',"text":{_text(text, self._redact, TEXT_CHARS)}')
+            self.note("diff", text=text)
 
     def job(self, job_id: str) -> None:
-        self._commit("job", f',"job":{_text(job_id, self._redact)}')
+        self._commit("job", job=job_id)
 
-    def finished(self, exit_code: int | None = None, timed_out: bool = False, summary: str | None = None) -> None:
-        fields = _exit(exit_code) + self._duration()
-        if timed_out:
-            fields += ',"timed_out":true'
-        if summary:
-            fields += f',"summary":{_text(summary, self._redact)}'
-        self._commit("finished", fields)
+    def finished(
+        self, exit_code: int | None = None, timed_out: bool = False, summary: str | None = None, **fields: Value
+    ) -> None:
+        took = self._duration_ms()
+        self._commit("finished", exit_code=exit_code, duration_ms=took, timed_out=timed_out, summary=summary, **fields)
 
     def failed(self, message: str) -> None:
-        self._commit("failed", f',"message":{_text(message, self._redact, TEXT_CHARS)}{self._duration()}')
+        self._commit("failed", message=message, duration_ms=self._duration_ms())
 
-    def _duration(self) -> str:
-        return f',"duration_ms":{(time.monotonic() - self._began) * 1000:.1f}'
+    def _duration_ms(self) -> float:
+        return round((time.monotonic() - self._began) * 1000, 1)
 
     def _note(self, event: str, fields: str) -> None:
         self._lines.append(self._log._line(event, self._id + fields))
         self._log._flush_soon(self)
 
-    def _commit(self, event: str, fields: str) -> None:
-        self._flush_all(self._log._line(event, self._id + fields))
+    def _commit(self, event: str, /, **fields: Value) -> None:
+        if self._flush_all(self._log._line(event, self._id + _fields(fields, self._redact))):
+            self._flush_events()
 
-    def _flush_all(self, last: str = "") -> None:
-        self._flush(self._output_lines(self._sampler.take_rest()) if self._sampler else "", last)
+    def _flush_all(self, last: str = "") -> OSError | None:
+        return self._flush(self._output_lines(self._sampler.take_rest()) if self._sampler else "", last)
+
+    def _flush_events(self, durable: bool = False) -> OSError | None:
+        while (error := self._flush(durable=durable)) and self._vital and self._log._reserve.release(error):
+            pass
+        return error
 
     def _flush_due(self) -> None:
         if self._sampler is None or self._capped:
@@ -227,13 +232,15 @@ class Record:
         self._output_left -= len(lines)
         return lines
 
-    def _flush(self, output: str = "", last: str = "") -> OSError | None:
+    def _flush(self, output: str = "", last: str = "", durable: bool = False) -> OSError | None:
         """After a failure the events are kept for the call's next write, but its output is let go."""
         self._log._waiting.pop(self, None)
         try:
             if lines := "".join(self._lines) + output + last:
-                self._log._write(lines)
+                self._log._write(lines, durable)
         except OSError as error:
+            if isinstance(error, CutShort):
+                del self._lines[: error.whole_lines]
             if output and not self._lost_output:
                 self._lost_output = True
                 self._lines.append(self._log._line("output_lost", self._id))
@@ -250,16 +257,16 @@ def _utc(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
-def _exit(code: int | None) -> str:
-    return "" if code is None else f',"exit_code":{code:d}'
-
-
-def _where(where: Where, redact: Redact) -> str:
-    fields = ""
-    for key, value in where.items():
-        if value:
-            fields += f',"{key}":{_text(str(value), redact, TEXT_CHARS if key == "command" else NAME_CHARS)}'
-    return fields
+def _fields(fields: Mapping[str, Value], redact: Redact) -> str:
+    """Members of a JSON object, without those that are None, False or empty."""
+    members = ""
+    for key, value in fields.items():
+        if isinstance(value, str):
+            if value:
+                members += f',"{key}":{_text(value, redact, TEXT_CHARS if key in _LONG_FIELDS else NAME_CHARS)}'
+        elif value is not None and value is not False:
+            members += f',"{key}":{"true" if value is True else value}'
+    return members
 
 
 def _text(text: str, redact: Redact, limit: int = NAME_CHARS) -> str:

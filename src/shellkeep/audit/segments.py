@@ -42,6 +42,14 @@ def make_private(folder: Path) -> None:
         folder.chmod(0o700)
 
 
+class CutShort(OSError):
+    """The disk took only the first `whole_lines` of a write."""
+
+    def __init__(self, whole_lines: int) -> None:
+        super().__init__(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        self.whole_lines = whole_lines
+
+
 class Appender:
     """Writes to the newest file, and deletes the oldest to stay near `max_bytes`."""
 
@@ -53,7 +61,7 @@ class Appender:
         self._fd: int | None = None
         self._end = 0  # where our last whole line ended
 
-    def append(self, lines: bytes) -> None:
+    def append(self, lines: bytes, durable: bool = False) -> None:
         """Write whole lines or raise OSError."""
         fd = self._fd
         if fd is None or (status := os.fstat(fd)).st_size >= self._segment_bytes or not status.st_nlink:
@@ -62,10 +70,11 @@ class Appender:
         size = status.st_size
         if size and size != self._end and self._is_torn(fd, size):
             lines = b"\n" + lines
-        if os.write(fd, lines) < len(lines):
-            os.write(fd, b"\n")  # ends the torn line, or raises the real cause
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if (written := os.write(fd, lines)) < len(lines):
+            raise CutShort(lines.count(b"}\n", 0, written))
         self._end = size + len(lines)
+        if durable:
+            os.fsync(fd)
 
     def close(self) -> None:
         if self._fd is not None:

@@ -1,6 +1,5 @@
 """The viewer's socket and its lifetime, as a guest in somebody else's event loop."""
 
-import asyncio
 import os
 import socket
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 import uvicorn
 
 from shellkeep.errors import ShellkeepError
+from shellkeep.tasks import Tasks
 from shellkeep.viewer.access import Access
 from shellkeep.viewer.app import App
 
@@ -49,11 +49,12 @@ class Viewer:
             access.share_with_successors(port)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/{access.token}/"
         self._server = _Guest(config)
-        self._task = asyncio.create_task(self._server.serve([listener]))
+        self._tasks = Tasks()
+        self._tasks.start(self._server.serve([listener]))
 
     async def close(self) -> None:
         self._app.closing = self._server.should_exit = True
         # A page that has stopped reading would hold up a polite close.
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
-        await asyncio.shield(self._task)
+        await self._tasks.wait()
