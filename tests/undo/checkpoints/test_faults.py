@@ -5,11 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from shellkeep.errors import ShellkeepError
+from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints.store import Store
 from tests.support.fixtures import required
 from tests.support.services import Unavailable
@@ -68,7 +70,7 @@ async def test_after_a_kill_the_next_server_carries_on(
     new = picture(root)
     path = hook(base, tools, program, words, pause(base))
     command = [sys.executable, "-c", SERVER, str(base), path, operation]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as server:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[3]) as server:
         try:
             group = os.getpgid(await paused(base))
             if whole_machine:
@@ -112,8 +114,30 @@ async def test_a_cancelled_restore_still_finishes(new_machine, base, root, tools
     task.cancel()
     await asyncio.wait([task])
     (base / "go").touch()
-    await space.list()
+    await space.close()
     assert picture(root) == before
+
+
+@pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)
+async def test_a_stuck_holder_is_named_in_time_and_nothing_runs_later(new_machine, space, base, root, tools):
+    write(root, OLD)
+    await space.checkpoint(None)
+    write(root, NEW)
+    new = picture(root)
+    stuck = workspace(new_machine(PATH=hook(base, tools, "git", "for-each-ref", pause(base))), root)
+    holding = asyncio.create_task(stuck.list())
+    await paused(base)
+    for call in (space.checkpoint, space.list, space.diff, space.plan_restore, space.restore):
+        with pytest.raises(Locked, match=rf"process \d+ of user .* for a list by Shellkeep server {os.getpid()}"):
+            await call(patience=0)
+    with pytest.raises(Locked, match="another call of this session, for a list"):
+        await stuck.covers([str(root)], patience=0.1)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(space.restore(), 0.3)
+    (base / "go").touch()
+    await holding
+    await space.close()
+    assert (picture(root), len(await space.list())) == (new, 1)
 
 
 async def test_a_file_written_during_a_restore_is_not_lost(new_machine, base, root, tools):
@@ -162,7 +186,8 @@ async def test_jobs_that_contend_for_the_store_run_one_at_a_time_and_hear_nothin
     count = f"mkdir {root}/inside || exit; echo . >>{root}/count; rmdir {root}/inside"
 
     async def work(store):
-        return [(await store.run(count)).stderr for _ in range(25)]
+        store.deadline = time.monotonic() + 240
+        return [(await store.run("job", count)).stderr for _ in range(25)]
 
     assert {message for messages in await asyncio.gather(*map(work, stores)) for message in messages} == {b""}
     assert (root / "count").read_text() == ".\n" * 200
@@ -172,11 +197,11 @@ async def test_jobs_that_contend_for_the_store_run_one_at_a_time_and_hear_nothin
 async def test_a_rivals_flag_that_cannot_be_waited_for_is_left_standing(new_machine, base, root):
     give_away(base)
     store = await Store.open(new_machine(Unprivileged), str(root))
-    await store.run(":")
+    await store.run("job", ":")
     flag = Path(store.folder, "flags", "rival")
     os.mkfifo(flag, 0)
-    with pytest.raises(ShellkeepError, match="cannot wait for"):
-        await store.run(":")
+    with pytest.raises(Locked):
+        await store.run("job", ":")
     assert flag.exists()
 
 

@@ -10,14 +10,14 @@ import re
 from collections.abc import Iterator
 
 from shellkeep.quoting import join, to_text
-from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Entry, Kind, shown
+from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Entry, PathKind, shown
 from shellkeep.undo.checkpoints.plan import Step, is_folder
 from shellkeep.undo.checkpoints.store import Store
 
 MAX_DIFF_BYTES = 4 << 20
 _MOST_FILES = 5000
 _CUT = "[The diff is cut here. Ask for one path to see more.]\n"
-_TYPE_BITS = {Kind.FILE: 0o100000, Kind.UNREADABLE: 0o100000, Kind.LINK: 0o120000}
+_TYPE_BITS = {PathKind.FILE: 0o100000, PathKind.UNREADABLE: 0o100000, PathKind.LINK: 0o120000}
 
 
 async def unified(store: Store, steps: list[Step]) -> str:
@@ -25,11 +25,8 @@ async def unified(store: Store, steps: list[Step]) -> str:
     part = listed[:_MOST_FILES]
     if not part:
         return ""
-    # Behind `head`, git's own status is lost, so a failure shows as a missing last line.
-    job = f"""
-        old=$(list {_tree(part, "then")} | git mktree -z) && new=$(list {_tree(part, "now")} | git mktree -z) || exit
-        {{ git -c core.bigFileThreshold=8m diff-tree -p "$old" "$new" && echo end; }} | head -c {MAX_DIFF_BYTES}"""
-    done = await store.run(job)
+    trees = f"old=$(tree {_tree(part, 'then')}) && new=$(tree {_tree(part, 'now')})"
+    done = await store.run("saved", f'{trees} && compare "$old" "$new" {MAX_DIFF_BYTES}')
     complete = done.stdout == b"end\n" or done.stdout.endswith(b"\nend\n")
     if not complete and len(done.stdout) < MAX_DIFF_BYTES:
         raise store.failure(done.stderr)
@@ -45,7 +42,7 @@ def _tree(steps: list[Step], side: str) -> str:
 
 
 def _unreadable(step: Step) -> bool:
-    return step.now is not None and step.now.kind is Kind.UNREADABLE
+    return step.now is not None and step.now.kind is PathKind.UNREADABLE
 
 
 def _render(steps: list[Step], patch: str, complete: bool) -> str:

@@ -1,4 +1,4 @@
-"""Reading what `describe` (see scripts.py) prints: one record for each path."""
+"""Reading what `describe` (see job.sh) prints: one record for each path."""
 
 import hashlib
 from functools import cache

@@ -15,7 +15,7 @@ ROOT = "."
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
-class Kind(StrEnum):
+class PathKind(StrEnum):
     FILE = "file"
     LINK = "link"
     FOLDER = "folder"
@@ -32,21 +32,21 @@ class Kind(StrEnum):
     OWN = "own"
 
 
-COVERED = frozenset({Kind.FILE, Kind.LINK, Kind.FOLDER})
+COVERED = frozenset({PathKind.FILE, PathKind.LINK, PathKind.FOLDER})
 REASONS = {
-    Kind.LARGE: "over the size limit",
-    Kind.UNREADABLE: "not readable",
-    Kind.UNLISTABLE: "not readable",
-    Kind.CREDENTIAL: "a credential file",
-    Kind.SPECIAL: "a FIFO, socket or device",
-    Kind.DEEP: "nested too deeply",
-    Kind.IGNORED: "ignored",
+    PathKind.LARGE: "over the size limit",
+    PathKind.UNREADABLE: "not readable",
+    PathKind.UNLISTABLE: "not readable",
+    PathKind.CREDENTIAL: "a credential file",
+    PathKind.SPECIAL: "a FIFO, socket or device",
+    PathKind.DEEP: "nested too deeply",
+    PathKind.IGNORED: "ignored",
 }
 """The kinds that are reported as skipped, most surprising first."""
 
 
 class Entry(NamedTuple):
-    kind: Kind
+    kind: PathKind
     mode: int = 0
     owner: str = ""
     blob: str = EMPTY_BLOB
@@ -88,6 +88,6 @@ def read_tree(listing: str) -> Manifest:
     for line in listing.splitlines():
         about, name = line.split("\t")
         kind, mode, owner, signature, path = name[3:].split(",")
-        entry = Entry(Kind(kind), int(mode, 8), owner, about[-40:], signature)
+        entry = Entry(PathKind(kind), int(mode, 8), owner, about[-40:], signature)
         manifest[unquote(path, errors="surrogateescape")] = entry
     return manifest

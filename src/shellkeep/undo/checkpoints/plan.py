@@ -4,19 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from shellkeep.undo.checkpoints.manifest import (
-    COVERED,
-    REASONS,
-    ROOT,
-    Entry,
-    Kind,
-    Manifest,
-    differing,
-    parent,
-    same,
-    shown,
-)
-from shellkeep.undo.checkpoints.scope import IgnoreFiles, Scope, is_ignored
+from shellkeep.undo.checkpoints import manifest
+from shellkeep.undo.checkpoints.manifest import COVERED, REASONS, ROOT, Entry, Manifest, PathKind, parent, same, shown
+from shellkeep.undo.checkpoints.scope import Coverage, IgnoreFiles, is_ignored
 
 _MOST_SKIPPED = 100
 
@@ -30,7 +20,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     path: str
     """Relative to the workspace. A folder's ends in a slash."""
     status: Literal["added", "modified", "deleted"]
@@ -48,16 +38,16 @@ class Past(NamedTuple):
     """A checkpoint, with the rules under which it was taken."""
 
     entries: Manifest
-    scope: Scope
+    scope: Coverage
     ignore_files: IgnoreFiles
 
 
-def compare(past: Past, entries: Manifest, scope: Scope, busy: Mapping[str, str]) -> Comparison:
+def compare(past: Past, entries: Manifest, scope: Coverage, busy: Mapping[str, str]) -> Comparison:
     """A path is touched only if both sides covered it: there is a copy to put back, and a copy of what goes."""
     steps: dict[str, Step] = {}
     left: dict[str, str] = {}
     closed: set[str] = set()
-    for path in sorted(differing(past.entries, entries)):
+    for path in sorted(manifest.differing(past.entries, entries)):
         step = Step(path, past.entries.get(path), entries.get(path))
         if parent(path) in closed:
             closed.add(path)
@@ -81,28 +71,28 @@ def compare(past: Past, entries: Manifest, scope: Scope, busy: Mapping[str, str]
     return Comparison(list(steps.values()), left)
 
 
-def _obstacle(step: Step, past: Past, scope: Scope) -> str | None:
+def _obstacle(step: Step, past: Past, scope: Coverage) -> str | None:
     """Why the step is not taken: a reason, or "" if that needs no mention. None if it is taken."""
     path, then, now = step
     if is_locked(step):
         return None
     if now and now.kind not in COVERED:
-        if then and then.kind in COVERED and now.kind is not Kind.OUTSIDE:
+        if then and then.kind in COVERED and now.kind is not PathKind.OUTSIDE:
             return f"now {REASONS.get(now.kind, 'out of reach')}, so it has no copy"
         return ""
-    if then and then.kind is Kind.GIT:
+    if then and then.kind is PathKind.GIT:
         return "git's own data, which is never copied"
     if then and then.kind not in COVERED:
-        excluded: Kind | None = then.kind
+        excluded: PathKind | None = then.kind
     elif then:
         return _reason(scope.exclusion(path, is_folder(then)))
     elif not (excluded := past.scope.exclusion(path, is_folder(now))):
-        excluded = Kind.IGNORED if is_ignored(path, is_folder(now), past.ignore_files) else None
+        excluded = PathKind.IGNORED if is_ignored(path, is_folder(now), past.ignore_files) else None
     reason = _reason(excluded)
     return reason and f"{reason} when the checkpoint was taken"
 
 
-def _reason(excluded: Kind | None) -> str | None:
+def _reason(excluded: PathKind | None) -> str | None:
     return excluded and REASONS.get(excluded, "")
 
 
@@ -111,25 +101,26 @@ def is_locked(step: Step) -> bool:
     _, then, now = step
     if not (then and now):
         return False
-    if (then.kind, now.kind) == (Kind.FILE, Kind.UNREADABLE):
+    if (then.kind, now.kind) == (PathKind.FILE, PathKind.UNREADABLE):
         return not now.mode & 0o400
-    return (then.kind, now.kind) == (Kind.FOLDER, Kind.UNLISTABLE) and now.mode & 0o500 != 0o500
+    return (then.kind, now.kind) == (PathKind.FOLDER, PathKind.UNLISTABLE) and now.mode & 0o500 != 0o500
 
 
 def is_folder(entry: Entry | None) -> bool:
-    return entry is not None and entry.kind in (Kind.FOLDER, Kind.UNLISTABLE)
+    return entry is not None and entry.kind in (PathKind.FOLDER, PathKind.UNLISTABLE)
 
 
-def changes(steps: list[Step]) -> list[Change]:
+def changes(steps: list[Step]) -> list[FileChange]:
     """The steps for a reader, without the folders that merely come and go with their files."""
     implied = {parent(step.path) for step in steps}
     found = []
     for path, then, now in steps:
         folder = is_folder(then or now) and is_folder(now or then)
+        name = f"{shown(path)}/" if folder else shown(path)
         if then and now:
-            found.append(Change(shown(path) + "/" * folder, "modified"))
+            found.append(FileChange(name, "modified"))
         elif not (folder and path in implied):
-            found.append(Change(shown(path) + "/" * folder, "added" if now else "deleted"))
+            found.append(FileChange(name, "added" if now else "deleted"))
     return found
 
 

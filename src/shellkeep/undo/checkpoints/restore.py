@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from shellkeep.quoting import join, quote, to_name
-from shellkeep.undo.checkpoints import listing, scripts
+from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.listing import Stat
-from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Kind, Manifest, parent
+from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Manifest, PathKind, parent
 from shellkeep.undo.checkpoints.plan import Step, is_folder
 
 _Key = TypeVar("_Key")
@@ -19,7 +19,7 @@ _Key = TypeVar("_Key")
 
 def unlock_job(steps: Iterable[Step]) -> str:
     """Give the owner read access again. These paths were listed as files and folders, never as links."""
-    lines = [scripts.RESTORE]
+    lines = []
     for bits, paths in _grouped({step.path: step.then for step in steps if step.then}, _access).items():
         lines.append(f"reachable any {join(paths)} | xargs -0 -r chmod {bits}")
     return "\n".join([*lines, ":"])
@@ -30,7 +30,7 @@ def restore_job(steps: list[Step], entries: Manifest, stats: Mapping[str, Stat])
     by_folder = _grouped(files, lambda path, _: parent(path))
     watched = _watched(steps, entries)
     copied = b"".join(stats[path].record + listing.END for path in watched if path in stats)
-    lines = [scripts.RESTORE, "begin", *_staging(files, by_folder), f"commit {quote(to_name(copied))} {join(watched)}"]
+    lines = ["begin", *_staging(files, by_folder), f"commit {quote(to_name(copied))} {join(watched)}"]
 
     def apply(command: str, paths: list[str], only: str = "any") -> None:
         if paths:
@@ -83,11 +83,11 @@ def _staging(files: Manifest, by_folder: dict[str, list[str]]) -> list[str]:
                 alias = f"aliases/{len(renames)}"
                 renames.append(f"mkdir -p {number} && mv {alias} {quote(place)} || exit")
                 place = alias
-            index.append((place, f"{120000 if entry.kind is Kind.LINK else 100644} {entry.blob}\t{place}"))
+            index.append((place, f"{120000 if entry.kind is PathKind.LINK else 100644} {entry.blob}\t{place}"))
     lines = [f"write_out {join(line for _, line in sorted(index))}", *renames]
     for owner, paths in _grouped(staged, lambda _, entry: entry.owner).items():
         lines.append(f"list {join(paths)} | xargs -0 chown -h {quote(owner)}")
-    regular = {place: entry for place, entry in staged.items() if entry.kind is Kind.FILE}
+    regular = {place: entry for place, entry in staged.items() if entry.kind is PathKind.FILE}
     for mode, paths in _grouped(regular, lambda _, entry: entry.mode).items():
         lines.append(f"list {join(paths)} | xargs -0 chmod {mode:04o}")
     return lines
@@ -97,7 +97,7 @@ def _must_unlink(step: Step) -> bool:
     """A rename replaces a file by a file in one step. Other kinds are cleared first, lest mv follow a link."""
     if step.now is None or is_folder(step.now):
         return False
-    return not (step.then and step.then.kind is step.now.kind is Kind.FILE)
+    return not (step.then and step.then.kind is step.now.kind is PathKind.FILE)
 
 
 def _access(_: str, entry: Entry) -> str:

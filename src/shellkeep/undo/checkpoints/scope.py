@@ -8,7 +8,7 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.gate.credentials import Credentials
 from shellkeep.quoting import to_bytes
 from shellkeep.undo.checkpoints.ignore import Patterns
-from shellkeep.undo.checkpoints.manifest import ROOT, Kind, parent
+from shellkeep.undo.checkpoints.manifest import ROOT, PathKind, parent
 
 STAGE_PREFIX = ".shellkeep-restore-"
 IGNORE_FILE = "/.gitignore"
@@ -32,7 +32,7 @@ def _is_text(text: str) -> bool:
     return not any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in text)
 
 
-class Scope:
+class Coverage:
     def __init__(self, root: str, paths: Iterable[str], ignores: Iterable[str], credentials: Credentials) -> None:
         self.root = root
         self.paths = sorted({inside(path, "paths") for path in paths}) or [ROOT]
@@ -44,26 +44,26 @@ class Scope:
         self._prefixes = tuple(path + "/" for path in self.paths)
         self._on_the_way = {path[:end] for path in self.paths for end, letter in enumerate(path) if letter == "/"}
 
-    def exclusion(self, path: str, is_folder: bool) -> Kind | None:
+    def exclusion(self, path: str, is_folder: bool) -> PathKind | None:
         """Why this session never touches the path, given that it may enter the folder above."""
         if path == ROOT:
             return None
         absolute = self.root.rstrip("/") + path[1:]
         name = path[path.rfind("/") + 1 :]
         if name == ".git":
-            return Kind.GIT
+            return PathKind.GIT
         if not ((path + "/").startswith(self._prefixes) or (is_folder and path in self._on_the_way)):
-            return Kind.OUTSIDE
+            return PathKind.OUTSIDE
         if absolute == self.data_folder or name.startswith(STAGE_PREFIX):
-            return Kind.OWN
+            return PathKind.OWN
         if is_folder and self.credentials.is_own(absolute):
-            return Kind.OWN
+            return PathKind.OWN
         if not is_folder and self.credentials.why(absolute):
-            return Kind.CREDENTIAL
+            return PathKind.CREDENTIAL
         if is_folder and len(to_bytes(absolute)) > _LONGEST_FOLDER:
-            return Kind.DEEP
+            return PathKind.DEEP
         if self.ignores and self._patterns.verdict(to_bytes(path[2:]), is_folder):
-            return Kind.IGNORED
+            return PathKind.IGNORED
         return None
 
     @cached_property

@@ -5,23 +5,27 @@ import hashlib
 import json
 import re
 import secrets
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
 from shellkeep.errors import ShellkeepError
-from shellkeep.quoting import join, quote, to_bytes, to_name, to_text
+from shellkeep.quoting import join, to_bytes, to_name, to_text
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Completed, Machine
-from shellkeep.undo.checkpoints import listing, scripts
+from shellkeep.undo import Locked
+from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.listing import Delta, Listing, Stat
 from shellkeep.undo.checkpoints.manifest import Manifest, read_tree, stored_name
-from shellkeep.undo.checkpoints.scope import STAGE_PREFIX, Scope
+from shellkeep.undo.checkpoints.scope import STAGE_PREFIX, Coverage
 
 FORMAT = 1
 MAX_ENTRIES = 500_000
 MAX_LISTING_BYTES = 128 << 20
 _TIMEOUT_SECS = 900
+_NO_GIT, _LOCKED, _STALE = 69, 73, 75
 _LONGEST_ARGUMENT = 24_000
 # Finding unused objects costs a walk over every checkpoint, so it waits until they may add up to something.
 # The debt is the bytes copied since the last time, plus a flat sum for each checkpoint.
@@ -86,6 +90,8 @@ class Store:
         self.data_folder = data_folder
         self.folder = f"{data_folder}/checkpoints/v{FORMAT}/{_digest(root)}"
         self.epoch = ""
+        self.deadline, self.purpose = 0.0, ""
+        """Until when jobs wait for the lock, and what they tell others who wait for it."""
         self.refs: list[Ref] = []
         """The checkpoints at the last scan, oldest first."""
         self._ref_names = ""
@@ -96,29 +102,28 @@ class Store:
 
     @classmethod
     async def open(cls, machine: Machine, root: str) -> Self:
-        done = await machine.script(scripts.PROBE, await machine.data_folder())
+        done = await machine.script(script(__file__, "probe"), await machine.data_folder())
         if done.exit_code:
             raise ShellkeepError(f"Checkpoints have no folder on {machine.target.label}: {_last_line(done.stderr)}.")
         tool, _, data_folder = to_name(done.stdout).partition(" ")
         return cls(machine, root, data_folder, tool)
 
-    async def run(self, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
-        """Run shell code after the prelude. A guarded job runs only in the epoch of the last scan.
-
-        Once the job has begun, stderr holds its messages alone.
-        """
-        job += scripts.JOB_END
+    async def run(self, file: str, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
+        """Run calls of the functions in `file`.sh. A guarded job runs only in the epoch of the last scan."""
+        text, job = script(__file__, file) + '\neval "$job"', job + "\n#end"
+        patience = max(0, int(self.deadline - time.monotonic()))
         stage = STAGE_PREFIX + _digest(self.folder)[:8]
         epoch = self.epoch if guarded else ""
         arguments = (self.folder, self._root, stage, self._tool, epoch, nonce or secrets.token_hex(8))
-        if len(job) <= _LONGEST_ARGUMENT:
-            done = await self._machine.script(scripts.PRELUDE, *arguments, job, timeout=_TIMEOUT_SECS)
-        else:
-            done = await self._machine.script(scripts.PRELUDE, *arguments, stdin=to_bytes(job), timeout=_TIMEOUT_SECS)
+        waiting, timeout = (str(patience), self.purpose), _TIMEOUT_SECS + patience
+        job, stdin = (job, None) if len(job) <= _LONGEST_ARGUMENT else ("", to_bytes(job))
+        done = await self._machine.script(text, *arguments, *waiting, job, stdin=stdin, timeout=timeout)
         done = replace(done, stderr=done.stderr.split(b"\0", 1)[-1])
-        if done.exit_code == scripts.STALE:
+        if done.exit_code == _STALE:
             raise Stale
-        if done.exit_code == scripts.NO_GIT:
+        if done.exit_code == _LOCKED:
+            raise Locked(f"the checkpoints of {to_text(self._root)}", to_text(done.stdout))
+        if done.exit_code == _NO_GIT:
             place = self._machine.target.label
             raise ShellkeepError(f"Checkpoints need git, which was not found on {place}. Install git there.")
         if done.exit_code:
@@ -129,13 +134,13 @@ class Store:
         """List the folders, and learn the store's state. Only what changed since the last scan crosses the link."""
         last, self._last_scan = self._last_scan, None
         token, nonce = last.token if last else "none", secrets.token_hex(8)
-        job = scripts.SCAN
+        job = ""
         if not last or self._last_folders != folders:
             self._last_folders = set(folders)
             ordered = sorted(folders)
             job += f"set_folders 1 {join(ordered[::2])}\nset_folders 2 {join(ordered[1::2])}\n"
         try:
-            done = await self.run(f"{job}scan {token} {MAX_LISTING_BYTES}", guarded=False, nonce=nonce)
+            done = await self.run("scan", f"{job}scan {token} {MAX_LISTING_BYTES}", guarded=False, nonce=nonce)
         except Stale:  # another session has scanned since
             return await self.scan(folders)
         self._check_walk(done)
@@ -146,14 +151,14 @@ class Store:
         return self._last_scan
 
     async def list_folders(self, folders: Iterable[str]) -> list[bytes]:
-        done = await self.run(f"! enter . || list {join(folders)} | describe 1 | head -c {MAX_LISTING_BYTES}")
+        done = await self.run("scan", f"list_folders {MAX_LISTING_BYTES} {join(folders)}")
         self._check_walk(done)
         return await asyncio.to_thread(listing.records, done.stdout)
 
     async def copy(self, stats: Sequence[Stat]) -> list[str]:
         """Copy files and links in. For each: its blob, or "r" (a readable folder), "u" (unreadable) or "g" (gone)."""
         items = await asyncio.to_thread(join, (stat.type + stat.path for stat in stats))
-        done = await self.run(f"{scripts.COPY}copy {items}")
+        done = await self.run("copy", f"copy {items}")
         outcomes, *blobs = done.stdout.decode().split()
         if outcomes.count("c") != len(blobs):
             raise self.failure(done.stderr)
@@ -162,7 +167,7 @@ class Store:
         return [next(ids) if outcome == "c" else outcome for outcome in outcomes]
 
     async def read_blobs(self, blobs: Sequence[str]) -> list[bytes]:
-        output = (await self.run(f"printf '%s\\n' {join(blobs)} | git cat-file --batch")).stdout
+        output = (await self.run("saved", f"read_blobs {join(blobs)}")).stdout
         contents, at = [], 0
         for _ in blobs:
             start = output.index(b"\n", at) + 1
@@ -174,13 +179,12 @@ class Store:
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Newest first."""
-        done = await self.run("git for-each-ref --format='%(contents)' refs/checkpoints", guarded=False)
+        done = await self.run("saved", "read_labels", guarded=False)
         found = [_checkpoint(json.loads(line)) for line in done.stdout.splitlines() if line]
         return sorted(found, key=lambda checkpoint: -int(checkpoint.id.partition("-")[0]))
 
     async def load(self, ref: Ref) -> Saved:
-        job = f'[ -s "$store/{ref.name}" ] || exit {scripts.STALE}\n'
-        done = await self.run(job + f"git cat-file commit {ref.name} && printf '\\0' && git ls-tree -r {ref.name}")
+        done = await self.run("saved", f"load {ref.name}")
         try:
             commit, tree = done.stdout.decode().split("\0")
             about = json.loads(commit.partition("\n\n")[2])
@@ -199,7 +203,7 @@ class Store:
         *,
         label: str | None,
         kind: CheckpointKind,
-        scope: Scope,
+        scope: Coverage,
         drop: Sequence[Ref],
         undoes: str | None,
     ) -> Saved:
@@ -216,14 +220,8 @@ class Store:
         debt = self._debt + self._copied_bytes + _DEBT_OF_A_CHECKPOINT
         collects = debt >= (_DEBT_AFTER_PRUNING if drop else _DEBT_AT_MOST)
         nonce = secrets.token_hex(8)
-        job = [
-            f'checkpoints; [ "$refs" = {quote(self._ref_names)} ] || exit {scripts.STALE}',
-            f"printf %s {quote(stream)} | git fast-import --quiet --done || {{ collect 2>/dev/null; exit 1; }}",
-            f'cd "$store" && list {join(old.name for old in drop)} | xargs -0 rm -f' if drop else "",
-            'collect; echo "$nonce" >"$store/epoch"' if collects else "",
-            f'(put "$store/debt" {0 if collects else debt}); checkpoints; printf %s "$refs"',
-        ]
-        tree, names = to_name((await self.run("\n".join(job), nonce=nonce)).stdout).split("\n")
+        job = join(["save", self._ref_names, stream, "0" if collects else str(debt), *(old.name for old in drop)])
+        tree, names = to_name((await self.run("saved", job, nonce=nonce)).stdout).split("\n")
         self._set_refs(names)
         self._copied_bytes, self._debt = 0, 0 if collects else debt
         if collects:
@@ -267,12 +265,12 @@ def too_many_files() -> ShellkeepError:
 def _read_scan(heads: bytes, bodies: list[bytes], last: Scan | None, token: str) -> Scan:
     clock, *roots = (record.split(b"|", 6) for record in listing.records(heads))
     root = b"|".join([*roots[0][:6], b"."]) if roots else None
-    time = listing.seconds(clock[5].decode())
+    now = listing.seconds(clock[5].decode())
     if not last:
-        return Scan(time, root, token, list(map(Listing, bodies)), "none", Delta(set(), set()))
+        return Scan(now, root, token, list(map(Listing, bodies)), "none", Delta(set(), set()))
     one, two = (half.patch(body) for half, body in zip(last.halves, bodies, strict=True))
     gone, fresh = one.gone | two.gone, one.fresh | two.fresh  # a folder may have moved to the other half
-    return Scan(time, root, token, last.halves, last.token, Delta(gone - fresh, fresh - gone))
+    return Scan(now, root, token, last.halves, last.token, Delta(gone - fresh, fresh - gone))
 
 
 def _tree_edits(entries: Manifest, changed: Sequence[str], base: Saved | None) -> str:

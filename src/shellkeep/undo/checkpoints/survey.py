@@ -10,18 +10,18 @@ from collections.abc import Collection, Iterable
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.ignore import Patterns
 from shellkeep.undo.checkpoints.listing import Stat
-from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Kind, Manifest, differing, parent
-from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Scope, is_ignored
+from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind, differing, parent
+from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, is_ignored
 from shellkeep.undo.checkpoints.store import MAX_ENTRIES, Scan, Store, too_many_files
 
 _LARGEST_IGNORE_FILE = 1 << 20
-_KINDS = {"-": Kind.FILE, "l": Kind.LINK, "d": Kind.FOLDER}
+_KINDS = {"-": PathKind.FILE, "l": PathKind.LINK, "d": PathKind.FOLDER}
 
 
 class Survey:
     """After an error or a cancellation in `update`, it is inconsistent and must be dropped."""
 
-    def __init__(self, store: Store, scope: Scope, max_file_bytes: int) -> None:
+    def __init__(self, store: Store, scope: Coverage, max_file_bytes: int) -> None:
         self._store = store
         self._scope = scope
         self._max_file_bytes = max_file_bytes
@@ -137,10 +137,10 @@ class Survey:
         for path in sorted(dirty):
             stat = self.stats.get(path)
             kind = self._kind(stat, wanted) if stat else None
-            if kind is Kind.FOLDER and path not in self.folders:
+            if kind is PathKind.FOLDER and path not in self.folders:
                 self.folders.add(path)
                 entered.append(path)
-            elif kind is not Kind.FOLDER and path in self.folders and path != ROOT:
+            elif kind is not PathKind.FOLDER and path in self.folders and path != ROOT:
                 self.folders.remove(path)
                 self._lost_folder = True
             old = self._remove(path)
@@ -148,7 +148,7 @@ class Survey:
                 continue
             if kind not in COVERED:
                 self._put(path, Entry(kind))
-            elif kind is Kind.FOLDER:
+            elif kind is PathKind.FOLDER:
                 self._put(path, Entry(kind, stat.mode, stat.owner))
                 if old != self.entries.get(path):
                     to_copy[path] = stat
@@ -158,7 +158,7 @@ class Survey:
                 to_copy[path] = stat
         return self._forget_orphans(entered) if self._lost_folder else entered
 
-    def _kind(self, stat: Stat, wanted: list[Manifest]) -> Kind | None:
+    def _kind(self, stat: Stat, wanted: list[Manifest]) -> PathKind | None:
         path, is_folder = stat.path, stat.type == "d"
         if path != ROOT and parent(path) not in self.folders:
             self._lost_folder = True
@@ -167,11 +167,11 @@ class Survey:
             return excluded
         if parent(path) in self._forced or is_ignored(path, is_folder, self.ignore_files):
             if not any(path in entries and entries[path].kind in COVERED for entries in wanted):
-                return Kind.IGNORED
+                return PathKind.IGNORED
             self._forced.add(path)
         if stat.type == "-" and stat.size > self._max_file_bytes:
-            return Kind.LARGE
-        return _KINDS.get(stat.type, Kind.SPECIAL)
+            return PathKind.LARGE
+        return _KINDS.get(stat.type, PathKind.SPECIAL)
 
     def _forget_orphans(self, entered: list[str]) -> list[str]:
         """Drop what lies in folders that are no longer covered, or was listed through a link that replaced one."""
@@ -188,7 +188,7 @@ class Survey:
     def _note_copies(self, stats: list[Stat], outcomes: list[str], clock: float) -> None:
         for stat, outcome in zip(stats, outcomes, strict=True):
             if outcome == "u":
-                kind = Kind.UNLISTABLE if stat.type == "d" else Kind.UNREADABLE
+                kind = PathKind.UNLISTABLE if stat.type == "d" else PathKind.UNREADABLE
                 self._put(stat.path, Entry(kind, stat.mode, stat.owner))
             elif stat.type == "d":
                 continue

@@ -2,9 +2,11 @@
 
 import asyncio
 import builtins
+import os
 import posixpath
 import random
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,16 +15,20 @@ from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.quoting import to_text
 from shellkeep.shell.machine import Machine
+from shellkeep.tasks import Tasks
+from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import plan, restore
 from shellkeep.undo.checkpoints.diff import unified
-from shellkeep.undo.checkpoints.manifest import ROOT, Kind, Manifest, parent, same
-from shellkeep.undo.checkpoints.plan import Change, Comparison, Past, Step
-from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Scope, inside, is_ignored
+from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same
+from shellkeep.undo.checkpoints.plan import Comparison, FileChange, Past, Step
+from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, inside, is_ignored
 from shellkeep.undo.checkpoints.store import Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
 from shellkeep.undo.checkpoints.survey import Survey, read_patterns
 
 MAX_LABEL_CHARS = 2000
+WAIT = 30.0
 _ATTEMPTS = 30
+_TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
 _Result = TypeVar("_Result")
 _Compared = tuple[Survey, Saved, Comparison]
 
@@ -45,14 +51,14 @@ class Taken(_Report):
 
 @dataclass(frozen=True)
 class Diff(_Report):
-    files: list[Change]
+    files: list[FileChange]
     diff: str
 
 
 @dataclass(frozen=True)
 class Plan(_Report):
     checkpoint: Checkpoint
-    changes: list[Change]
+    changes: list[FileChange]
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class Restored(_Report):
 
 
 class Workspace:
-    """`root` is absolute and free of symbolic links. Checkpoints belong to it, whoever took them."""
+    """`root` is absolute and free of symbolic links. A call raises Locked once it has waited `patience` seconds."""
 
     def __init__(
         self,
@@ -78,15 +84,17 @@ class Workspace:
     ) -> None:
         self.root = root
         self._machine = machine
-        self._scope = Scope(root, paths, ignores, credentials)
+        self._scope = Coverage(root, paths, ignores, credentials)
         self._max_file_bytes = max_file_bytes
         self._keep_automatic = keep_automatic
         self._lock = asyncio.Lock()
+        self._holder = ""
+        self._restores = Tasks()
         self._store: Store | None = None
         self._survey: Survey | None = None
         self._latest: Saved | None = None
 
-    async def checkpoint(self, label: str | None = None, *, automatic: bool = False) -> Taken:
+    async def checkpoint(self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT) -> Taken:
         """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead."""
         if label is not None:
             if len(label) > MAX_LABEL_CHARS and not automatic:
@@ -102,13 +110,13 @@ class Workspace:
             reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
             return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
 
-        return await self._attempt(take)
+        return await self._attempt(take, "a checkpoint", patience)
 
-    async def list(self) -> builtins.list[Checkpoint]:
+    async def list(self, *, patience: float = WAIT) -> builtins.list[Checkpoint]:
         """Newest first."""
-        return await self._attempt(Store.checkpoints)
+        return await self._attempt(Store.checkpoints, "a list", patience)
 
-    async def diff(self, checkpoint_id: str | None = None, path: str | None = None) -> Diff:
+    async def diff(self, checkpoint_id: str | None = None, path: str | None = None, *, patience: float = WAIT) -> Diff:
         """What changed since a checkpoint, in the whole workspace or at and below `path`."""
         below = inside(self._relative(path), "path") + "/" if path else ""
 
@@ -119,37 +127,54 @@ class Workspace:
             files = await asyncio.to_thread(plan.changes, steps)
             return Diff(files, await unified(store, steps), reasons=plan.left_alone({}, left))
 
-        return await self._attempt(compare)
+        return await self._attempt(compare, "a diff", patience)
 
-    async def plan_restore(self, checkpoint_id: str | None = None) -> Plan:
+    async def plan_restore(self, checkpoint_id: str | None = None, *, patience: float = WAIT) -> Plan:
         async def preview(store: Store) -> Plan:
             survey, saved, (steps, left) = await self._compare(store, checkpoint_id, {})
             reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, left)
             return Plan(saved.checkpoint, await asyncio.to_thread(plan.changes, steps), reasons=reasons)
 
-        return await self._attempt(preview)
+        return await self._attempt(preview, "a preview", patience)
 
-    async def restore(self, checkpoint_id: str | None = None) -> Restored:
-        """Bring the files back, after saving them as they are. Once begun, it finishes even if it is cancelled."""
-        task = asyncio.ensure_future(self._restore(checkpoint_id))
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.wait([task])
-        return task.result()
+    async def restore(self, checkpoint_id: str | None = None, *, patience: float = WAIT) -> Restored:
+        """Bring the files back, after saving them as they are. Once it writes, cancelling does not stop it."""
+        writing = asyncio.Event()
+        task = self._restores.start(self._restore(checkpoint_id, patience, writing))
+        try:
+            return await asyncio.shield(task)
+        finally:
+            if not writing.is_set():
+                task.cancel()
 
-    async def covers(self, paths: Sequence[str]) -> builtins.list[str]:
+    async def close(self) -> None:
+        """Wait for a restore whose caller has left."""
+        await self._restores.wait()
+
+    async def covers(self, paths: Sequence[str], *, patience: float = WAIT) -> builtins.list[str]:
         """Those among the absolute `paths` that a restore would not bring back whole."""
 
         async def judge(store: Store) -> builtins.list[str]:
             survey = await self._look(store)
             return await asyncio.to_thread(self._uncovered, survey, paths)
 
-        return await self._attempt(judge) if paths else []
+        return await self._attempt(judge, "a preview", patience) if paths else []
 
-    async def _attempt(self, operation: Callable[[Store], Awaitable[_Result]]) -> _Result:
-        async with self._lock:
+    async def _attempt(self, operation: Callable[[Store], Awaitable[_Result]], what: str, patience: float) -> _Result:
+        deadline = time.monotonic() + patience
+        try:
+            async with asyncio.timeout(patience):
+                await self._lock.acquire()
+        except TimeoutError:
+            raise Locked(f"the checkpoints of {to_text(self.root)}", self._holder) from None
+        try:
+            self._holder = f"another call of this session, for {what}"
             store = self._store = self._store or await Store.open(self._machine, self.root)
             self._scope.data_folder = store.data_folder
+            store.deadline, store.purpose = deadline, f"{what} by Shellkeep server {os.getpid()}"
             return await _retry(lambda: operation(store), self.root)
+        finally:
+            self._lock.release()
 
     async def _scan(self, store: Store) -> Scan:
         epoch = store.epoch
@@ -203,11 +228,11 @@ class Workspace:
 
     async def _past(self, store: Store, saved: Saved) -> Past:
         files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
-        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is Kind.FILE and not saved.undoes}
-        scope = Scope(self.root, saved.paths, saved.ignores, self._scope.credentials)
+        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is PathKind.FILE and not saved.undoes}
+        scope = Coverage(self.root, saved.paths, saved.ignores, self._scope.credentials)
         return Past(saved.entries, scope, await read_patterns(store, blobs))
 
-    async def _restore(self, checkpoint_id: str | None) -> Restored:
+    async def _restore(self, checkpoint_id: str | None, patience: float, writing: asyncio.Event) -> Restored:
         busy: dict[str, str] = {}
         spare_undo: builtins.list[Ref] = []
 
@@ -216,15 +241,18 @@ class Workspace:
             source = saved.checkpoint.id
             undo = await self._save(store, survey, f"before restoring {source}", "undo", spare_undo, source)
             spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
+            writing.set()
             try:
                 errors = await _apply(store, survey, found.steps, busy)
+                store.deadline = time.monotonic() + patience
                 survey = await _retry(lambda: self._look(store, wanted=[saved]), self.root)
             except ShellkeepError as error:
                 way_back = f"Checkpoint {undo.checkpoint.id} has the files from before it."
-                raise type(error)(f"The restore may be unfinished. {error} {way_back}") from None
+                error.args = (f"The restore may be unfinished. {error} {way_back}",)
+                raise
             return await asyncio.to_thread(_outcome, saved, undo, found, survey.entries, errors)
 
-        return await self._attempt(run)
+        return await self._attempt(run, "a restore", patience)
 
     async def _unlock(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
         """Compare, giving the owner back the access that a chmod took, since what is unreadable cannot be copied."""
@@ -234,7 +262,7 @@ class Workspace:
             if not (locked := [step for step in found.steps if plan.is_locked(step)]):
                 return survey, saved, found
             busy.update((step.path, "now not readable, so it has no copy") for step in locked if step.path in tried)
-            await store.run(restore.unlock_job(step for step in locked if step.path not in tried))
+            await store.run("restore", restore.unlock_job(step for step in locked if step.path not in tried))
             tried.update(step.path for step in locked)
 
     def _relative(self, path: str) -> str:
@@ -254,7 +282,7 @@ class Workspace:
             for depth, name in enumerate(names, 1):
                 path, is_folder = f"{path}/{name}", depth < len(names)
                 if entry := survey.entries.get(path):
-                    if entry.kind not in (Kind.FILE, Kind.FOLDER):  # a write to a link lands somewhere else
+                    if entry.kind not in (PathKind.FILE, PathKind.FOLDER):  # a write to a link lands somewhere else
                         return False
                 elif self._scope.exclusion(path, is_folder) or is_ignored(path, is_folder, survey.ignore_files):
                     return False
@@ -278,7 +306,7 @@ async def _apply(store: Store, survey: Survey, steps: list[Step], busy: dict[str
         return b""
     nonce = secrets.token_hex(8)
     job = await asyncio.to_thread(restore.restore_job, steps, survey.entries, survey.stats)
-    done = await store.run(job, nonce=nonce)
+    done = await store.run("restore", job, nonce=nonce)
     if (late := restore.busy_paths(done.stdout, steps, survey.entries, survey.stats)) is not None:
         busy.update(dict.fromkeys(late, "being written by a running process"))
         raise Stale
@@ -301,9 +329,7 @@ def _find(store: Store, checkpoint_id: str | None) -> Ref:
 def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
     """Whether the differences are worth a checkpoint. Build products that come and go are not."""
     pairs = ((then.get(path), now.get(path)) for path in changed)
-    return any(
-        entry and entry.kind not in (Kind.IGNORED, Kind.OUTSIDE) for pair in pairs if not same(*pair) for entry in pair
-    )
+    return any(entry and entry.kind not in _TRIVIAL for pair in pairs if not same(*pair) for entry in pair)
 
 
 def _outcome(saved: Saved, undo: Saved, found: Comparison, entries: Manifest, errors: bytes) -> Restored:

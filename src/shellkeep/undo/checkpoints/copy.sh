@@ -1,0 +1,34 @@
+. ./job.sh
+take() { { printf c && list "$1" >&3; } || full; }
+# Each argument is a type letter and a path. Prints a letter for each (copied, readable folder, unreadable or gone),
+# then the ids of the copies.
+copy() {
+  enter . || { for item; do printf u; done; return; }
+  # A file can vanish or shrink between the test and the read.
+  for _ in 1 2 3 4 5; do
+    links=0
+    : >"$tmp/outcomes" && : >"$tmp/readable" || exit
+    for item; do
+      path=${item#?}
+      if [ -L "$path" ]; then
+        links=$((links + 1))
+        if [ "$item" != "l$path" ]; then printf g
+        elif readlink -n "$path" >"$tmp/link.$links" && [ -s "$tmp/link.$links" ]; then take "$tmp/link.$links"
+        elif [ -L "$path" ]; then full
+        else printf g; fi
+      elif [ "$item" = "-$path" ] && [ -f "$path" ]; then
+        if [ -r "$path" ]; then take "$path"; else printf u; fi
+      elif [ "$item" = "d$path" ] && [ -d "$path" ]; then
+        if [ -r "$path" ] && [ -x "$path" ]; then printf r; else printf u; fi
+      else printf g; fi
+    done >>"$tmp/outcomes" 3>>"$tmp/readable"
+    ids=$(isolated xargs -0 -r git hash-object -w --no-filters -- <"$tmp/readable") || continue
+    read -r outcomes <"$tmp/outcomes"
+    [ "${#outcomes}" = $# ] || full
+    [ "$links" = 0 ] || list "$tmp"/link.* | xargs -0 rm -f
+    printf '%s\n' "$outcomes" "$ids"
+    return
+  done
+  collect 2>/dev/null
+  exit 1
+}

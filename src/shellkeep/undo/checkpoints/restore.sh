@@ -1,0 +1,36 @@
+. ./job.sh
+# Pass on the paths that no symbolic link leads to. With `folders`, they must be folders themselves.
+reachable() (
+  only=$1; shift
+  for path; do
+    if [ "$path" = . ]; then list "$root"
+    elif enter "${path%/*}"; then
+      name=./${path##*/}
+      [ "$only" != folders ] || { [ -d "$name" ] && [ ! -L "$name" ]; } && list "${root%/}${path#.}"
+    fi
+  done
+)
+# Files are written beside the workspace's own, so that each then takes its place by a rename.
+begin() {
+  mkdir -p "$root" && enter . || exit
+  if [ -w . ]; then stage=$PWD/$stage; else stage=$tmp/stage; fi
+  rm -rf "$stage" "$tmp/index" "$tmp/index.lock"
+  trap 'cd /; rm -rf "$stage"; unlock' EXIT
+  trap 'exit 1' HUP INT TERM PIPE
+  mkdir "$stage" && cd "$stage" || exit
+}
+staging() { isolated GIT_INDEX_FILE="$tmp/index" GIT_WORK_TREE="$stage" git "$@"; }
+write_out() { list "$@" | staging update-index -z --index-info && staging checkout-index -a || exit; }
+# The last look before the first change. If a path is no longer as it was copied, print what is there and stop.
+commit() {
+  enter . || exit
+  copied=$1; shift
+  found=$(list "$@" | describe 0 2>/dev/null; echo .)
+  [ "$found" = "$copied." ] || { printf 'busy\0%s' "${found%.}"; exit 0; }
+  trap '' HUP INT TERM PIPE
+  put "$store/epoch" "$nonce"
+}
+place() {
+  (enter "$1" && from=$stage/$2 && shift 2 && for name; do list "$from/$name"; done |
+    xargs -0 sh -c 'exec mv -f "$@" .' sh)
+}

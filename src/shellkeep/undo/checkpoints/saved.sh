@@ -1,0 +1,16 @@
+. ./job.sh
+read_blobs() { printf '%s\n' "$@" | git cat-file --batch; }
+read_labels() { git for-each-ref --format='%(contents)' refs/checkpoints; }
+load() { [ -s "$store/$1" ] || exit 75; git cat-file commit "$1" && printf '\0' && git ls-tree -r "$1"; }
+# save KNOWN_REFS STREAM DEBT [REF_TO_DROP...]. With no debt, unused objects are deleted.
+save() {
+  checkpoints; [ "$refs" = "$1" ] || exit 75
+  printf %s "$2" | git fast-import --quiet --done || { collect 2>/dev/null; exit 1; }
+  debt=$3; shift 3
+  [ $# = 0 ] || { cd "$store" && list "$@" | xargs -0 rm -f; }
+  [ "$debt" != 0 ] || { collect; echo "$nonce" >"$store/epoch"; }
+  (put "$store/debt" "$debt"); checkpoints; printf %s "$refs"
+}
+tree() { list "$@" | git mktree -z; }
+# Behind `head`, git's own status is lost, so a failure shows as a missing last line.
+compare() { { git -c core.bigFileThreshold=8m diff-tree -p "$1" "$2" && echo end; } | head -c "$3"; }
