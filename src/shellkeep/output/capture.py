@@ -121,8 +121,8 @@ class Capture:
         record.finished = True
         if truncated:
             return Rendered(out.text, err.text, True, record.output_id, seen, kept, self.note)
-        counts = (seen, kept) if self._budget else (None, None)
-        return Rendered(out.text, err.text, False, None, *counts, record.note(with_gaps=False))
+        reply = Rendered(out.text, err.text, note=record.note(with_gaps=False))
+        return reply._replace(lines_seen=seen, lines_kept=kept) if self._budget else reply
 
     def _catch_up(self) -> tuple[StoredOutput, dict[Stream, Flow]]:
         self.flush()
