@@ -90,9 +90,22 @@ def test_reads_leave_the_reserve_alone_and_it_is_made_again_after_running_out(di
         assert reserved(disk) > whole / 2
 
 
-async def test_a_read_only_state_folder_names_the_setting(disk, tmp_path):
+@pytest.mark.parametrize("clean_up", ["rm {}", "truncate -s 0 {}", ": > {}"])
+async def test_a_clean_up_is_approved_and_recorded_on_the_full_disk(disk, clean_up):
+    async with engine({"state_dir": disk / "state"}) as keep:
+        await keep.server_run("true")
+        fill(disk)
+        assert (await keep.server_run(clean_up.format(disk / "filler"))).status == "needs_confirmation"
+        fill(disk)
+        assert (await keep.server_run(clean_up.format(disk / "filler"), confirm=True)).exit_code == 0
+    assert shutil.disk_usage(disk).free > 0
+    assert {"previewed", "approved", "started"} <= {event["event"] for event in whole_events(disk / "state")}
+
+
+@pytest.mark.parametrize("ask", ["never", "changes"])
+async def test_a_read_only_state_folder_names_the_setting(disk, tmp_path, ask):
     subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
-    async with engine({"state_dir": disk / "state", "ask": "never"}) as keep:
+    async with engine({"state_dir": disk / "state", "ask": ask}) as keep:
         with pytest.raises(ShellkeepError, match=r"state_dir \(SHELLKEEP_STATE_DIR\)"):
             await keep.server_run(f"touch {tmp_path}/unaudited")
     assert not (tmp_path / "unaudited").exists()

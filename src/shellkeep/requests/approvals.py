@@ -6,11 +6,12 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from shellkeep.errors import ShellkeepError
+from shellkeep.reserve import Reserve
 
 VALID_SECS = 15 * 60
 _VERSION = 1
@@ -47,17 +48,15 @@ class Approvals:
         request = Request(key, earlier.ticket if earlier else secrets.token_hex(4), preview, time.time())
         stored = {"version": _VERSION, "ticket": request.ticket, "preview": preview, "created": request.created}
         draft = self._folder / f"{request.ticket}.draft"
-        try:
+
+        def write() -> None:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._prune()
             with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 json.dump(stored, file)
             draft.replace(self._path(key, approved=False))
-        except OSError as error:
-            raise ShellkeepError(
-                f"This call needs approval, which cannot be recorded: {error.strerror}. Nothing ran. "
-                "Free some space in Shellkeep's state folder, or make it writable."
-            ) from None
+
+        self._record(write)
         return request
 
     def use(self, request: Request) -> bool:
@@ -81,8 +80,21 @@ class Approvals:
         current = self.find(request.key)
         if current is None or current.ticket != request.ticket or current.approved:
             return False
-        self._path(request.key, approved=False).replace(self._path(request.key, approved=True))
+        self._record(lambda: self._path(request.key, approved=False).replace(self._path(request.key, approved=True)))
         return True
+
+    def _record(self, write: Callable[[], object]) -> None:
+        reserve = Reserve(self._folder.parent)
+        while True:
+            try:
+                write()
+                return reserve.refill()
+            except OSError as error:
+                if not reserve.release(error):
+                    raise ShellkeepError(
+                        f"The approval that this call needs cannot be recorded in {self._folder}: {error.strerror}. "
+                        "Nothing ran. Free some space there, or set state_dir (SHELLKEEP_STATE_DIR) to another folder."
+                    ) from None
 
     def _path(self, key: str, *, approved: bool) -> Path:
         return self._folder / f"{key}.{'approved' if approved else 'waiting'}"
