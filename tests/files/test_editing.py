@@ -4,25 +4,25 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from shellkeep.content.diffing import MAX_CHARS, _greedy_blocks, changed_blocks, unified
+from shellkeep.content.text import FileText
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
-from shellkeep.files.diffing import MAX_CHARS, _greedy_blocks, changed_blocks, unified
 from shellkeep.files.editing import edit
-from shellkeep.files.text import Text
 from shellkeep.output.redact import Redactor
 
 SPANS = Redactor().spans
 
 
 def edited(data, old, new, replace_all=False):
-    return edit(Text(data, SPANS), old, new, replace_all=replace_all, find_secrets=SPANS).data
+    return edit(FileText(data, SPANS), old, new, replace_all=replace_all, find_secrets=SPANS).data
 
 
 def shown(data):
-    return Text(data, SPANS).view.string
+    return FileText(data, SPANS).view.string
 
 
 def diff(old, new):
-    return unified(Text(old.encode(), SPANS), Text(new.encode(), SPANS), {}, ("a", "b"))
+    return unified(FileText(old.encode(), SPANS), FileText(new.encode(), SPANS), {}, ("a", "b"))
 
 
 @pytest.mark.parametrize(

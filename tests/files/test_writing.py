@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import fcntl
 import os
 import subprocess
 import sys
@@ -9,12 +10,13 @@ import anyio
 import pytest
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
-from shellkeep.files import CheckFailed, FileChanged, backups
+from shellkeep.files import CheckFailed, FileChanged, writing
 from shellkeep.files.locating import MAX_FILE_BYTES
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.handshake import Wrapped
 from shellkeep.targets.local import LocalTarget
+from shellkeep.undo import Locked, backups
 from tests.support.fixtures import need, ssh_target
 from tests.support.proxy import Proxy
 
@@ -262,6 +264,25 @@ async def test_a_full_disk_leaves_the_old_content(in_container):
     ]
     await write(files, "small/a", content="x", backup=False)
     assert box.sh("cat /small/a") == "x"
+
+
+async def test_a_full_temporary_folder_is_named(in_container):
+    box, files = in_container("--tmpfs", "/scratch:size=64k", "--env", "TMPDIR=/scratch")
+    box.sh("seq 5000 > /a; cat /dev/zero > /scratch/filler || :")
+    for content in ("new", ""):
+        with pytest.raises(ShellkeepError, match=r"No space left on device \(in the temporary folder /scratch\)"):
+            await write(files, "a", content=content)
+    assert box.sh("wc -l < /a") == "5000\n"
+
+
+async def test_a_file_that_another_program_has_locked_is_left_alone(local, folder, monkeypatch):
+    monkeypatch.setattr(writing, "LOCK_SECS", 0)
+    (folder / "a").write_text("old")
+    with open(folder / "a") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        with pytest.raises(Locked, match=f"process {os.getpid()} "):
+            await write(local, "a", content="new")
+    assert (folder / "a").read_text() == "old"
 
 
 SERVER = """

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
+from shellkeep.content.diffing import changed_blocks, differing_part
+from shellkeep.content.text import FileText, FindSecrets, ShownText, split_lines, with_stand_ins
 from shellkeep.errors import InvalidRequest, Refused
-from shellkeep.files.diffing import changed_blocks, differing_part
 from shellkeep.files.locating import MAX_FILE_BYTES
-from shellkeep.files.text import FindSecrets, Text, View, split_lines, with_stand_ins
 from shellkeep.output.redact import MASK
 
 _LISTED_MATCHES = 20
@@ -24,7 +24,7 @@ _SHOWN_CHARS = 200
 
 class Edited(NamedTuple):
     data: bytes
-    text: Text
+    text: FileText
     kept: dict[int, int]
     """For each secret that stays: where it now starts, and where it did."""
     matches: int
@@ -36,7 +36,7 @@ class _Splice(NamedTuple):
     insert: str
 
 
-def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: FindSecrets) -> Edited:
+def edit(text: FileText, old: str, new: str, *, replace_all: bool, find_secrets: FindSecrets) -> Edited:
     if text.mark:
         old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
     if not old:
@@ -44,7 +44,7 @@ def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: Fin
     if text.ends_lines_with_cr:
         old, new = (re.sub("\r?\n", "\r", string) for string in (old, new))
     # A CR in either string is taken literally where that matches, so that line ends can be edited too.
-    view = View(text, fold_line_ends=False) if "\r" in old + new else text.view
+    view = ShownText(text, fold_line_ends=False) if "\r" in old + new else text.view
     if view is not text.view and with_stand_ins(old) not in view.string:
         view, old, new = text.view, old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if old == new:
@@ -67,12 +67,12 @@ def edit(text: Text, old: str, new: str, *, replace_all: bool, find_secrets: Fin
         _refuse_stand_ins(splice.insert, text)
     raw, kept = _apply(text, list(_in_raw(text, view, starts, splices)))
     data = text.encode(raw)
-    edited = Text(data, find_secrets)
+    edited = FileText(data, find_secrets)
     _refuse_exposure(edited, kept)
     return Edited(data, edited, {start: before for start, _, before in kept}, len(starts))
 
 
-def _matches(view: View, wanted: str, *, step: int) -> Iterator[int]:
+def _matches(view: ShownText, wanted: str, *, step: int) -> Iterator[int]:
     at = view.string.find(wanted)
     while at >= 0:
         whole = view.to_raw(at) is not None and view.to_raw(at + len(wanted)) is not None
@@ -105,7 +105,7 @@ def _smallest_splices(old: str, new: str) -> Iterator[_Splice]:
             at += len(before)
 
 
-def _refuse_stand_ins(insert: str, text: Text) -> None:
+def _refuse_stand_ins(insert: str, text: FileText) -> None:
     if MASK.search(insert):
         raise Refused(
             "new_string would put a [REDACTED:...] mask into the file in place of a real value. "
@@ -119,7 +119,7 @@ def _refuse_stand_ins(insert: str, text: Text) -> None:
             )
 
 
-def _in_raw(text: Text, view: View, starts: list[int], splices: list[_Splice]) -> Iterator[_Splice]:
+def _in_raw(text: FileText, view: ShownText, starts: list[int], splices: list[_Splice]) -> Iterator[_Splice]:
     raw = text.raw
     adapts = view is text.view and "\r\n" in raw
     line_end = -1
@@ -136,7 +136,7 @@ def _in_raw(text: Text, view: View, starts: list[int], splices: list[_Splice]) -
             yield _Splice(start, end, insert)
 
 
-def _apply(text: Text, splices: list[_Splice]) -> tuple[str, list[tuple[int, int, int]]]:
+def _apply(text: FileText, splices: list[_Splice]) -> tuple[str, list[tuple[int, int, int]]]:
     """The new text and, for each secret in it that was there before, its start, end and old start."""
     pieces: list[str] = []
     kept = []
@@ -152,7 +152,7 @@ def _apply(text: Text, splices: list[_Splice]) -> tuple[str, list[tuple[int, int
     return "".join(pieces), kept
 
 
-def _refuse_exposure(edited: Text, kept: list[tuple[int, int, int]]) -> None:
+def _refuse_exposure(edited: FileText, kept: list[tuple[int, int, int]]) -> None:
     starts = [secret.start for secret in edited.secrets]
     for start, end, _ in kept:
         index = bisect_right(starts, start) - 1
@@ -167,13 +167,11 @@ def _ambiguous(view: str, starts: list[int]) -> str:
     numbers = dict.fromkeys(str(view.count("\n", 0, start) + 1) for start in starts[:_LISTED_MATCHES])
     many = len(starts) > _LISTED_MATCHES
     count = f"more than {_LISTED_MATCHES}" if many else len(starts)
-    return (
-        f"old_string matches {count} times, at line{'s' * (len(numbers) > 1)} {', '.join(numbers)}{' ...' * many}. "
-        "Add text around it to single one out, or set replace_all."
-    )
+    where = f"{'lines' if len(numbers) > 1 else 'line'} {', '.join(numbers)}{' ...' if many else ''}"
+    return f"old_string matches {count} times, at {where}. Add text around it to single one out, or set replace_all."
 
 
-def _no_match(text: Text, wanted: str) -> str:
+def _no_match(text: FileText, wanted: str) -> str:
     view = text.view.string
     if not view:
         hint = "The file is empty: write it instead."
@@ -190,7 +188,7 @@ def _no_match(text: Text, wanted: str) -> str:
     if text.secrets:
         hint += " A masked value matches only as its whole mask."
     nearest = _nearest_lines(view.split("\n"), wanted)
-    return "\n".join([f"old_string was not found. {hint}{' The nearest lines:' * bool(nearest)}", *nearest])
+    return "\n".join([f"old_string was not found. {hint}{' The nearest lines:' if nearest else ''}", *nearest])
 
 
 def _loosely(text: str) -> str:

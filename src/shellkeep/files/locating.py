@@ -2,57 +2,14 @@
 
 from dataclasses import dataclass
 
+from shellkeep.content.text import cause, printable
 from shellkeep.errors import InvalidRequest, ShellkeepError
-from shellkeep.files.text import printable
 from shellkeep.quoting import to_name
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 
-# Neither `realpath -m` nor `readlink -f` is everywhere, and they don't tell which links they passed.
-_LOCATE = r"""
-for wanted do
-  at= rest=${wanted#/}/ kind= missing= links=0
-  while [ -n "$rest" ]; do
-    name=${rest%%/*} rest=${rest#*/}
-    case $name in '' | .) continue ;; ..) at=${at%/*}; continue ;; esac
-    if [ -L "$at/$name" ]; then
-      link=$(readlink "$at/$name" && echo .) || kind=denied
-      link=${link%??}
-      case $at/$name:$link in
-        /proc/self:* | /proc/thread-self:* | /proc/*:*:\[* | *:) ;;
-        *)
-          links=$((links + 1))
-          [ "$links" -le 40 ] || { kind=loop; break; }
-          printf '%s\0' "$at/$name/$rest"
-          case $link in /*) at= ;; esac
-          rest=$link/$rest
-          continue ;;
-      esac
-    fi
-    at=$at/$name
-  done
-  at=${at:-/} above=$at
-  while [ ! -e "${above:-/}" ]; do missing=$above above=${above%/*}; done
-  above=${above:-/}
-  if [ -n "$kind" ]; then :
-  elif [ -e "$wanted" ] && [ ! "$wanted" -ef "$at" ]; then kind=foreign
-  elif [ -n "$missing" ]; then
-    if [ ! -d "$above" ]; then kind=misplaced; elif [ -x "$above" ]; then kind=missing; else kind=denied; fi
-  elif [ -f "$at" ]; then kind=file
-  elif [ -d "$at" ]; then kind=folder
-  elif [ -p "$at" ]; then kind='named pipe'
-  elif [ -S "$at" ]; then kind=socket
-  else kind=device
-  fi
-  facts= writable=
-  [ "$kind" != file ] || facts=$(stat -c '%a %s' "$at" 2>/dev/null || stat -f '%Mp%Lp %z' "$at")
-  [ ! -w "$above" ] || writable=yes
-  printf '%s\0' "$at" "$kind" "=$missing" "=$writable" "${facts:-0 0}" ''
-done
-"""
-# `head` alone tells when a file cannot be read. The test keeps it from waiting on what has become a pipe.
-_FETCH = '[ -f "$1" ] || { echo "It is no longer a file" >&2; exit 1; }; head -c "$2" "$1"'
 
 _OBSTACLES = {
     "missing": "does not exist. Read its folder to see what is there.",
@@ -97,7 +54,7 @@ class Location:
 
 async def locate(machine: Machine, paths: list[str]) -> list[Location]:
     """Resolve absolute paths, which need not exist. No file is opened."""
-    done = await machine.script(_LOCATE, *paths)
+    done = await machine.script(script(__file__, "locate"), *paths)
     records = to_name(done.stdout).split("\0\0")[:-1]
     if len(records) != len(paths):
         raise ShellkeepError(f"Could not look up {printable(paths[0])}: {cause(done.stderr)}.")
@@ -112,7 +69,9 @@ async def locate(machine: Machine, paths: list[str]) -> list[Location]:
 async def fetch(machine: Machine, place: Location, most: int) -> bytes:
     """The first `most` bytes of a file."""
     place.require_file()
-    done = await machine.script(_FETCH, place.path, str(most), timeout=120 if place.size > 2**20 else 30)
+    done = await machine.script(
+        script(__file__, "fetch"), place.path, str(most), timeout=120 if place.size > 2**20 else 30
+    )
     if done.exit_code:
         raise unreadable(place, done.stderr)
     return done.stdout
@@ -121,10 +80,3 @@ async def fetch(machine: Machine, place: Location, most: int) -> bytes:
 def unreadable(place: Location, stderr: bytes) -> ShellkeepError:
     hint = " Try as_root." if b"denied" in stderr else ""
     return ShellkeepError(f"Could not read {place.shown}: {cause(stderr)}.{hint}")
-
-
-def cause(stderr: bytes) -> str:
-    """The reason in a utility's first complaint, without the names of the utility and our temporary files."""
-    # A shell may warn as it starts, as bash does of an unknown locale.
-    first = next((line for line in stderr.strip().splitlines() if b": warning: " not in line), b"")
-    return printable(to_name(first.rpartition(b": ")[2][:300])).rstrip(".") or "the target gave no reason"

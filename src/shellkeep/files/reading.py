@@ -3,9 +3,10 @@
 import asyncio
 from typing import NamedTuple
 
+from shellkeep.content.text import FileText, FindSecrets, declared_encoding, with_stand_ins
 from shellkeep.errors import InvalidRequest
 from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, unreadable
-from shellkeep.files.text import FindSecrets, Text, declared_encoding, with_stand_ins
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 PAGE_CHARS = 7600
@@ -15,19 +16,6 @@ LINE_CHARS = 2000
 _WINDOW_BYTES = 256 * 1024
 _MARGIN_BYTES = 64 * 1024
 """Fetched on each side of a page and never shown, so that a secret is recognised even if the page cuts it."""
-
-_WINDOW = r"""
-skipped=0
-[ "$2" -eq 0 ] || skipped=$(head -n "$2" "$1" | wc -c)
-margin=$((skipped < $3 ? skipped : $3))
-echo "$margin"
-tail -c "+$((skipped - margin + 1))" "$1" | head -c "$((margin + $4))"
-"""
-_LIST = r"""
-[ -r "$1" ] && [ -x "$1" ] || { echo 'Permission denied' >&2; exit 1; }
-unset QUOTING_STYLE TIME_STYLE BLOCK_SIZE LS_BLOCK_SIZE CLICOLOR_FORCE
-LC_ALL=C ls -lA "$1/" | sed '1{/^total /d;}' | tail -n "+$2" | head -c "$3"
-"""
 
 
 class _Lines(NamedTuple):
@@ -46,7 +34,7 @@ async def read_file(machine: Machine, place: Location, offset: int, limit: int |
         if place.size > MAX_FILE_BYTES:
             raise InvalidRequest(f"{place.shown} is UTF-16 or UTF-32 and over 10 MB. Convert it with iconv first.")
         data, whole = await fetch(machine, place, MAX_FILE_BYTES), True
-    text = await asyncio.to_thread(Text, data, find)
+    text = await asyncio.to_thread(FileText, data, find)
     if text.is_binary:
         return (
             f"[{place.shown} is a binary file of {place.size:,} bytes, or UTF-16 without a byte-order mark. "
@@ -67,10 +55,10 @@ async def read_file(machine: Machine, place: Location, offset: int, limit: int |
 
 
 async def list_folder(machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets) -> str:
-    done = await machine.script(_LIST, place.path, str(offset), str(_WINDOW_BYTES))
+    done = await machine.script(script(__file__, "list"), place.path, str(offset), str(_WINDOW_BYTES))
     if done.exit_code:
         raise unreadable(place, done.stderr)
-    if not (lines := _lines(Text(done.stdout, find))):
+    if not (lines := _lines(FileText(done.stdout, find))):
         return "[The folder is empty.]" if offset == 1 else f"[The folder has fewer than {offset} entries.]"
     found = _Lines(lines, reach_the_end=len(done.stdout) < _WINDOW_BYTES)
     return _page(found, offset, limit, numbered=False, extent=" of the listing")
@@ -78,21 +66,21 @@ async def list_folder(machine: Machine, place: Location, offset: int, limit: int
 
 async def _window(machine: Machine, place: Location, offset: int, find: FindSecrets) -> _Lines:
     sizes = (offset - 1, _MARGIN_BYTES, _WINDOW_BYTES)
-    done = await machine.script(_WINDOW, place.path, *map(str, sizes), timeout=40)
+    done = await machine.script(script(__file__, "window"), place.path, *map(str, sizes), timeout=40)
     if done.exit_code:
         raise unreadable(place, done.stderr)
     head, _, data = done.stdout.partition(b"\n")
     margin = int(head)
     if len(data) == margin:
         return _Lines([], reach_the_end=True)
-    lines = (await asyncio.to_thread(lambda: _lines(Text(data, find))))[data.count(b"\n", 0, margin) :]
+    lines = (await asyncio.to_thread(lambda: _lines(FileText(data, find))))[data.count(b"\n", 0, margin) :]
     if len(data) < margin + _WINDOW_BYTES:
         return _Lines(lines, reach_the_end=True)
     complete = data.count(b"\n", margin, len(data) - _MARGIN_BYTES)
     return _Lines(lines[: complete or 1], reach_the_end=False, last_is_cut=len(lines) == 1)
 
 
-def _lines(text: Text, end: str = "\n") -> list[str]:
+def _lines(text: FileText, end: str = "\n") -> list[str]:
     view = text.view.string
     return view.removesuffix(end).split(end) if view else []
 
@@ -103,7 +91,7 @@ def _page(found: _Lines, offset: int, limit: int | None, *, numbered: bool, exte
     shown: list[str] = []
     for number, line in enumerate(found.lines[:limit], offset):
         if len(line) > width:
-            rest = f"{'over ' * found.last_is_cut}{len(line) - width:,} more characters"
+            rest = f"{'over ' if found.last_is_cut else ''}{len(line) - width:,} more characters"
             way = "use a command such as cut -c" if limit == 1 else f"offset={number} with limit=1 shows more"
             line = f"{line[:width]} [{rest}: {way}]"
         line = f"{number}\t{line}" if numbered else line

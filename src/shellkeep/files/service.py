@@ -9,16 +9,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
-from shellkeep.files import diffing, editing, reading
-from shellkeep.files.backups import Backups
+from shellkeep.content import diffing
+from shellkeep.content.text import FileText, printable, with_stand_ins
+from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetError
+from shellkeep.files import editing, reading
 from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, locate
-from shellkeep.files.text import Text, printable, with_stand_ins
-from shellkeep.files.writing import CheckFailed, Content, FileChanged, NotWritten, Write, digest, writing
+from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, writing
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.quoting import to_bytes, to_text
 from shellkeep.shell.machine import Machine
+from shellkeep.undo import Locked
+from shellkeep.undo.backups import Backups, Content, digest
 
 Validate = Callable[[], Awaitable[tuple[int, str]]]
 
@@ -28,7 +30,7 @@ _CHECK_OUTPUT_CHARS = 4000
 
 
 @dataclass(frozen=True)
-class Change:
+class PlannedWrite:
     """A planned write. Nothing has happened yet."""
 
     place: Location
@@ -50,6 +52,9 @@ class Change:
         """Differs once the path leads elsewhere, or the file has another content or mode. Never show it."""
         state = f"{self.old.mode} {digest(self.old.data)}" if self.old else "absent"
         return digest(to_bytes(f"{state} {self.path}"))
+
+
+Change = PlannedWrite
 
 
 class Applied(NamedTuple):
@@ -94,7 +99,7 @@ class Files:
         mode: str | None = None,
         encoding: str = "text",
         make_dirs: bool = False,
-    ) -> Change:
+    ) -> PlannedWrite:
         if (content is None) == (from_backup is None):
             raise InvalidRequest("Give either content or from_backup.")
         if path.rpartition("/")[2] in ("", ".", "..") and path:
@@ -107,46 +112,49 @@ class Files:
         _require_writable(place)
         new = Content(data, old.mode if old else None)
         if from_backup is not None:
-            new = await self._backups.load(from_backup.strip(), place)
+            new = await self._backups.load(from_backup.strip(), place.path)
         if bits is not None:
             new = new._replace(mode=bits)
 
-        def plan() -> Change:
-            before, after = Text(old.data if old else b"", self._redactor.spans), Text(new.data, self._redactor.spans)
+        def plan() -> PlannedWrite:
+            before, after = (FileText(data, self._redactor.spans) for data in (old.data if old else b"", new.data))
             if from_backup is None:
                 _refuse_new_masks(before, after)
-            return Change(place, old, new, _describe(place, old, new, before, after, {}))
+            return PlannedWrite(place, old, new, _describe(place, old, new, before, after, {}))
 
         return await asyncio.to_thread(plan)
 
-    async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> Change:
+    async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> PlannedWrite:
         _encode(old, "old_string")
         _encode(new, "new_string")
         place = await self._locate(path, to_write=True)
         content = await self._content(place)
         _require_writable(place)
 
-        def plan() -> Change:
-            text = Text(content.data, self._redactor.spans)
+        def plan() -> PlannedWrite:
+            text = FileText(content.data, self._redactor.spans)
             edited = editing.edit(text, old, new, replace_all=replace_all, find_secrets=self._redactor.spans)
             _require_small(len(edited.data), "The edited file")
             result = content._replace(data=edited.data)
             diff = _describe(place, content, result, text, edited.text, edited.kept)
             if text.has_foreign_bytes and re.search(r"[^\0-\x7f\ufffd]", new):
                 diff += "\n[The file is not all UTF-8, and the new text is written as UTF-8.]"
-            return Change(place, content, result, diff, edited.matches)
+            return PlannedWrite(place, content, result, diff, edited.matches)
 
         return await asyncio.to_thread(plan)
 
-    async def apply(self, change: Change, *, backup: bool = True, validate: Validate | None = None) -> Applied:
+    async def apply(self, change: PlannedWrite, *, backup: bool = True, validate: Validate | None = None) -> Applied:
         """Raises FileChanged if the file is not as planned, and CheckFailed once `validate` has had it put back."""
         place, old, new = change.place, change.old, change.new
-        backup_id = await self._backups.save(place, old) if backup and old else None
+        backup_id = await self._backups.save(place.path, old) if backup and old else None
+        locks = ""
+        with contextlib.suppress(TargetError):  # flock needs no folder
+            locks = await self._machine.data_folder() + "/locks"
         try:
-            async with writing(self._machine.target, place, old, new, on_trial=validate is not None) as write:
+            async with writing(self._machine.target, place, old, new, on_trial=bool(validate), locks=locks) as write:
                 if validate:
                     await self._judge(change, write, validate)
-        except (FileChanged, NotWritten, CheckFailed):
+        except (FileChanged, NotWritten, Locked, CheckFailed):
             if backup_id:
                 with contextlib.suppress(ShellkeepError):
                     await self._backups.discard(backup_id)
@@ -156,12 +164,12 @@ class Files:
                 raise type(error)(f"{error} from_backup={backup_id} brings the old content back.") from None
             raise
         if count := change.replacements:
-            summary = f"Edited {place.shown} ({count:,} replacement{'s' * (count > 1)})."
+            summary = f"Edited {place.shown} ({count:,} {'replacements' if count > 1 else 'replacement'})."
         else:
             summary = f"{'Wrote' if old else 'Created'} {place.shown} ({len(new.data):,} bytes)."
-        return Applied(summary + " The check passed." * bool(validate), backup_id)
+        return Applied(f"{summary} The check passed." if validate else summary, backup_id)
 
-    async def _judge(self, change: Change, write: Write, validate: Validate) -> None:
+    async def _judge(self, change: PlannedWrite, write: Write, validate: Validate) -> None:
         try:
             code, output = await validate()
             verdict = f"failed with exit code {code}"
@@ -177,7 +185,7 @@ class Files:
         outcome = "was removed again" if change.creates else "was restored to its old content"
         raise CheckFailed(f"The check {verdict}, so {change.place.shown} {outcome}.{note}\n{output}".rstrip())
 
-    async def _save_later_content(self, change: Change) -> str:
+    async def _save_later_content(self, change: PlannedWrite) -> str:
         """Undoing must not lose what the check, or anyone else, wrote while it ran."""
         (place,) = await locate(self._machine, [change.path])
         if place.kind != "file" or place.path != change.path:
@@ -185,7 +193,8 @@ class Files:
         current = await self._content(place)
         if current.data == change.new.data:
             return ""
-        return f" It changed during the check, and that content is backup {await self._backups.save(place, current)}."
+        backup_id = await self._backups.save(place.path, current)
+        return f" It changed during the check, and that content is backup {backup_id}."
 
     async def _content(self, place: Location) -> Content:
         _require_small(place.size, place.shown)
@@ -227,7 +236,7 @@ class Files:
 
 
 def _describe(
-    place: Location, old: Content | None, new: Content, before: Text, after: Text, kept: Mapping[int, int]
+    place: Location, old: Content | None, new: Content, before: FileText, after: FileText, kept: Mapping[int, int]
 ) -> str:
     notes = []
     if old is None and place.first_missing != place.path:
@@ -236,10 +245,10 @@ def _describe(
         notes.append(f"Mode: {f'{old.mode:o} to ' if old else ''}{new.mode:o}.")
     if _is_opaque(before):
         notes.append(f"Replaces binary content of {len(old.data if old else b''):,} bytes.")
-        before = Text(b"", lambda _: ())
+        before = FileText(b"", lambda _: ())
     if _is_opaque(after):
         notes.append(f"Writes binary content of {len(new.data):,} bytes.")
-        after = Text(b"", lambda _: ())
+        after = FileText(b"", lambda _: ())
     elif before.raw and before.form != after.form:
         notes.append(f"The file had {before.form or 'UTF-8 and LF'}; it gets {after.form or 'UTF-8 and LF'}.")
     diff = diffing.unified(before, after, kept, (place.shown if old else "/dev/null", place.shown))
@@ -248,15 +257,15 @@ def _describe(
     return "\n".join(filter(None, [*(f"[{note}]" for note in notes), diff]))
 
 
-def _is_opaque(text: Text) -> bool:
+def _is_opaque(text: FileText) -> bool:
     """A NUL alone does not hide a script from the person who approves it."""
     return text.is_binary and text.has_foreign_bytes
 
 
-def _refuse_new_masks(before: Text, after: Text) -> None:
+def _refuse_new_masks(before: FileText, after: FileText) -> None:
     """A line that holds a mask as its real text, as documentation may, can stay."""
 
-    def lines_with_masks(text: Text) -> Counter[str]:
+    def lines_with_masks(text: FileText) -> Counter[str]:
         lines = text.raw.split("\n") if MASK.search(text.raw) else []
         return Counter(with_stand_ins(line.strip()) for line in lines if MASK.search(line))
 

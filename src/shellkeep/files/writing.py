@@ -6,123 +6,22 @@ and leave a container that mounts it with the old content.
 
 import asyncio
 import contextlib
-import hashlib
 from collections.abc import AsyncIterator
-from typing import NamedTuple
 
 import anyio
 
+from shellkeep.content.text import cause, printable
 from shellkeep.errors import LinkLost, ShellkeepError
-from shellkeep.files.locating import Location, cause
+from shellkeep.files.locating import Location
 from shellkeep.quoting import to_bytes
+from shellkeep.scripts import script
 from shellkeep.targets.base import Process, Target, drain
+from shellkeep.undo import Locked
+from shellkeep.undo.backups import Content, digest
 
 _STEP_SECS = 120
 _WIND_UP_SECS = 10
-
-_WRITE = r"""
-path=$1 first_missing=$2 old_sum=$3 old_mode=$4 old_size=$5 sum=$6 mode=$7 size=$8 key=$9 on_trial=${10}
-folder=${path%/*}/ work= lock= made=
-trap '' HUP INT TERM PIPE XFSZ
-
-end() {
-  [ -z "$work" ] || rm -rf "$work"
-  [ -z "$lock" ] || rm -f "$lock"
-  at=${path%/*}
-  while [ -n "$made" ] && [ "${#at}" -ge "${#first_missing}" ]; do rmdir "$at" 2>/dev/null; at=${at%/*}; done
-  echo "$1"
-  exit
-}
-holds() {
-  if command -v sha256sum >/dev/null; then found=$(sha256sum <"$1"); else found=$(shasum -a 256 <"$1"); fi
-  [ "${found%% *}" = "$2" ]
-}
-has_mode() { [ "$((0$(stat -c %a "$path" 2>/dev/null || stat -f %Mp%Lp "$path")))" = "$((0$1))" ]; }
-is_real() { (cd -P "$1" && [ "${PWD%/}" = "${1%/}" ]) 2>/dev/null; }
-in_place() { is_real "$folder" && [ ! -L "$path" ] && { [ -f "$path" ] || [ ! -e "$path" ]; }; }
-flush() { dd if=/dev/null of="$1" conv=notrunc,fsync 2>/dev/null; }
-# The file is cut to size only at the end, so the blocks that the old content needs are never given up.
-put() {
-  { has_mode "$3" || { chmod "$3" "$path" && chmod u+w "$path"; }; } &&
-    cat "$1" 1<>"$path" &&
-    dd if=/dev/null of="$path" bs=1 seek="$2" 2>/dev/null &&
-    { flush "$path"; has_mode "$3" || chmod "$3" "$path"; }
-}
-put_back() {
-  if [ -n "$first_missing" ]; then rm -f "$path" && end "$1"; end torn; fi
-  [ -w "$path" ] || chmod u+w "$path"
-  put "$work/old" "$old_size" "$old_mode" || holds "$path" "$old_sum" && end "$1"
-  kept=$work/old work=
-  end "torn $kept"
-}
-take_lock() {
-  if command -v flock >/dev/null; then flock -n 9 || [ $? -ne 1 ]; return; fi
-  [ -d /tmp ] && [ -w /tmp ] || return 0
-  claim=/tmp/.shellkeep-lock.$key
-  if ln -s "$$" "$claim" 2>/dev/null; then lock=$claim; return; fi
-  # On a read-only /tmp there is no claim to wait for, unless its holder has just let go.
-  [ -L "$claim" ] || { if ln -s "$$" "$claim" 2>/dev/null; then lock=$claim; else [ ! -L "$claim" ]; fi; return; }
-  holder=$(readlink "$claim") && [ ! -d "/proc/$holder" ] && ! kill -0 "$holder" 2>/dev/null &&
-    [ "$(readlink "$claim")" = "$holder" ] && rm -f "$claim"
-  return 1
-}
-wait_for_lock() {
-  tries=0
-  until take_lock; do
-    sleep 0.05 2>/dev/null || { sleep 1; tries=$((tries + 19)); }
-    [ "$((tries += 1))" -lt 200 ] || end locked
-  done
-}
-# Unlike cat, BusyBox's head does not say that the disk is full.
-receive() {
-  if [ "$size" -gt 0 ]; then head -c "$size"; fi | cat >"$work/new" || end failed
-  holds "$work/new" "$sum" || { echo 'The new content did not arrive whole' >&2; end failed; }
-}
-
-if [ -n "$first_missing" ]; then
-  is_real "${first_missing%/*}/" && [ ! -L "$first_missing" ] || end changed
-  [ -d "$folder" ] || { made=yes; mkdir -p "$folder" || end failed; }
-  in_place || end changed
-  work=$(mktemp -d "$folder.shellkeep.XXXXXX") || end failed
-  receive
-  flush "$work/new"
-  exec 9<"$work/new"
-  wait_for_lock
-  [ -z "$mode" ] || chmod "$mode" "$work/new" || end failed
-  [ ! -e "$path" ] || end changed
-  # Unlike mv, ln never replaces a file that appeared meanwhile. Some file systems have no links.
-  ln "$work/new" "$path" 2>/dev/null || {
-    [ ! -e "$path" ] && [ ! -L "$path" ] || end changed
-    mv "$work/new" "$path" || end failed
-  }
-  rm -rf "$work"
-else
-  for base in "${TMPDIR:-/tmp}" /dev/shm "$folder"; do
-    work=$(mktemp -d "$base/.shellkeep.XXXXXX" 2>/dev/null) && break
-  done
-  [ -n "$work" ] || { echo 'No temporary folder has room or can be written' >&2; end failed; }
-  receive
-  in_place && [ -r "$path" ] || end changed
-  exec 9<"$path"
-  wait_for_lock
-  cat "$path" >"$work/old" || end failed
-  holds "$work/old" "$old_sum" && has_mode "$old_mode" && in_place || end changed
-  true 1<>"$path" || end failed
-  put "$work/new" "$size" "$mode" || put_back failed
-fi
-
-if [ -n "$on_trial" ]; then
-  echo trial
-  read -r verdict
-  case $verdict in
-    keep) ;;
-    undo) in_place || end overtaken; put_back undone ;;
-    *) in_place && { [ ! -r "$path" ] || holds "$path" "$sum"; } || end overtaken; put_back undone ;;
-  esac
-fi
-made=
-end written
-"""
+LOCK_SECS = 10
 
 
 class FileChanged(ShellkeepError):
@@ -135,12 +34,6 @@ class CheckFailed(ShellkeepError):
 
 class NotWritten(ShellkeepError):
     """The write failed, and the file is as it was."""
-
-
-class Content(NamedTuple):
-    data: bytes
-    mode: int | None
-    """None leaves a new file's mode to the umask."""
 
 
 class Write:
@@ -172,10 +65,11 @@ class Write:
         match word.partition(" "):
             case "changed", _, _:
                 return FileChanged(f"{name} changed in the meantime, so nothing was written. Read it again and retry.")
-            case "locked", _, _:
-                return NotWritten(f"{name} is locked by another write or program, so nothing was written. Retry later.")
-            case "failed", _, _:
-                return NotWritten(f"Could not write {name}: {cause(stderr)}. It is as it was: mend that and retry.")
+            case "locked", _, holder:
+                return Locked(name, printable(holder))
+            case "failed", _, staging:
+                why = cause(stderr) + (f" (in the temporary folder {printable(staging)})" if staging else "")
+                return NotWritten(f"Could not write {name}: {why}. It is as it was: mend that and retry.")
             case "overtaken", _, _:
                 return ShellkeepError(f"{name} failed its check, and was replaced meanwhile. Read it again.")
             case "torn", _, copy:
@@ -187,12 +81,12 @@ class Write:
 
 @contextlib.asynccontextmanager
 async def writing(
-    target: Target, place: Location, old: Content | None, new: Content, *, on_trial: bool
+    target: Target, place: Location, old: Content | None, new: Content, *, on_trial: bool, locks: str = ""
 ) -> AsyncIterator[Write]:
     """Write `new` if the file still holds `old`. On trial, it stays only if the block tells the script `keep`."""
-    key = digest(to_bytes(place.path))[:24]
-    facts = [*_facts(old or Content(b"", None)), *_facts(new), key, "yes" * on_trial]
-    process = await target.spawn(["sh", "-c", _WRITE, "sh", place.path, place.first_missing, *facts])
+    lock = locks and f"{locks}/{digest(to_bytes(place.path))[:2]}"
+    facts = [*_facts(old or Content(b"", None)), *_facts(new), lock, str(LOCK_SECS), "yes" if on_trial else ""]
+    process = await target.spawn(["sh", "-c", script(__file__, "write"), "sh", place.path, place.first_missing, *facts])
     try:
         write = Write(process, place)
         await write.tell(new.data, expect="trial" if on_trial else "written")
@@ -205,10 +99,6 @@ async def writing(
                     await process.wait()
             finally:
                 await process.close()
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def _facts(content: Content) -> tuple[str, str, str]:

@@ -1,13 +1,14 @@
 """Earlier contents of files, in the target's private data folder: one JSON line, then the bytes."""
 
+import hashlib
 import json
 import re
 import secrets
+from typing import NamedTuple
 
+from shellkeep.content.text import cause, printable
 from shellkeep.errors import InvalidRequest, ShellkeepError
-from shellkeep.files.locating import Location, cause
-from shellkeep.files.text import printable
-from shellkeep.files.writing import Content, digest
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 VERSION = 1
@@ -15,41 +16,38 @@ MAX_COUNT = 500
 MAX_KILOBYTES = 256 * 1024
 _ID = r"bak-[0-9a-f]{12}"
 
-_SAVE = r"""
-trap '' HUP PIPE XFSZ
-umask 077
-mkdir -p "$1" && cd "$1" || exit
-cat >"$2" && [ "$(($(wc -c <"$2")))" = "$3" ] || { rm -f "$2"; exit 1; }
-dd if=/dev/null of="$2" conv=notrunc,fsync 2>/dev/null
-unset BLOCK_SIZE LS_BLOCK_SIZE QUOTING_STYLE
-count=0 total=0
-ls -1skt bak-* 2>/dev/null | while read -r size name; do
-  count=$((count + 1)) total=$((total + size))
-  [ "$count" -le "$4" ] && [ "$total" -le "$5" ] || [ "$name" = "$2" ] || rm -f "$name"
-done
-exit 0
-"""
+
+class Content(NamedTuple):
+    data: bytes
+    mode: int | None
+    """None leaves a new file's mode to the umask."""
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 class Backups:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
 
-    async def save(self, place: Location, content: Content) -> str:
+    async def save(self, path: str, content: Content) -> str:
         """Keep `content`, drop the oldest backups that no longer fit, and return the new one's id."""
         backup_id = f"bak-{secrets.token_hex(6)}"
-        header = {"version": VERSION, "path": place.path, "mode": content.mode, "sha256": digest(content.data)}
+        header = {"version": VERSION, "path": path, "mode": content.mode, "sha256": digest(content.data)}
         record = json.dumps(header).encode() + b"\n" + content.data
         limits = map(str, (len(record), MAX_COUNT, MAX_KILOBYTES))
-        done = await self._machine.script(_SAVE, await self._folder(), backup_id, *limits, stdin=record, timeout=120)
+        done = await self._machine.script(
+            script(__file__, "backup"), await self._folder(), backup_id, *limits, stdin=record, timeout=120
+        )
         if done.exit_code:
             raise ShellkeepError(
-                f"Could not back up {place.shown}: {cause(done.stderr)}. "
+                f"Could not back up {printable(path)}: {cause(done.stderr)}. "
                 "Nothing was written: mend that, or set backup=false."
             )
         return backup_id
 
-    async def load(self, backup_id: str, place: Location) -> Content:
+    async def load(self, backup_id: str, path: str) -> Content:
         """A backup goes only to the path that it came from, so an id opens no way to any other file."""
         if not re.fullmatch(_ID, backup_id):
             raise InvalidRequest("from_backup is not a backup id. Give the backup_id of an earlier write or edit.")
@@ -64,13 +62,13 @@ class Backups:
             header = json.loads(line)
             if header["version"] != VERSION:
                 raise ShellkeepError(f"Backup {backup_id} comes from another version of Shellkeep. Use that one.")
-            path, mode, whole = str(header["path"]), int(header["mode"]), header["sha256"] == digest(data)
+            origin, mode, whole = str(header["path"]), int(header["mode"]), header["sha256"] == digest(data)
         except (ValueError, KeyError, TypeError):
             whole = False
         if not whole:
             raise ShellkeepError(f"Backup {backup_id} is damaged, so nothing was written. Use another.")
-        if path != place.path:
-            raise InvalidRequest(f"Backup {backup_id} is of {printable(path)}, and can only be restored there.")
+        if origin != path:
+            raise InvalidRequest(f"Backup {backup_id} is of {printable(origin)}, and can only be restored there.")
         return Content(data, mode)
 
     async def discard(self, backup_id: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from shellkeep.files.text import Text, split_lines, with_stand_ins
+from shellkeep.content.text import FileText, split_lines, with_stand_ins
 
 MAX_CHARS = 6000
 _LINE_CHARS = 400
@@ -76,7 +76,7 @@ def _next_shared_line(old: list[str], new: list[str], i: int, j: int) -> tuple[i
     return len(old), len(new)
 
 
-def unified(old: Text, new: Text, kept: Mapping[int, int], names: tuple[str, str]) -> str:
+def unified(old: FileText, new: FileText, kept: Mapping[int, int], names: tuple[str, str]) -> str:
     """`kept` maps the start of each secret that was carried over, in `new`, to its start in `old`.
 
     Secrets are never compared by value, which would confirm a guess. Any that is not in `kept` counts as changed.
@@ -101,7 +101,7 @@ def unified(old: Text, new: Text, kept: Mapping[int, int], names: tuple[str, str
     return "\n".join(lines) if removed or added else ""
 
 
-def _comparable(lines: list[str], text: Text, identities: list[int]) -> list[str]:
+def _comparable(lines: list[str], text: FileText, identities: list[int]) -> list[str]:
     keys = list(lines)
     at = number = 0
     for secret, identity in zip(text.secrets, identities, strict=True):

@@ -21,7 +21,7 @@ _BYTE_ORDER_MARKS = (
 _SNIFF_BYTES = 8192
 
 
-class Secret(NamedTuple):
+class SecretSpan(NamedTuple):
     """One line's part of a secret, by position in the decoded text."""
 
     start: int
@@ -29,7 +29,7 @@ class Secret(NamedTuple):
     mask: str
 
 
-class Text:
+class FileText:
     """`raw` holds the file exactly, but for its byte-order mark. `view` is what is shown and matched."""
 
     def __init__(self, data: bytes, find_secrets: FindSecrets) -> None:
@@ -41,7 +41,7 @@ class Text:
             except UnicodeDecodeError:
                 self.mark, self.encoding, body = b"", "utf-8", data
         self.is_binary = b"\0" in body[:_SNIFF_BYTES]
-        self.secrets: list[Secret] = []
+        self.secrets: list[SecretSpan] = []
         raw: list[str] = []
         masked: list[str] = []
         at = length = 0
@@ -50,14 +50,14 @@ class Text:
             raw += plain, value
             masked += plain, mask
             at, length = end, length + len(plain) + len(value)
-            self.secrets.append(Secret(length - len(value), length, mask))
+            self.secrets.append(SecretSpan(length - len(value), length, mask))
         rest = to_name(body[at:])
         self.raw = "".join([*raw, rest])
         self.masked = "".join([*masked, rest])
 
     @cached_property
-    def view(self) -> "View":
-        return View(self, fold_line_ends=True)
+    def view(self) -> "ShownText":
+        return ShownText(self, fold_line_ends=True)
 
     @cached_property
     def has_foreign_bytes(self) -> bool:
@@ -85,10 +85,10 @@ class Text:
         return self.mark + (to_bytes(raw) if self.encoding == "utf-8" else raw.encode(self.encoding))
 
 
-class View:
+class ShownText:
     """Masks stand for secrets, and one visible character for each that cannot be shown."""
 
-    def __init__(self, text: Text, *, fold_line_ends: bool) -> None:
+    def __init__(self, text: FileText, *, fold_line_ends: bool) -> None:
         self._text = text
         self._folds = fold_line_ends
         self.string = with_stand_ins(text.masked.replace("\r\n", "\n") if fold_line_ends else text.masked)
@@ -129,6 +129,13 @@ def with_stand_ins(text: str) -> str:
 def printable(name: str) -> str:
     """A path or message on one line."""
     return with_stand_ins(name).replace("\n", "\u240a")
+
+
+def cause(stderr: bytes) -> str:
+    """The reason in a utility's first complaint, without the names of the utility and our temporary files."""
+    # A shell may warn as it starts, as bash does of an unknown locale.
+    first = next((line for line in stderr.strip().splitlines() if b": warning: " not in line), b"")
+    return printable(to_name(first.rpartition(b": ")[2][:300])).rstrip(".") or "the target gave no reason"
 
 
 def split_lines(text: str) -> list[str]:

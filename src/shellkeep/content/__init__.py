@@ -1,0 +1,1 @@
+"""A file's bytes as text: what is shown of it, and how two versions differ. Pure."""
