@@ -3,11 +3,15 @@ import subprocess
 
 import pytest
 
-from shellkeep.shell.processes import SCAN, Table
+from shellkeep.scripts import script
+from shellkeep.shell import processes
+from shellkeep.shell.processes import Table
 from tests.support.fixtures import need
 
+SCAN = script(processes.__file__, "round")
 
-@pytest.mark.parametrize("scan", [SCAN, SCAN.replace("cd /proc", "false")], ids=["proc", "ps"])
+
+@pytest.mark.parametrize("scan", [SCAN, SCAN.replace("[ -r /proc/self/stat ]", "false")], ids=["proc", "ps"])
 def test_a_tagged_process_is_found_with_or_without_proc(scan):
     if scan != SCAN:
         need("ps", "procps")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from shellkeep.errors import LinkLost, TargetError
-from shellkeep.quoting import to_bytes, to_name, to_text
+from shellkeep.quoting import to_bytes, to_name
 from shellkeep.shell import protocol
-from shellkeep.shell.framing import Deframer, Frame, Kind, new_nonce
-from shellkeep.targets.base import Process, Reader, Target
+from shellkeep.shell.framing import Deframer, Frame, FrameKind, new_nonce
+from shellkeep.targets.base import Completed, Process, Reader, Target, one_line
+from shellkeep.tasks import Tasks
 
 Stream = Literal["stdout", "stderr"]
 Sink = Callable[[Stream, bytes], None]
@@ -38,10 +39,6 @@ class Turn:
     state: bytes | None = None
     ended: set[Stream] = field(default_factory=set)
 
-    @property
-    def reported(self) -> bool:
-        return len(self.ended) == _BOTH_STREAMS
-
 
 class Channel:
     def __init__(self, target: Target, process: Process, tag: str) -> None:
@@ -62,10 +59,9 @@ class Channel:
         self._relayed = False
         self._releasing = False
         self._waiter: asyncio.Future[None] | None = None
-        self._pumps = [
-            asyncio.create_task(self._pump("stdout", process.stdout)),
-            asyncio.create_task(self._pump("stderr", process.stderr)),
-        ]
+        self._pumps = Tasks()
+        self._pumps.start(self._pump("stdout", process.stdout))
+        self._pumps.start(self._pump("stderr", process.stderr))
 
     @classmethod
     async def open(cls, target: Target, *, prefer_bash: bool) -> Self:
@@ -77,7 +73,7 @@ class Channel:
                 await channel.send(protocol.supervisor(channel._token, channel.tag, prefer_bash=prefer_bash))
                 await channel.until(lambda: bool(channel.folder))
             if channel.lost:
-                cause = " ".join(to_text(bytes(complaint)).split()) or "it ended at once"
+                cause = one_line(complaint) or "it ended at once"
                 raise TargetError(
                     f"No shell started on {target.label}: {cause}. It needs sh, mkfifo and a writable folder like /tmp."
                 )
@@ -108,24 +104,29 @@ class Channel:
         self._releasing = False
         setup = protocol.worker(self.dialect, self._token, self.tag, self.folder)
         await self.send(f"\nstart{self._token} {self._worker}\n{setup}")
-        self.worker_pid = int(await self.ask("echo $$"))
+        self.worker_pid = int(await self.ask('echo "$$"'))
+
+    async def run(self, text: str, *, report: str = "-") -> Completed | None:
+        """Run a piece of our own in the worker. None if its end was not heard."""
+        output = {"stdout": bytearray(), "stderr": bytearray()}
+        turn = Turn(lambda stream, data: output[stream].extend(data))
+        await self.begin(turn, f"__sk_begin {turn.nonce} 0; {{ {text}\n}} {self.dialect.back}", report=report)
+        await self.finished()
+        return None if turn.status is None else Completed(turn.status, *map(bytes, output.values()))
 
     async def ask(self, text: str, *, report: str = "-") -> bytes:
-        """Run a short piece of our own in the worker, and return its standard output."""
-        output = bytearray()
-        turn = Turn(lambda stream, data: output.extend(data if stream == "stdout" else b""))
+        """The standard output of a short piece of our own."""
+        done = None
         try:
             async with asyncio.timeout(_START_SECS):
-                body = f"__sk_begin {turn.nonce} 0; {{ {text}\n}} {self.dialect.back}"
-                await self.begin(turn, body, report=report)
-                await self.finished()
+                done = await self.run(text, report=report)
         except BaseException as error:
             await self.abort()
             if not isinstance(error, TimeoutError):
                 raise
-        if not turn.reported:
+        if not done:
             raise LinkLost(f"The shell on {self.label} stopped answering before the command was sent. Try again.")
-        return bytes(output)
+        return done.stdout
 
     async def begin(self, turn: Turn, body: str, *, report: str = "-", after: str = "", relay: bool = False) -> None:
         """Send a turn. With `relay`, whatever its children write after its end is kept out of later turns."""
@@ -193,9 +194,8 @@ class Channel:
         self._closed_streams = _BOTH_STREAMS
         self._wake()
         self._process.close_stdin()
-        for pump in self._pumps:
-            pump.cancel()
-        await self._process.close()
+        async with self._pumps:
+            await self._process.close()
 
     async def send(self, text: str) -> None:
         await self._process.write(to_bytes(text))
@@ -217,24 +217,24 @@ class Channel:
     def _on_frame(self, stream: Stream, frame: Frame) -> None:
         turn = self.turn
         match frame.kind:
-            case Kind.BEGIN if frame.nonce == turn.nonce:
+            case FrameKind.BEGIN if frame.nonce == turn.nonce:
                 turn.begun = True
                 return
-            case Kind.STATE if frame.nonce == turn.nonce:
+            case FrameKind.STATE if frame.nonce == turn.nonce:
                 turn.state = frame.payload
                 return
-            case Kind.END if frame.nonce == turn.nonce:
+            case FrameKind.END if frame.nonce == turn.nonce:
                 turn.ended.add(stream)
                 if stream == "stdout":
                     status, _, turn.flags = to_name(frame.payload).partition(" ")
                     turn.status = int(status)
-            case Kind.DIED if frame.nonce == self._worker:
+            case FrameKind.DIED if frame.nonce == self._worker:
                 self._worker_gone.add(stream)
                 self.worker_status = int(frame.payload)
-            case Kind.READY if not self.folder:
+            case FrameKind.READY if not self.folder:
                 name, self.shell_path, self.folder = to_name(frame.payload).split("\n", 2)
                 self.dialect = protocol.BASH if name == "bash" else protocol.POSIX
-            case Kind.QUIT:
+            case FrameKind.QUIT:
                 self._quit = True
         self._wake()
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 NONCE_LENGTH = 8
 
 
-class Kind(Enum):
+class FrameKind(Enum):
     READY = b"R"
     BEGIN = b"B"
     STATE = b"S"
@@ -22,11 +22,11 @@ class Kind(Enum):
 
 class Frame(NamedTuple):
     nonce: str
-    kind: Kind
+    kind: FrameKind
     payload: bytes
 
 
-_KINDS = {kind.value: kind for kind in Kind}
+_KINDS = {kind.value: kind for kind in FrameKind}
 
 
 def new_nonce() -> str:

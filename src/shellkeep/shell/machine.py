@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from shellkeep.errors import LinkLost, TargetError
-from shellkeep.quoting import join, quote, to_name
-from shellkeep.shell.channel import Channel, Sink, Turn
+from shellkeep.errors import TargetError
+from shellkeep.quoting import join, to_name
+from shellkeep.scripts import script
+from shellkeep.shell.channel import Channel
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
-from shellkeep.targets.base import Target, drain
+from shellkeep.targets.base import Completed as Completed
+from shellkeep.targets.base import Target, link_lost, run_to_end
+from shellkeep.tasks import Tasks
 
 _SCRIPTS_AT_ONCE = 16
 _WARM_SHELLS = 4
@@ -18,25 +21,6 @@ _WARM_SECS = 300
 _WARM_ANSWER_SECS = 2
 _KILL_ROUND_SECS = 10
 _WIND_DOWN_SECS = 2
-
-_FACTS = r"""printf '%s\000' "$(id -un 2>/dev/null || id -u)" "$HOME" "$PWD" "$(command -v bash || command -v sh)"
-export -p"""
-# A folder under a shared one counts only if it is ours: anyone could have made it first.
-_DATA_FOLDER = """umask 077
-usable() { mkdir -p "$1" 2>/dev/null && [ -O "$1" ] && [ -w "$1" ] && printf %s "$1" && exit; }
-[ -z "$1" ] || { usable "$1"; exit 1; }
-case ${XDG_STATE_HOME:-$HOME} in /*) usable "${XDG_STATE_HOME:-$HOME/.local/state}/shellkeep";; esac
-for shared in /var/tmp /tmp /dev/shm; do
-  folder=$shared/shellkeep-$(id -u); [ -L "$folder" ] || usable "$folder"
-done
-exit 1"""
-
-
-@dataclass(frozen=True)
-class Completed:
-    exit_code: int
-    stdout: bytes
-    stderr: bytes
 
 
 @dataclass(frozen=True)
@@ -55,13 +39,14 @@ class Machine:
     def __init__(self, target: Target, *, data_folder: str | None = None, outside: "Machine | None" = None) -> None:
         self.target = target
         self.outside = outside
+        self.chores = Tasks()
+        """Work that must be finished even if its caller is cancelled."""
         self._given_data_folder = data_folder
         self._data_folder: str | None = None
         self._facts: Facts | None = None
-        self._reaper: Reaper = outside._reaper if outside else Reaper(self._kill_round)
+        self._reaper: Reaper = outside._reaper if outside else Reaper(self._kill_round, self.chores)
         self._warm: dict[bool, dict[Channel, asyncio.TimerHandle]] = {False: {}, True: {}}
         self._slots = asyncio.Semaphore(_SCRIPTS_AT_ONCE)
-        self._chores: set[asyncio.Task[None]] = set()
         self._closed = False
 
     async def script(self, text: str, *arguments: str, stdin: bytes | None = None, timeout: float = 30) -> Completed:
@@ -73,7 +58,7 @@ class Machine:
         try:
             async with asyncio.timeout(timeout):
                 if stdin is not None:
-                    return await self._run_with_input(argv, stdin)
+                    return await run_to_end(self.target, argv, stdin)
                 async with self._slots:
                     return await self._run_warm(join(argv))
         except TimeoutError:
@@ -81,14 +66,14 @@ class Machine:
 
     async def facts(self, *, anew: bool = False) -> Facts:
         if self._facts is None or anew:
-            done = None
+            done, text = None, script(__file__, "facts")
             if self._warm[False]:
                 # A warm shell in a paused container says nothing, where a new one fails with the cause.
                 with contextlib.suppress(TargetError):
-                    done = await self.script(_FACTS, timeout=_WARM_ANSWER_SECS)
+                    done = await self.script(text, timeout=_WARM_ANSWER_SECS)
                 for channel in [] if done else [*self._warm[False], *self._warm[True]]:
                     self.retire(channel)
-            user, home, folder, shell, exported = to_name((done or await self.script(_FACTS)).stdout).split("\0")
+            user, home, folder, shell, exported = to_name((done or await self.script(text)).stdout).split("\0")
             environment = ShellState(folder, parse_variables(exported)).values
             self._facts, self._data_folder = Facts(user, home, folder, shell, environment), None
         return self._facts
@@ -96,21 +81,28 @@ class Machine:
     async def data_folder(self) -> str:
         """A private, lasting folder on the target for jobs, backups and checkpoints."""
         if self._data_folder is None:
-            done = await self.script(_DATA_FOLDER, self._given_data_folder or "")
+            done = await self.script(script(__file__, "data_folder"), self._given_data_folder or "")
             if done.exit_code:
                 raise TargetError(
-                    f"No folder on {self.target.label} can hold Shellkeep's records. Free some space, or make "
-                    f"{self._given_data_folder or 'the home folder or /tmp'} writable."
+                    f"No folder on {self.target.label} can hold Shellkeep's records. {self.storage_advice}"
                 )
             self._data_folder = to_name(done.stdout)
         return self._data_folder
 
-    async def end_processes(self, tag: str, *, roots: Collection[int] = ()) -> list[int]:
-        """End every process that carries `tag` in TAG_VARIABLE, the `roots`, and all their descendants.
+    @property
+    def storage_advice(self) -> str:
+        """What to do when the data folder takes nothing."""
+        if given := self._given_data_folder:
+            return f"Make {given} writable, with free space, or set state_dir (SHELLKEEP_STATE_DIR) to such a folder."
+        return f"Make {self._data_folder or 'the home folder or /tmp'} writable, with free space."
 
-        TERM, then KILL after 1 s. Returns the survivors.
+    async def end_processes(self, tag: str, *, leader: int | None = None, hang_up: bool = False) -> list[int]:
+        """End every process that carries `tag` in TAG_VARIABLE or is in `leader`'s session, and all their descendants.
+
+        TERM, with HUP for the session if asked, then KILL after 1 s. Returns the survivors.
         """
-        return await self._reaper.end_family(tag, roots)
+        # Given up halfway, it could leave processes frozen.
+        return await asyncio.shield(self.chores.start(self._reaper.end_family(tag, leader, hang_up=hang_up)))
 
     async def interrupt(self, channel: Channel, spared: Collection[int] = ()) -> list[int]:
         """End the channel's running command and its worker, keeping the output so far. Returns the survivors."""
@@ -147,7 +139,7 @@ class Machine:
         for warm in self._warm.values():
             if expiry := warm.pop(channel, None):
                 expiry.cancel()
-        self._in_background(channel.close())
+        self.chores.start(channel.close())
 
     def warm_up(self) -> None:
         """Have a shell ready for the next one-shot command."""
@@ -157,57 +149,30 @@ class Machine:
                 self.give_back(await self.borrow(prefer_bash=True), prefer_bash=True)
 
         if not self._closed and not self._warm[True]:
-            self._in_background(prepare())
+            self.chores.start(prepare())
 
     async def close(self) -> None:
         """Release the warm shells. The target stays open."""
         self._closed = True
         for channel in [*self._warm[False], *self._warm[True]]:
             self.retire(channel)
-        while self._chores:
-            await asyncio.wait(self._chores)
+        await self.chores.wait()
 
-    def _in_background(self, chore: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(chore)
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
-
-    async def _kill_round(self, script: str, argument: str) -> bytes:
+    async def _kill_round(self, text: str) -> bytes:
         # It takes no slot and no argv, so that a kill gets through however busy and however long.
         async with asyncio.timeout(_KILL_ROUND_SECS):
-            return (await self._run_warm(f"(set -- {quote(argument)}; {script})")).stdout
+            return (await self._run_warm(text)).stdout
 
-    async def _run_warm(self, line: str) -> Completed:
-        output = {"stdout": bytearray(), "stderr": bytearray()}
-        sink: Sink = lambda stream, data: output[stream].extend(data)  # noqa: E731
+    async def _run_warm(self, text: str) -> Completed:
         while True:
-            channel, turn = await self.borrow(prefer_bash=False), Turn(sink)
+            channel = await self.borrow(prefer_bash=False)
             try:
-                await channel.begin(turn, f"__sk_begin {turn.nonce} 0; {{ {line}\n}} {channel.dialect.back}")
-                await channel.finished()
+                done = await channel.run(text)
             except BaseException:
-                self._in_background(channel.abort())
+                self.chores.start(channel.abort())
                 raise
             self.give_back(channel, prefer_bash=False)
-            if turn.status is not None:
-                return Completed(turn.status, bytes(output["stdout"]), bytes(output["stderr"]))
-            if turn.begun or channel.lost:
-                raise self._link_lost()
-
-    async def _run_with_input(self, argv: list[str], stdin: bytes) -> Completed:
-        async def send() -> None:
-            await process.write(stdin)
-            process.close_stdin()
-
-        process = await self.target.spawn(argv)
-        try:
-            stdout, stderr, _ = await asyncio.gather(drain(process.stdout), drain(process.stderr), send())
-            code = await process.wait()
-        finally:
-            await process.close()
-        if code is None:
-            raise self._link_lost()
-        return Completed(code, stdout, stderr)
-
-    def _link_lost(self) -> LinkLost:
-        return LinkLost(f"The link to {self.target.label} was lost. Check what state things are in, then try again.")
+            if done:
+                return done
+            if channel.turn.begun or channel.lost:
+                raise link_lost(self.target)

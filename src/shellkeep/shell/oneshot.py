@@ -22,9 +22,8 @@ async def run_once(
         try:
             if stop.done():
                 return Outcome(stopped=True)
-            dialect = channel.dialect
             enter = f"cd -- {quote(folder)} || exit {_NO_FOLDER}; __sk_begin {turn.nonce} 0"
-            body = f"({enter}; {dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back})"
+            body = f"({enter}; {channel.dialect.evaluate(command)})"
             # Once the command has ended, not even the server's death may take its daemons along.
             await channel.begin(turn, body if reusable else f"{body}; __sk_spare", relay=relay)
             outcome = await see_through(machine, channel, stop)

@@ -1,31 +1,20 @@
-"""Reading a target's process table, and picking the processes that belong to a command."""
+"""Reading the process table that round.sh prints, and picking the processes that belong to a command."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from shellkeep.shell.protocol import TAG_VARIABLE
-
-# Without /proc, as on macOS, ps gives the same facts. $1 asks for pids as seen from inside a sandbox.
-SCAN = rf"""export LC_ALL=C
-if cd /proc && [ -r self/stat ]; then
-  cat [0-9]*/stat; echo; echo ==; grep -aoH '{TAG_VARIABLE}=[a-z0-9.]*' [0-9]*/environ
-  [ -z "$1" ] || grep -H '^NSpid:' [0-9]*/status
-else
-  ps ax -o pid= -o ppid= -o stat= -o lstart=; echo ==; ps axeww -o pid= -o command= | grep {TAG_VARIABLE}=
-fi 2>/dev/null
-"""
-
-_PROC_ROW = re.compile(rb"^(\d+) \(.{0,64}?\) (\S) (\d+) (?:-?\d+ ){17}(\d+) ", re.MULTILINE | re.DOTALL)
-_PS_ROW = re.compile(rb"^ *(\d+) +(\d+) +(\S)\S* +(\w+ .*)$", re.MULTILINE)
-_TAG_ROW = re.compile(rb"^ *(\d+)(?:/environ:| .*? )%s=([a-z0-9.]+)" % TAG_VARIABLE.encode(), re.MULTILINE)
-_INNER_PID_ROW = re.compile(rb"^(\d+)/status:NSpid:.*\s(\d+)$", re.MULTILINE)
+_PROC_ROW = re.compile(rb"^(\d+) \(.{0,64}?\) (\S) (\d+) -?\d+ (-?\d+) (?:-?\d+ ){15}(\d+) ", re.MULTILINE | re.DOTALL)
+_PS_ROW = re.compile(rb"^ *(\d+) +(\S)\S* +(\d+) +\d+ +(\d+) +(\w+ .*)$", re.MULTILINE)
+_TAG_ROW = re.compile(rb"^(?:/proc/| *)(\d+)(?:/environ:| .*? )SHELLKEEP_TAG=([a-z0-9.]+)", re.MULTILINE)
+_INNER_PID_ROW = re.compile(rb"^/proc/(\d+)/status:NSpid:.*\s(\d+)$", re.MULTILINE)
 
 
 @dataclass(slots=True)
-class Process:
+class _Process:
     parent: int
+    session: int
     started: bytes
     """Tells it from a later process with the same pid."""
     inner_pid: int
@@ -38,10 +27,9 @@ class Table:
 
     def __init__(self, scan: bytes) -> None:
         rows, _, extras = scan.partition(b"\n==\n")
-        found = _PROC_ROW.findall(rows) or [(pid, s, parent, t) for pid, parent, s, t in _PS_ROW.findall(rows)]
         self.processes = {
-            int(pid): Process(int(parent), started, int(pid))
-            for pid, state, parent, started in found
+            int(pid): _Process(int(parent), int(session), started, int(pid))
+            for pid, state, parent, session, started in _PROC_ROW.findall(rows) or _PS_ROW.findall(rows)
             if state not in b"ZX"
         }
         self._children: defaultdict[int, list[int]] = defaultdict(list)
@@ -59,6 +47,9 @@ class Table:
     def family(self, tag: str) -> list[int]:
         """The processes tagged `tag` or `tag.anything`."""
         return self._families.get(tag, [])
+
+    def session(self, leader: int) -> list[int]:
+        return [pid for pid, process in self.processes.items() if leader in (pid, process.session)]
 
     def with_descendants(self, roots: Iterable[int]) -> set[int]:
         found: set[int] = set()

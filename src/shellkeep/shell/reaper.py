@@ -4,31 +4,34 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 
-from shellkeep.quoting import quote
+from shellkeep.quoting import join, quote
+from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel
-from shellkeep.shell.processes import SCAN, Table
+from shellkeep.shell.processes import Table
 from shellkeep.shell.protocol import BASH, INTERRUPT_SIGNAL
+from shellkeep.tasks import Tasks
 
 GRACE_SECS = 1.0
 _GIVE_UP_SECS = 3.0
-_NAPS_PER_ROUND = 30
 
 Selector = Callable[[Table], set[int]]
 
 
 class Reaper:
-    def __init__(self, run: Callable[[str, str], Awaitable[bytes]]) -> None:
+    def __init__(self, run: Callable[[str], Awaitable[bytes]], owner: Tasks) -> None:
         self._run = run
+        self._owner = owner
         self._orders: list[str] = []
         self._nested = False
         self._next: asyncio.Task[Table] | None = None
         self._one_at_a_time = asyncio.Lock()
 
-    async def end_family(self, tag: str, roots: Collection[int] = ()) -> list[int]:
-        """End all that carries `tag`, the `roots`, and their descendants. Returns the survivors."""
+    async def end_family(self, tag: str, leader: int | None, *, hang_up: bool) -> list[int]:
         table = await self._round()
-        victims = table.with_descendants([*table.family(tag), *roots])
-        return await self._end(table, victims, lambda later: later.with_descendants(later.family(tag)))
+        members = table.with_descendants(table.session(leader) if leader else ())
+        victims = members | table.with_descendants(table.family(tag))
+        first = [_signal("HUP", members)] if hang_up else []
+        return await self._end(table, victims, lambda later: later.with_descendants(later.family(tag)), first)
 
     async def interrupt(self, channel: Channel, spared: Collection[int], *, nested: bool) -> list[int]:
         """End the channel's running command, and its worker with it, which drops the rest of the line."""
@@ -40,7 +43,7 @@ class Reaper:
         if worker and worker not in victims:
             stop_file = quote((f"/proc/{worker}/root" if nested else "") + channel.folder + "/stop")
             is_delicate = victims and channel.dialect is not BASH
-            orders = [f"true >{stop_file}", _end_sh(worker) if is_delicate else _signal(INTERRUPT_SIGNAL, [worker])]
+            orders = [f"true >{stop_file}", f"end_sh {worker}" if is_delicate else _signal(INTERRUPT_SIGNAL, [worker])]
 
         def select(later: Table) -> set[int]:
             return later.of_command(channel.tag, nonce, None, spared)
@@ -73,27 +76,14 @@ class Reaper:
         self._orders += filter(None, orders)
         self._nested |= nested
         if self._next is None:
-            self._next = asyncio.create_task(self._run_round())
+            self._next = self._owner.start(self._run_round())
         return await asyncio.shield(self._next)
 
     async def _run_round(self) -> Table:
         async with self._one_at_a_time:
-            orders, nested = "\n".join(["naps=0", *self._orders]), self._nested
+            arguments = join(["\n".join(self._orders), "nested" if self._nested else ""])
             self._orders, self._nested, self._next = [], False, None
-            return Table(await self._run(f"{{ {orders}\n}} 2>/dev/null\n{SCAN}", "nested" if nested else ""))
-
-
-def _end_sh(worker: int) -> str:
-    """Let a plain sh save its state if it is waiting for a child, else kill it.
-
-    It runs a trap only between commands. While it reads a substitution, it would go on to run `rm -r a/$(slow)` with
-    what it has so far. Stopping its child wakes it for a moment, in which its wchan is 0, so that is waited out.
-    """
-    return (
-        f'while at=; read -r at </proc/{worker}/wchan; [ "$at" = 0 ] && [ $((naps += 1)) -le {_NAPS_PER_ROUND} ]; '
-        "do sleep 0.01; done; "
-        f"case $at in *wait*|*suspend*) kill -{INTERRUPT_SIGNAL} {worker};; *) kill -KILL {worker};; esac"
-    )
+            return Table(await self._run(f"(set -- {arguments}\n{script(__file__, 'round')}\n) 2>/dev/null"))
 
 
 def _signal(name: str, pids: Collection[int]) -> str:

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name, to_text
+from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel, Sink, Turn
 from shellkeep.shell.hints import Hints, may_define_function
 from shellkeep.shell.machine import Machine
@@ -49,7 +50,7 @@ class ShellSession:
         try:
             await channel.start_worker()
             check = _ERREXIT_WORKS_IN_CONDITION if channel.dialect is BASH else ":"
-            session._eval_suffix = " && :" if await channel.ask(check, report="f") else ""
+            session._eval_suffix = r" && \builtin :" if await channel.ask(check, report="f") else ""
             session.start = session._take_state()
             if folder is not None and await channel.ask(f"CDPATH= cd -P -- {_path(folder)} || echo no", report="v"):
                 raise InvalidRequest(f"The folder {folder} cannot be entered on {channel.label}. Name one that exists.")
@@ -130,18 +131,9 @@ class ShellSession:
         if not (names and (unlisted or self._rebound or "PATH" in self.changed_variables)):
             return set(found)
         await self._ensure_worker()
-        builtin = self._channel.dialect.builtin
-        path = quote(self.start.values.get("PATH", ""))
-        # A name that was not on the PATH before, such as a venv's pytest, is as unknown as one that has moved.
-        script = (
-            f"(set +ef; {builtin} printf '\\000'; for __sk_name in {join(names)}; do "
-            f'__sk_now=$(\\command -v -- "$__sk_name"); '
-            f'__sk_was=$({builtin} unset -f -- "$__sk_name"; PATH={path}; \\command -v -- "$__sk_name"); '
-            f'{builtin} test "$__sk_now" = "$__sk_was" -o "$__sk_now" -ef "$__sk_was" && '
-            f'case $(LC_ALL=C \\command -V -- "$__sk_name") in (*" function"*) ;; (*) continue;; esac; '
-            f"{builtin} printf '%s\\000' \"$__sk_name\"; done)"
-        )
-        return set(found).union(to_name(await self._channel.ask(script)).split("\0")[1:-1])
+        values = f"__sk_first={quote(self.start.values.get('PATH', ''))}; \\command set -- {join(names)}"
+        answer = await self._channel.ask(f"({values}\n{script(__file__, 'redefined')}\n)")
+        return set(found).union(to_name(answer).split("\0")[1:-1])
 
     def prelude(self) -> str:
         """Shell text that gives another process this session's folder, variables and functions."""
@@ -167,13 +159,11 @@ class ShellSession:
         after = ""
         if hints.exit_trap:
             before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
-        body = (
-            f"{before}__sk_begin {turn.nonce} {self.status} {self._flags} && :; "
-            f"{dialect.evaluate} {quote(command)}{dialect.first_line} {dialect.back}{self._eval_suffix}"
-        )
+        begin = f"__sk_begin {turn.nonce} {self.status} {self._flags} && \\:"
+        body = f"{before}{begin}; {dialect.evaluate(command)}{self._eval_suffix}"
         unlisted = self._may_have_functions and dialect is not BASH
         saves = hints.state or unlisted or self.state.traps or not self.state.exit_hook_set
-        report = "f" if hints.functions else "v" if saves else "-"
+        report = "f" if hints.functions else "v" if saves else "d"
         await self._channel.begin(turn, body, report=report, after=after, relay=relay)
         if hints.may_stop_executing:
             await self._channel.send(")\n")  # a shell that only parses can still be ended by a syntax error
@@ -184,6 +174,11 @@ class ShellSession:
         self.status = 124 if outcome.stopped else outcome.exit_code
         if turn.status is not None:
             self._flags = "".join(flag for flag in turn.flags if flag in _LASTING_FLAGS)
+        if "?" in turn.flags:
+            self._notes.append(
+                f"The folder {to_text(self.state.folder)} is gone: it was deleted, moved or replaced while the shell "
+                "was in it. Use cd with a full path."
+            )
         if hints.state:
             self._rebound |= hints.rebinds
             self._may_have_functions |= may_define_function(command)
@@ -199,8 +194,9 @@ class ShellSession:
                 traps.pop("EXIT", None)  # it has fired, and must not fire again
             self.state = replace(self.state, traps=traps)
             cause = "The command was ended with its shell" if outcome.stopped else "The shell exited"
-            unsaved = turn.state is None and hints.state
-            self._note_new_shell(cause, *["this command's own changes to folder and variables"] * unsaved)
+            if turn.state is None and hints.state:
+                self._not_carried = {"this command's own changes to folder and variables": None} | self._not_carried
+            self._note_new_shell(cause)
 
     async def _read_scoped_traps(self) -> None:
         """Bash hides these from a function, and so from the report of the state."""
@@ -213,8 +209,8 @@ class ShellSession:
             self.state = self.state.updated(turn.state, turn.nonce)
         return self.state
 
-    def _note_new_shell(self, cause: str, *also_lost: str) -> None:
-        lost = [*also_lost, *self._not_carried]
+    def _note_new_shell(self, cause: str) -> None:
+        lost = list(self._not_carried)
         if self._may_have_functions and self._channel.dialect is not BASH:
             lost.append("functions, which this shell cannot list")
             self._may_have_functions = False
@@ -267,7 +263,7 @@ class ShellSession:
         self.state = replace(
             wanted, traps={} if bare else self.state.traps, folder=folder, children=frozenset(), exit_hook_set=True
         )
-        await self._channel.ask(_each_by_itself(statements) + ":")
+        await self._channel.ask(_each_by_itself(statements) + "\\:")
 
     def _exit_trap(self) -> str:
         return f"trap -- {quote(EXIT_HOOK + self.state.traps.get('EXIT', ''))} EXIT"

@@ -100,14 +100,14 @@ class ShellState:
             statements.append(f"unset -v {name}" + (f"; {variable.statement}" if variable else ""))
         if self.arguments:
             statements.append(f"set -- {join(self.arguments)}")
-        statements += [f"alias {definition}" for definition in self.aliases.values()]
+        statements += [f"\\alias {definition}" for definition in self.aliases.values()]
         if with_traps:
-            statements += [f"trap -- {quote(action)} {name}" for name, action in self.traps.items() if name != "EXIT"]
+            statements += [f"\\trap -- {quote(action)} {name}" for name, action in self.traps.items() if name != "EXIT"]
         options = [option for option in self.options if option not in start.options]
         if self.functions:
             # A body may need extglob to parse, and has had its aliases expanded already.
             before = [option for option in self.options if option.endswith((" extglob", " expand_aliases"))]
-            statements += ["shopt -s extglob; shopt -u expand_aliases", self.functions]
+            statements += [r"\shopt -s extglob; \shopt -u expand_aliases", self.functions]
             options = before + options
         return statements + [f"\\command {option}" for option in options]
 

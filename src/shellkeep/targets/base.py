@@ -1,15 +1,25 @@
 """What every target offers: start a process and move its bytes. Everything else is built on this."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from shellkeep.errors import InvalidRequest
+from shellkeep.errors import InvalidRequest, LinkLost
+from shellkeep.quoting import to_text
 
 
 class TerminalSize(NamedTuple):
     rows: int
     columns: int
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
 
 
 class Reader(Protocol):
@@ -62,6 +72,30 @@ async def drain(reader: Reader) -> bytes:
     while chunk := await reader.read():
         data += chunk
     return bytes(data)
+
+
+async def run_to_end(target: Target, argv: Sequence[str], stdin: bytes = b"") -> Completed:
+    async def send() -> None:
+        await process.write(stdin)
+        process.close_stdin()
+
+    process = await target.spawn(argv)
+    try:
+        stdout, stderr, _ = await asyncio.gather(drain(process.stdout), drain(process.stderr), send())
+        code = await process.wait()
+    finally:
+        await process.close()
+    if code is None:
+        raise link_lost(target)
+    return Completed(code, stdout, stderr)
+
+
+def link_lost(target: Target) -> LinkLost:
+    return LinkLost(f"The link to {target.label} was lost. Check what state things are in, then try again.")
+
+
+def one_line(output: bytes | bytearray) -> str:
+    return " ".join(to_text(bytes(output)).split())
 
 
 def check_argv(argv: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ _PROBE_SECS = 5.0
 _DETACH_KEYS = "--detach-keys=ctrl-^,ctrl-_,ctrl-^,ctrl-_,ctrl-^"
 
 _DAEMON_AWAY = r"cannot connect to|failed to connect to|unable to connect to|error during connect|daemon running"
-# What Docker or Podman says, and what we make of it. The first match wins.
+# What Docker or Podman says, and what we make of it.
 _FAILURES = (
     (r"no such container|no container with", "There is no container {name} on {host}. `docker ps -a` lists them."),
     (r"is paused", "Container {name} on {host} is paused. Resume it with `docker unpause {name}`."),
@@ -84,18 +84,17 @@ class DockerTarget(Target):
             return f"The Docker daemon on {host} did not answer in time. Check it with `docker info`."
         if failure.exit_code is None:
             return f"The link to {host} was lost before anything ran in container {name}. Try again."
-        for pattern, message in _FAILURES:
-            if re.search(pattern, failure.noise, re.IGNORECASE):
-                return message.format(
-                    name=name, host=host, user=self._user, program=self._program[0], detail=failure.detail
-                )
+        if message := failure.meaning(_FAILURES):
+            return message.format(
+                name=name, host=host, user=self._user, program=self._program[0], detail=failure.detail
+            )
         return f"Docker on {host} could not start a shell in {name} ({failure.detail}). Check `docker ps -a`."
 
 
 async def _fail_early(_hop: Process, noise: bytes) -> None:
     """After a failed start on a terminal, `docker exec` goes on trying to resize it for 10 s."""
     failure = NotStarted(noise, exit_code=1)
-    if noise.endswith(b"\n") and any(re.search(pattern, failure.noise, re.IGNORECASE) for pattern, _ in _FAILURES):
+    if noise.endswith(b"\n") and failure.meaning(_FAILURES):
         raise failure
 
 

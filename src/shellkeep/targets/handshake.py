@@ -6,26 +6,18 @@ Nothing runs until the marker has been seen, so a start that fails is safe to re
 """
 
 import asyncio
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 
-from shellkeep.quoting import join, to_bytes, to_text
-from shellkeep.targets.base import Process, Reader, TerminalSize, check_argv
+from shellkeep.quoting import join, to_bytes
+from shellkeep.scripts import script
+from shellkeep.targets.base import Process, Reader, TerminalSize, check_argv, one_line
+from shellkeep.tasks import Tasks
 
 START_TIMEOUT_SECS = 30.0
 _NOISE_KEPT = 4096
 _QUOTED_CHARS = 300
-
-# These scripts pass through any login shell inside single quotes, so they hold no ' \ ! or line break.
-# `read` takes one byte at a time, which leaves the program's input alone, and fails on a line that was cut short.
-_MARK = 'printf "<%s>" "$1"'
-_READ = "IFS= read -r shellkeep_line"
-_ON_PIPES = f'{_MARK}; {_MARK} >&2; {_READ} && eval "$shellkeep_line"'
-# A terminal would echo the line, edit it and limit its length.
-_ON_TERMINAL = (
-    'stty rows "$2" cols "$3"; shellkeep_modes=$(stty -g) && stty raw -echo && '
-    f'{_MARK} && {_READ} && stty "$shellkeep_modes" && {_MARK} && eval "$shellkeep_line"'
-)
 
 Watcher = Callable[[Process, bytes], Awaitable[None]]
 
@@ -34,9 +26,13 @@ class NotStarted(Exception):
     """The hop ended or stalled before the marker. Each target turns this into a TargetError in its own words."""
 
     def __init__(self, noise: bytes, exit_code: int | None, *, stalled: bool = False) -> None:
-        self.noise = " ".join(to_text(noise).split())
+        self.noise = one_line(noise)
         self.exit_code = exit_code
         self.stalled = stalled
+
+    def meaning(self, failures: Sequence[tuple[str, str]]) -> str | None:
+        """The message beside the first pattern that is found in what the hop said."""
+        return next((message for pattern, message in failures if re.search(pattern, self.noise, re.IGNORECASE)), None)
 
     @property
     def detail(self) -> str:
@@ -54,8 +50,8 @@ class Handshake:
         self._line = _exec_line(argv)
         self._terminal = terminal
         self._marker = f"<{token}>".encode()  # differs from the token, since hops echo their command in errors
-        script = _ON_TERMINAL if terminal else _ON_PIPES
-        self.sh_arguments = ["-c", script, "sh", token, *map(str, terminal or ())]
+        text = script(__file__, "on_terminal" if terminal else "on_pipes").replace("\n", "; ")
+        self.sh_arguments = ["-c", text, "sh", token, *map(str, terminal or ())]
 
     async def complete(self, hop: Process, on_noise: Watcher | None = None) -> Process:
         """Start the program, or close `hop` and raise NotStarted. `on_noise` sees its stderr or terminal so far."""
@@ -81,12 +77,9 @@ class Handshake:
             await hop.write(self._line)
             await stdout.skip(self._marker)  # even if this one is lost with the link, the program may have run
             return Wrapped(hop, stdout=stdout)
-        skipping_stdout = asyncio.create_task(stdout.skip(self._marker))
-        try:
+        async with Tasks() as tasks:
+            skipping_stdout = tasks.start(stdout.skip(self._marker))
             marked = [await stderr.skip(self._marker), await skipping_stdout]
-        finally:
-            if skipping_stdout.cancel():
-                await asyncio.wait([skipping_stdout])
         if not all(marked):
             return None
         await hop.write(self._line)

@@ -1,7 +1,6 @@
 """A password or passphrase that prints masked and is fetched only when needed."""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Self
 from shellkeep.errors import TargetError
 from shellkeep.quoting import to_name
 from shellkeep.targets.local import LocalTarget
+from shellkeep.tasks import Tasks
 
 COMMAND_TIMEOUT_SECS = 25.0  # less than a start may take, since sudo waits for it
 _MAX_BYTES = 4096
@@ -85,17 +85,16 @@ async def _run_command(command: str) -> str:
             output.extend(chunk[: _MAX_BYTES + 1 - len(output)])
 
     process = await LocalTarget().spawn(["/bin/sh", "-c", 'eval "$1" </dev/null 2>/dev/null', "sh", command])
-    collecting = asyncio.create_task(collect())
     try:
-        async with asyncio.timeout(COMMAND_TIMEOUT_SECS):
-            code = await process.wait()
-        with contextlib.suppress(TimeoutError):  # an agent that it started may keep the pipe open
-            await asyncio.wait_for(collecting, 0.2)
+        async with Tasks() as tasks:
+            collecting = tasks.start(collect())
+            async with asyncio.timeout(COMMAND_TIMEOUT_SECS):
+                code = await process.wait()
+            await asyncio.wait([collecting], timeout=0.2)  # an agent that it started may keep the pipe open
     except TimeoutError:
         process.kill()
         raise TargetError(f"The password command did not finish in {COMMAND_TIMEOUT_SECS:g} s. {advice}") from None
     finally:
-        collecting.cancel()
         await process.close()
     line = bytes(output).partition(b"\n")[0].removesuffix(b"\r")
     if code:

@@ -6,25 +6,14 @@ from collections.abc import Sequence
 
 from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.quoting import to_bytes
+from shellkeep.scripts import script
 from shellkeep.targets.base import Process, Target, TerminalSize
 from shellkeep.targets.handshake import Handshake, NotStarted
 from shellkeep.targets.secret import Secret
 
-# $1 is the prompt, empty when we have no password. sudo runs in the C locale so that we can read its refusals,
-# and the program gets the user's locale back. -k leaves no ticket behind for commands that were not approved as root.
-_BECOME_ROOT = """
-prompt=$1; shift
-[ "$(id -u)" = 0 ] && exec "$@"
-command -v sudo >/dev/null || { echo 'sudo is not installed' >&2; exit 127; }
-set -- -H -- env -u LC_ALL ${LC_ALL+"LC_ALL=$LC_ALL"} "$@"
-if [ -n "$prompt" ]; then set -- -k -S -p "$prompt" "$@"; else set -- -n "$@"; fi
-export LC_ALL=C
-exec sudo "$@"
-"""
-
 _SETTING = "the host's sudo_password_env or sudo_password_command"
 _WRONG = "sudo on {host} rejected the password as wrong. Correct " + _SETTING + "."
-# What sudo or sudo-rs says, and what we make of it. The first match wins.
+# What sudo or sudo-rs says, and what we make of it.
 _FAILURES = (
     (r"sudo is not installed", "sudo is not installed on {host}. Install it, or log in as root."),
     (
@@ -63,7 +52,8 @@ class SudoTarget(Target):
                 answered = True
                 await hop.write(await self._password_line())
 
-        hop = await self._inner.spawn(["sh", "-c", _BECOME_ROOT, "sh", prompt, "sh", *handshake.sh_arguments])
+        become_root = ["sh", "-c", script(__file__, "become_root"), "sh", prompt]
+        hop = await self._inner.spawn([*become_root, "sh", *handshake.sh_arguments])
         try:
             return await handshake.complete(hop, answer_once if prompt else None)
         except NotStarted as failure:
@@ -86,8 +76,7 @@ class SudoTarget(Target):
         host = self._inner.label
         if failure.exit_code is None and not failure.stalled:
             return f"The link to {host} was lost before anything ran as root. Try again."
-        for pattern, message in _FAILURES:
-            if re.search(pattern, failure.noise, re.IGNORECASE):
-                return self._rejected() if message is _WRONG else message.format(host=host)
+        if message := failure.meaning(_FAILURES):
+            return self._rejected() if message is _WRONG else message.format(host=host)
         outcome = "did not answer in time" if failure.stalled else "failed"
         return f"sudo on {host} {outcome} ({failure.detail}). Check `sudo true` there."

@@ -7,7 +7,7 @@ import math
 import re
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -18,8 +18,8 @@ from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
 from shellkeep.quoting import to_name, to_text
+from shellkeep.scripts import script
 from shellkeep.shell.jobs import record, scripts
-from shellkeep.shell.jobs.ports import port_open
 from shellkeep.shell.jobs.reader import LogReader
 from shellkeep.shell.jobs.record import JobInfo, Snapshot, Status
 from shellkeep.shell.jobs.sealing import Sealer
@@ -32,6 +32,7 @@ _PRUNE_EVERY_SECS = 600
 _READ_SECS = 10
 _WIND_DOWN_SECS = 2
 _LONGEST_TIMEOUT_SECS = 2**31 - 1  # the most that every `sleep` takes
+_EXISTS, _UNKNOWN = 17, 18  # from start.sh and inspect.sh
 
 Reason = Literal["exited", "matched", "port", "timeout"]
 
@@ -78,37 +79,36 @@ class Jobs:
         timeout_secs: float | None = None,
     ) -> None:
         """Returns once the job no longer depends on this server."""
-        path = await self._path(job_id)
+        await self._path(job_id)
         if timeout_secs is not None and not timeout_secs > 0:
             raise InvalidRequest("A job's timeout must be above 0 seconds. Leave it out for no limit.")
         limit = "" if timeout_secs is None else str(math.ceil(min(timeout_secs, _LONGEST_TIMEOUT_SECS)))
         tag = secrets.token_hex(8)
         names = (name for name in secret_names if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
         values = "".join(f' "${{{name}-}}"' for name in names)
-        script = launch.script(tag, f"\\command printf '%s\\n'{values} {tag} >&4; exec 4>&-")
+        stdin = launch.script(tag, f"\\command printf '%s\\n'{values} {tag} >&4; exec 4>&-")
         description = record.describe(redactor.redact(label), redactor.redact(to_text(folder)))
         await self._prune()
-        arguments = (job_id, description, scripts.RUNNER, tag, str(self._max_log_bytes), limit, launch.shell)
+        arguments = [await self._folder(), job_id, description, script(__file__, "runner")]
+        arguments += [tag, str(self._max_log_bytes), limit, launch.shell, *await launch.argv()]
         try:
-            done = await self._machine.script(
-                scripts.START, await self._folder(), *arguments, *await launch.argv(), stdin=script
-            )
+            done = await self._machine.script(script(__file__, "start"), *arguments, stdin=stdin)
         except TargetError as error:
             raise type(error)(f"{error} Job {job_id} may have started: list the jobs before you repeat it.") from None
         where = self._machine.target.label
-        if done.exit_code == scripts.EXISTS:
+        if done.exit_code == _EXISTS:
             raise InvalidRequest(f"There is already a job {job_id} on {where}. Use another id.")
         reported = to_name(done.stdout).split("\n")[:-1]
         if done.exit_code or (tag not in reported and (await self._inspect(job_id)).info.status == "lost"):
             cause = to_text(done.stderr).strip().rpartition(": ")[2] or "its runner ended at once"
-            raise TargetError(f"No job could start on {where}: {cause}. Check the free space for {to_text(path)}.")
+            raise TargetError(f"No job could start on {where}: {cause}. {self._machine.storage_advice}")
         if found := [line for line in reported if line and line != tag]:
             await self._keep_secrets(job_id, found)
 
     async def list(self) -> list[JobInfo]:
         """Newest first."""
         await self._prune()
-        lines = to_text((await scripts.run(self._machine, scripts.LIST, await self._folder())).stdout).split("\n")
+        lines = to_text((await scripts.run(self._machine, "list", await self._folder())).stdout).split("\n")
         size = record.DESCRIPTION_LINES
         found = [record.read_info(lines[start : start + size]) for start in range(0, len(lines) - size, size)]
         return sorted(found, key=lambda job: -job.started.timestamp() if job.started else 0)
@@ -156,13 +156,8 @@ class Jobs:
         finally:
             rendered = capture.finish()
         if start <= shown < next_offset or shown != now.shown:
-            await scripts.run(self._machine, scripts.MARK_SHOWN, path, str(next_offset), str(now.end + 1))
-        notes = (
-            _explain(now, path),
-            "More output is waiting: ask again." * reader.behind(now),
-            "This server lacks the key to the job's secret variables, and masks only by form." * (values is None),
-            rendered.note,
-        )
+            await scripts.run(self._machine, "mark_shown", path, str(next_offset), str(now.end + 1))
+        notes = [*_explain(now, path, behind=reader.behind(now), keyless=values is None), rendered.note]
         return JobReport(
             rendered.stdout,
             now.info.status,
@@ -177,9 +172,8 @@ class Jobs:
     async def stop(self, job_id: str, redactor: Redactor) -> JobReport:
         """End all that the job started, also after its own shell has exited."""
         now, path = await self._inspect(job_id), await self._path(job_id)
-        roots = [int(pid) for pid in (await scripts.run(self._machine, scripts.BEGIN_STOP, path)).stdout.split()]
-        # Shielded, since a stop that is given up halfway could leave processes frozen.
-        survivors = await asyncio.shield(self._machine.end_processes(now.tag or secrets.token_hex(8), roots=roots))
+        leader = (await scripts.run(self._machine, "begin_stop", path)).stdout.strip()
+        survivors = await self._machine.end_processes(now.tag or secrets.token_hex(8), leader=int(leader or 0))
         give_up = time.monotonic() + _WIND_DOWN_SECS
         while not (survivors or (now.ended and now.closed)) and time.monotonic() < give_up:
             await asyncio.sleep(0.01)
@@ -187,7 +181,7 @@ class Jobs:
         return replace(await self.poll(job_id, redactor), survivors=survivors)
 
     async def _reason(self, now: Snapshot, reader: LogReader, port: int | None, late: bool) -> Reason | None:
-        listening = port is not None and await port_open(self._machine, port, now.tag)
+        listening = port is not None and await scripts.port_open(self._machine, port, now.tag)
         if reader.matched:
             return "matched"
         if now.ended:
@@ -195,9 +189,9 @@ class Jobs:
         return "port" if listening else "timeout" if late else None
 
     async def _inspect(self, job_id: str) -> Snapshot:
-        done = await scripts.run(self._machine, scripts.INSPECT, await self._path(job_id))
+        done = await scripts.run(self._machine, "inspect", await self._path(job_id))
         where = self._machine.target.label
-        if done.exit_code == scripts.UNKNOWN:
+        if done.exit_code == _UNKNOWN:
             raise UnknownJob(
                 f"There is no job {job_id} on {where}. List the jobs: finished ones are kept for {KEPT_DAYS} days."
             )
@@ -209,7 +203,7 @@ class Jobs:
         self._unsaved_secrets[job_id] = values
         sealed = await self._sealer.seal(values)
         with contextlib.suppress(TargetError):  # the job runs, so the caller must get its id
-            if not (await scripts.run(self._machine, scripts.KEEP_SECRETS, await self._path(job_id), sealed)).exit_code:
+            if not (await scripts.run(self._machine, "keep_secrets", await self._path(job_id), sealed)).exit_code:
                 del self._unsaved_secrets[job_id]
 
     async def _secrets(self, now: Snapshot) -> builtins.list[str] | None:
@@ -220,7 +214,7 @@ class Jobs:
     async def _prune(self) -> None:
         if time.monotonic() - self._pruned > _PRUNE_EVERY_SECS:
             self._pruned = time.monotonic()
-            await scripts.run(self._machine, scripts.PRUNE, await self._folder(), str(KEPT_DAYS), str(KEPT_RECORDS))
+            await scripts.run(self._machine, "prune", await self._folder(), str(KEPT_DAYS), str(KEPT_RECORDS))
 
     async def _folder(self) -> str:
         return f"{await self._machine.data_folder()}/jobs"
@@ -231,11 +225,14 @@ class Jobs:
         return f"{await self._folder()}/{job_id}"
 
 
-def _explain(now: Snapshot, path: str) -> str | None:
+def _explain(now: Snapshot, path: str, *, behind: bool, keyless: bool) -> Iterator[str]:
     if now.info.status == "damaged":
-        return f"The record at {to_text(path)} is damaged or from another version. Stopping the job may still work."
-    if now.info.status == "lost":
-        return "The job ended without an exit code: its host or container restarted, or its runner was killed."
-    if now.ended and not now.closed:
-        return "A process that the job started is still running. Stop the job to end it."
-    return None
+        yield f"The record at {to_text(path)} is damaged or from another version. Stopping the job may still work."
+    elif now.info.status == "lost":
+        yield "The job ended without an exit code: its host or container restarted, or its runner was killed."
+    elif now.ended and not now.closed:
+        yield "A process that the job started is still running. Stop the job to end it."
+    if behind:
+        yield "More output is waiting: ask again."
+    if keyless:
+        yield "This server lacks the key to the job's secret variables, and masks only by form."

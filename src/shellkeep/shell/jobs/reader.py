@@ -84,7 +84,7 @@ class LogReader:
         blocks, extra = divmod(self._position - segment, block)
         count = -(-(extra + size) // block)
         path = f"{self._record}/log.{segment}"
-        done = await scripts.run(self._machine, scripts.READ, path, str(block), str(blocks), str(count))
+        done = await scripts.run(self._machine, "read", path, str(block), str(blocks), str(count))
         return done.stdout[extra : extra + size]
 
     async def _take(self, data: bytes) -> None:
@@ -103,7 +103,7 @@ class LogReader:
         if position > self._offset:
             self._reach_offset()
             self._emit(self._scrubber.unfinished())
-            self._sink(b"\n" * self._line_open + note)
+            self._sink(b"\n" + note if self._line_open else note)
             self._shown, self._line_open = b"", False
         self._position, self._scrubber, self._after_hole = position, Scrubber(self._redactor), True
 

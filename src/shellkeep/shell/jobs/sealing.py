@@ -7,6 +7,10 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _KEY_BYTES = 32
 _NONCE_BYTES = 12
@@ -17,38 +21,34 @@ class Sealer:
 
     def __init__(self, key_file: Path | None) -> None:
         self._key_file = key_file
-        self._key: bytes | None = None
+        self._cipher: AESGCM | None = None
 
     async def seal(self, values: Sequence[str]) -> str:
-        return await asyncio.to_thread(self._seal, await self._load(), values)
+        nonce = os.urandom(_NONCE_BYTES)
+        return (nonce + (await self._load()).encrypt(nonce, json.dumps(values).encode(), None)).hex()
 
     async def open(self, sealed: str) -> list[str] | None:
         """None if it is damaged, or was sealed with another key."""
-        return await asyncio.to_thread(self._open, await self._load(), sealed)
-
-    @staticmethod
-    def _seal(key: bytes, values: Sequence[str]) -> str:
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-        nonce = os.urandom(_NONCE_BYTES)
-        return (nonce + AESGCM(key).encrypt(nonce, json.dumps(values).encode(), None)).hex()
-
-    @staticmethod
-    def _open(key: bytes, sealed: str) -> list[str] | None:
+        cipher = await self._load()
         from cryptography.exceptions import InvalidTag
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
         try:
             data = bytes.fromhex(sealed)
-            return list(json.loads(AESGCM(key).decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)))
+            return list(json.loads(cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], None)))
         except (ValueError, InvalidTag):
             return None
 
-    async def _load(self) -> bytes:
-        if self._key is None:
-            stored = await asyncio.to_thread(_stored_key, self._key_file) if self._key_file else None
-            self._key = self._key or stored or os.urandom(_KEY_BYTES)
-        return self._key
+    async def _load(self) -> "AESGCM":
+        if self._cipher is None:
+            made = await asyncio.to_thread(_cipher, self._key_file)
+            self._cipher = self._cipher or made
+        return self._cipher
+
+
+def _cipher(key_file: Path | None) -> "AESGCM":
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    return AESGCM((_stored_key(key_file) if key_file else None) or os.urandom(_KEY_BYTES))
 
 
 def _stored_key(path: Path) -> bytes | None:

@@ -24,6 +24,10 @@ class Row(NamedTuple):
     wraps: bool
     """It is filled to its last column, so the next row may be its continuation."""
 
+    @property
+    def ending(self) -> str:
+        return "" if self.wraps else "\n"
+
 
 class Canvas(pyte.Screen):
     def __init__(self, size: TerminalSize, on_scroll: Callable[[Row], None], reply: Callable[[str], None]) -> None:

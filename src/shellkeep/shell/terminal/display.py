@@ -93,7 +93,7 @@ class Display:
         apart = b"\n".join(encoded)
         spans = self._redactor.spans(apart)
         # A full row may or may not go on in the next, so secrets are sought both ways.
-        joined = b"".join(text + b"\n" * (not row.wraps) for text, row in zip(encoded, rows, strict=True))
+        joined = "".join(row.text + row.ending for row in rows).encode()
         spans += _split_spans(self._redactor.spans(joined), encoded, [row.wraps for row in rows])
         top = sum(len(text) + 1 for text in encoded[: len(self._above)])
         return apply_masks(apart, settle(apart, spans), top).decode(errors="replace").rstrip()
@@ -105,16 +105,16 @@ class Display:
         gone = "".join(self._gone)
         rows = [*map(canvas.row, range(canvas.lines))]
         # What has scrolled away is the context in which a secret at the top of the screen is recognised.
-        context = "" if len(gone) > _PLAIN_CHARS else "".join(r.text + "\n" * (not r.wraps) for r in self._above)
+        context = "" if len(gone) > _PLAIN_CHARS else "".join(row.text + row.ending for row in self._above)
         context = context.removesuffix(gone)
         at_cursor = canvas.row(canvas.cursor.y, min(canvas.cursor.x, canvas.columns))
         variants = [rows]
         if len(at_cursor.text) > len(rows[canvas.cursor.y].text):  # a prompt that ends in a blank
             variants.append([*rows[: canvas.cursor.y], at_cursor, *rows[canvas.cursor.y + 1 :]])
         for variant in variants:
-            text = context + gone + "".join(row.text + "\n" * (not row.wraps) for row in variant)
+            text = context + gone + "".join(row.text + row.ending for row in variant)
             fresh = bytearray(len(context)) + b"\1" * len(gone)
-            fresh += b"".join(row.fresh + b"\0" * (not row.wraps) for row in variant)
+            fresh += b"".join(row.fresh + bytes(len(row.ending)) for row in variant)
             if not with_echo:
                 _disregard_echoes(text, fresh, self._echoes)
             if self._search(pattern, text, fresh):
@@ -171,7 +171,7 @@ class Display:
     def _scrolled(self, row: "Row") -> None:
         self._above.append(row)
         if 1 in row.fresh:
-            self._keep_gone(row.text[row.fresh.index(1) :] + "\n" * (not row.wraps))
+            self._keep_gone(row.text[row.fresh.index(1) :] + row.ending)
 
     def _keep_gone(self, text: str) -> None:
         self._gone.append(text)

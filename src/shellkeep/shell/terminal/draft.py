@@ -28,7 +28,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class View:
+class Glance:
     """The terminal at one moment."""
 
     front: Foreground
@@ -68,7 +68,7 @@ class View:
         return bool(re.match(r"[a-z ]*>(?: |$)", self.row)) or any(line.endswith("\\") for line in draft.held[-1:])
 
 
-def program_share(view: View, keys: Sequence[str]) -> int:
+def program_share(view: Glance, keys: Sequence[str]) -> int:
     """How many of the first keys are the program's. With a shell near, that ends where the program might."""
     if not view.program_takes_input:
         return 0
@@ -88,7 +88,7 @@ def after_program(draft: Draft, keys: Sequence[str], *, raw: bool) -> Draft:
     return Draft(line=replace(line, altered=line.altered or bool(line.text)))
 
 
-def for_shell(draft: Draft, view: View) -> Draft:
+def for_shell(draft: Draft, view: Glance) -> Draft:
     """The draft as a shell has it, now that one is to get the keys."""
     if draft.stray:
         text = "".join(draft.stray)[-_SHORTEST_LINE_BUFFER:].rstrip(" ")
@@ -106,7 +106,7 @@ def for_shell(draft: Draft, view: View) -> Draft:
 
 
 def commands(
-    draft: Draft, view: View, entered: Sequence[Line], unfinished: Sequence[bool], *, sure: bool
+    draft: Draft, view: Glance, entered: Sequence[Line], unfinished: Sequence[bool], *, sure: bool
 ) -> tuple[list[str], bool, tuple[str, ...]]:
     """The commands to judge, whether any is unknown, and the lines of a command that is still unfinished.
 
@@ -131,7 +131,7 @@ def commands(
     return [text for text in dict.fromkeys(found) if text.strip()], unknown, tuple(held)
 
 
-def _may_differ(text: str, view: View, *, sure: bool) -> bool:
+def _may_differ(text: str, view: Glance, *, sure: bool) -> bool:
     """Whether the shell may read `text` otherwise than the gate does."""
     bash = view.front.shell == "bash"
     if len(text.encode()) > _SHORTEST_LINE_BUFFER and not (bash and sure):

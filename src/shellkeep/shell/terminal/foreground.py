@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from posixpath import basename
 
 from shellkeep.quoting import to_name
-from shellkeep.shell.launch import TREE_FUNCTIONS
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 RELAY = "relay"
@@ -24,47 +24,6 @@ _CLIENT_VERBS = frozenset(("exec", "run", "attach", "start", "debug", "rsh", "sh
 _SWITCHERS = r"(?:su|sudo|sudo-rs|doas|runuser|login|pkexec)"
 _TAKES_VALUE = frozenset(("--rcfile", "--init-file", "-C", "--init-command"))
 _READ_CALLS = frozenset(("0", "63"))  # on x86-64 and on arm64
-
-_PROBE = (
-    TREE_FUNCTIONS
-    + r"""
-root=$1 device=$2 mark=$3
-LC_ALL=C stty -a <"$device"
-for peeker in bash ash; do
-  command -v $peeker >/dev/null || continue
-  BASH_ENV= $peeker -c 'read -t 0' <"$device" && echo unread
-  break
-done
-for pid in $(family "$root" "$root"); do
-  if [ ! -r /proc/self/stat ]; then
-    set -f
-    set -- $(ps -ww -o state= -o ppid= -o pgid= -o tty= -o tpgid= -o command= -p "$pid")
-    [ $# -gt 5 ] || continue
-    printf '%s%s (%s) %s %s %s 0 %s %s\n\n\0' "$mark" "$pid" "${6##*/}" "$1" "$2" "$3" "$4" "$5"
-    shift 5
-    printf '%s\0' "$@"
-    continue
-  fi
-  read -r stat <"/proc/$pid/stat" || continue
-  printf '%s%s\n' "$mark" "$stat"
-  for known in /bin/bash /bin/dash /bin/zsh; do
-    [ ! "/proc/$pid/exe" -ef $known ] || printf 'is=%s ' "${known#/bin/}"
-  done
-  for task in "/proc/$pid/task/"*; do
-    place= call= fd=
-    read -r place <"$task/wchan"
-    read -r call fd rest <"$task/syscall"
-    case $fd in 0x? | 0x??) [ -c "$task/fd/$(($fd))" ] && fd=device;; esac
-    printf '%s:%s:%s ' "$place" "$call" "$fd"
-  done
-  echo
-  cd -P "/proc/$pid/cwd" && printf %s "$PWD"
-  cd /
-  printf '\0'
-  head -c 4096 "/proc/$pid/cmdline"
-done
-"""
-)
 
 
 @dataclass(frozen=True)
@@ -112,7 +71,8 @@ class Foreground:
 
 async def look(machine: Machine, root: int, device: str) -> Foreground:
     mark = secrets.token_hex(8)
-    modes, *reports = to_name((await machine.script(_PROBE, str(root), device, mark)).stdout).split(mark)
+    done = await machine.script(script(__file__, "probe"), str(root), device, mark)
+    modes, *reports = to_name(done.stdout).split(mark)
     return conclude([member for report in reports if (member := _member(report))], root, modes.split())
 
 
@@ -120,37 +80,48 @@ def conclude(members: Sequence[Member], root: int, modes: Sequence[str]) -> Fore
     device = next((member.device for member in members if member.pid == root), None)
     if device is None or not modes:
         return Foreground(shell=RELAY)  # nothing can be seen, so anything may be there
-    raw = "-icanon" in modes
-    hidden = "-echo" in modes and not raw
-    parents = {member.parent for member in members}
-    front = [member for member in members if member.in_front]
-    nested = [member for member in front if member.device != device]
-    leaves = [member for member in nested or front if member.pid not in parents] or front
-    shells = [member for member in members if member.is_interactive_shell]
-    shell = next((member for member in reversed(shells) if member.in_front), None)
-    switching = any(member.named(_SWITCHERS) for member in leaves)
-    relayed = (
-        any(member.is_relay for member in front)
-        or (switching and not hidden)
-        or any(member.device != device for member in shells)
-    )
-    busy = any(member.state in "RD" for member in front)
-    reading = any(member.reads for member in front)
-    waiting: bool | None = False
-    if "unread" not in modes and not busy and (reading or any(member.reads is None for member in leaves)):
-        waiting = True if reading or (raw and not nested) else None
-    # A script that is busy now may end by starting a shell.
-    scripts = waiting is False and any(m.named(_SHELLS) and "-c" not in m.arguments for m in front)
-    nearest = shell or (shells[-1] if shells else None)
-    return Foreground(
-        shell=RELAY if relayed else shell.named(_SHELLS) if shell else None,
-        shell_behind=bool(shells) or scripts or switching,
-        waiting=waiting,
-        busy=busy,
-        raw=raw,
-        hidden=hidden,
-        folder=nearest.folder if nearest and not relayed else None,
-    )
+    crowd = _Crowd(members, device, modes)
+    shell, folder = (RELAY, None) if crowd.relayed else crowd.nearest_shell()
+    return Foreground(shell, crowd.shell_behind, crowd.waiting, crowd.busy, crowd.raw, crowd.hidden, folder)
+
+
+class _Crowd:
+    """The processes of a terminal, sorted by the part that they play."""
+
+    def __init__(self, members: Sequence[Member], device: str, modes: Sequence[str]) -> None:
+        self.device, self.unread, self.raw = device, "unread" in modes, "-icanon" in modes
+        self.hidden = "-echo" in modes and not self.raw
+        self.shells = [member for member in members if member.is_interactive_shell]
+        self.front = [member for member in members if member.in_front]
+        self.nested = [member for member in self.front if member.device != device]
+        parents = {member.parent for member in members}
+        self.leaves = [member for member in self.nested or self.front if member.pid not in parents] or self.front
+        self.switching = any(member.named(_SWITCHERS) for member in self.leaves)
+        self.busy = any(member.state in "RD" for member in self.front)
+
+    @property
+    def relayed(self) -> bool:
+        elsewhere = any(member.device != self.device for member in self.shells)
+        return elsewhere or (self.switching and not self.hidden) or any(member.is_relay for member in self.front)
+
+    @property
+    def waiting(self) -> bool | None:
+        reading = any(member.reads for member in self.front)
+        if self.unread or self.busy or not (reading or any(member.reads is None for member in self.leaves)):
+            return False
+        return True if reading or (self.raw and not self.nested) else None
+
+    @property
+    def shell_behind(self) -> bool:
+        # A script that is busy now may end by starting a shell.
+        script = any(member.named(_SHELLS) and "-c" not in member.arguments for member in self.front)
+        return bool(self.shells) or self.switching or (script and self.waiting is False)
+
+    def nearest_shell(self) -> tuple[str | None, str | None]:
+        """Its name if it is in front, and its folder."""
+        if in_front := [shell for shell in self.shells if shell.in_front]:
+            return in_front[-1].named(_SHELLS), in_front[-1].folder
+        return None, self.shells[-1].folder if self.shells else None
 
 
 def may_start_shell(command: str) -> bool:

@@ -9,22 +9,10 @@ from typing import Self
 
 from shellkeep.errors import TargetError
 from shellkeep.quoting import quote, to_bytes, to_name
-from shellkeep.shell.launch import TREE_FUNCTIONS
-from shellkeep.targets.base import Process, Target
+from shellkeep.scripts import script
+from shellkeep.shell.machine import Machine
+from shellkeep.targets.base import Process
 
-# The launch script passes through a FIFO, so it never reaches the disk. Each later line names the terminal's session.
-_WATCH = r"""
-trap '' HUP INT QUIT TERM PIPE
-exec 2>/dev/null
-mkfifo -m 600 "$fifo" || exit
-printf %s "$script" >"$fifo" &
-script=
-echo ready
-while read -r line; do session=$line; done
-[ ! -p "$fifo" ] || { kill -KILL $!; rm -f "$fifo"; }
-[ "$session" = ended ] || end_tree "$tag" "$session"
-exit
-"""
 _LEAVE_SECS = 2
 
 
@@ -33,14 +21,14 @@ class Guard:
         self._process = process
 
     @classmethod
-    async def start(cls, target: Target, tag: str, fifo: str, script: bytes) -> Self:
-        """Returns once `script` can be read from `fifo`. The reader removes it."""
-        guard = cls(await target.spawn(["sh"]))
+    async def start(cls, machine: Machine, tag: str, fifo: str, launch: bytes) -> Self:
+        """Returns once the `launch` script can be read from `fifo`. The reader removes it."""
+        guard = cls(await machine.target.spawn(["sh"]))
         try:
-            values = f"tag={tag} session= fifo={quote(fifo)} script={quote(to_name(script))}"
-            await guard._process.write(to_bytes(f"{{ {values}{TREE_FUNCTIONS}{_WATCH}}}\n"))
+            values = f"tag={tag} fifo={quote(fifo)} script={quote(to_name(launch))}"
+            await guard._process.write(to_bytes(f"{{ {values}\n{script(__file__, 'guard')}\n}}\n"))
             if not await guard._process.stdout.read():
-                raise TargetError(f"No FIFO could be made at {fifo} on {target.label}. Free some space there.")
+                raise TargetError(f"No FIFO could be made on {machine.target.label}. {machine.storage_advice}")
         except BaseException:
             await guard.close(ended=True)
             raise

@@ -11,7 +11,7 @@ from shellkeep.output.redact import Redactor
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.terminal import draft as drafts
 from shellkeep.shell.terminal.commands import unfinished
-from shellkeep.shell.terminal.draft import Draft, View
+from shellkeep.shell.terminal.draft import Draft, Glance
 from shellkeep.shell.terminal.keys import CTRL_C, ENTERS, ESCAPE, keystrokes
 from shellkeep.shell.terminal.line import Line, edit
 
@@ -22,7 +22,7 @@ _AFTER_INTERRUPT_SECS = 0.05
 
 
 class Console(Protocol):
-    async def view(self) -> View: ...
+    async def view(self) -> Glance: ...
     async def write(self, keys: Sequence[str]) -> None: ...
     async def await_response(self) -> None: ...
     def begin_input(self, echoes: Sequence[str], *, to_shell: bool) -> None: ...
@@ -43,7 +43,7 @@ class Typing:
     """What earlier calls left on the line."""
     keys: list[str]
     program_share: int
-    view: View
+    view: Glance
     before: Draft
     after: Draft | None
     """None if all keys go to a program."""
@@ -114,7 +114,7 @@ class Keyboard:
                 raise
             self._draft = typing.after or self._draft
 
-    async def _type_to_program(self, keys: Sequence[str], view: View) -> None:
+    async def _type_to_program(self, keys: Sequence[str], view: Glance) -> None:
         """Nobody has judged these keys, so each Enter is sent only if the program is seen to be still there."""
         began, start = time.monotonic(), 0
         for index, key in enumerate([*keys, None]):
@@ -129,8 +129,8 @@ class Keyboard:
             if view.shell_near or unhurried:
                 if text and view.front.raw:
                     await self._console.await_response()
-                patience = _DIGEST_SECS if view.shell_near else _READY_SECS * (view.front.waiting is True)
-                view = await self._view_when_ready(patience * unhurried)
+                patience = _DIGEST_SECS if view.shell_near else _READY_SECS if view.front.waiting else 0
+                view = await self._view_when_ready(patience if unhurried else 0)
                 if not view.program_takes_input and drafts.for_shell(self._draft, view).line.altered:
                     raise _ShellTookOver
             await self._type([key])
@@ -147,7 +147,7 @@ class Keyboard:
         if keys:
             await self._console.write(keys[start:])
 
-    async def _view_when_ready(self, patience: float) -> View:
+    async def _view_when_ready(self, patience: float) -> Glance:
         give_up = time.monotonic() + patience
         while (view := await self._console.view()).front.waiting is False and time.monotonic() < give_up:
             await asyncio.sleep(0.02)

@@ -12,16 +12,18 @@ from typing import Self
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
-from shellkeep.quoting import to_bytes, to_name, to_text
-from shellkeep.shell.launch import TREE_FUNCTIONS, Launch
+from shellkeep.quoting import to_bytes, to_name
+from shellkeep.scripts import script
+from shellkeep.shell.launch import Launch
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.shell.terminal.display import Display
-from shellkeep.shell.terminal.draft import View
+from shellkeep.shell.terminal.draft import Glance
 from shellkeep.shell.terminal.foreground import RELAY, Foreground, look, may_start_shell
 from shellkeep.shell.terminal.guard import Guard
 from shellkeep.shell.terminal.keyboard import Keyboard, Typing
-from shellkeep.targets.base import Process, TerminalSize
+from shellkeep.targets.base import Process, TerminalSize, one_line
+from shellkeep.tasks import Tasks
 
 SIZE = TerminalSize(rows=40, columns=120)
 
@@ -35,12 +37,6 @@ _QUIET_WHEN_WORKING = 1.5
 # The longest wait for a screen that keeps changing, and for a program that is still starting or computing.
 _RESTLESS_SECS = 3
 _SILENT_SECS = 10
-
-_ENTER = """exec 7<"$1" && rm -f "$1" && printf '<%s %s %s>' "$2" $$ "$(tty)" && shift 2 && exec "$@" """
-# pyte follows the Linux console. A plain sh would die of a Ctrl-C that its program survives, and hang up on it.
-_SETUP = r'\export TERM=linux; \unset COLUMNS LINES; case ${BASH_VERSION-} in "") \trap exit INT QUIT;; esac'
-# An interactive shell ignores TERM.
-_HANG_UP = TREE_FUNCTIONS + 'members=$(family "$1" "$1"); echo $members; kill -HUP $members'
 
 
 @dataclass(frozen=True)
@@ -73,21 +69,22 @@ class Terminal:
         self._to_shell = False
         self._last_input = self._last_write = time.monotonic()
         self._last_output = 0.0
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = Tasks()
         self._answering = asyncio.Event()
         self._closing: asyncio.Task[list[int]] | None = None
 
     @classmethod
     async def start(cls, machine: Machine, launch: Launch, redactor: Redactor) -> Self:
         tag = secrets.token_hex(8)
-        script, fifo = launch.script(tag, _SETUP), f"{await machine.data_folder()}/terminal-{tag}"
-        argv = ["env", f"{TAG_VARIABLE}={tag}", "sh", "-c", _ENTER, "sh", fifo, tag, *await launch.argv()]
+        text, fifo = launch.script(tag, script(__file__, "setup")), f"{await machine.data_folder()}/terminal-{tag}"
+        argv = ["env", f"{TAG_VARIABLE}={tag}", "sh", "-c", script(__file__, "enter"), "sh", fifo, tag]
+        argv += await launch.argv()
         try:
             async with asyncio.timeout(_START_SECS), contextlib.AsyncExitStack() as undo:
-                guard = await Guard.start(machine.target, tag, fifo, script)
-                undo.push_async_callback(lambda: asyncio.shield(guard.close(ended=False)))
+                guard = await Guard.start(machine, tag, fifo, text)
+                undo.push_async_callback(lambda: asyncio.shield(machine.chores.start(guard.close(ended=False))))
                 process = await machine.target.spawn(argv, terminal=SIZE)
-                undo.push_async_callback(lambda: asyncio.shield(process.close()))
+                undo.push_async_callback(lambda: asyncio.shield(machine.chores.start(process.close())))
                 terminal = cls(machine, process, guard, tag, launch.command, redactor)
                 await terminal._attach()
                 undo.pop_all()
@@ -140,12 +137,12 @@ class Terminal:
 
     async def close(self) -> list[int]:
         """End the program and all that it started. Returns the survivors."""
-        self._closing = self._closing or asyncio.create_task(self._close())
+        self._closing = self._closing or self._machine.chores.start(self._close())
         return await asyncio.shield(self._closing)
 
-    async def view(self) -> View:
+    async def view(self) -> Glance:
         front = await look(self._machine, self._root, self._device)
-        return View(front, self._display.cursor_line(), self._shell_may_follow)
+        return Glance(front, self._display.cursor_line(), self._shell_may_follow)
 
     def begin_input(self, echoes: Sequence[str], *, to_shell: bool) -> None:
         self._display.begin_input(echoes)
@@ -198,13 +195,13 @@ class Terminal:
         seen = b""
         while not (found := re.search(rb"<%b (\d+) ([^>]*)>" % self._tag.encode(), seen)):
             if not (data := await self._process.stdout.read()):
-                cause = " ".join(to_text(seen[-300:]).split()) or "it ended at once"
+                cause = one_line(seen[-300:]) or "it ended at once"
                 raise TargetError(f"No terminal started on {self._machine.target.label}: {cause}. Try again.")
             seen += data
         self._root, self._device = int(found[1]), to_name(found[2])
         await self._guard.watch(self._root)
-        pump = asyncio.create_task(self._pump(seen[found.end() :]))
-        self._tasks = [pump, asyncio.create_task(self._answer()), asyncio.create_task(self._await_exit(pump))]
+        self._tasks.start(self._await_exit(self._tasks.start(self._pump(seen[found.end() :]))))
+        self._tasks.start(self._answer())
 
     async def _pump(self, data: bytes) -> None:
         while data := data or await self._process.stdout.read():
@@ -241,16 +238,13 @@ class Terminal:
         survivors: list[int] | None = None
         try:
             with contextlib.suppress(TargetError, TimeoutError):  # then the guard does it
-                roots: list[int] = []
-                if self.running:
-                    roots = [*map(int, (await self._machine.script(_HANG_UP, str(self._root))).stdout.split())]
-                survivors = await self._machine.end_processes(self._tag, roots=roots)
+                leader = self._root if self.running else None
+                # An interactive shell ignores TERM.
+                survivors = await self._machine.end_processes(self._tag, leader=leader, hang_up=True)
                 async with asyncio.timeout(0 if survivors else 1):
                     await self._ended.wait()
         finally:
-            for task in self._tasks:
-                task.cancel()
             self._ended.set()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._tasks.cancel()
             await asyncio.gather(self._guard.close(ended=survivors is not None), self._process.close())
         return survivors or []

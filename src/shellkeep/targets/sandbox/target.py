@@ -18,11 +18,12 @@ import anyio
 
 from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
 from shellkeep.quoting import to_name, to_text
-from shellkeep.targets.base import Process, Target, TerminalSize, drain
-from shellkeep.targets.sandbox import scripts
+from shellkeep.scripts import script
+from shellkeep.targets.base import Process, Target, TerminalSize, one_line, run_to_end
 from shellkeep.targets.sandbox.filter import PROCESSORS, seccomp_filter
 
 MAX_COVERED = 800
+_FOLDER_PREFIX = "shellkeep-sandbox-1."  # also in survey.sh and remove.sh
 _SCRIPT_SECS = 40
 _QUICK_SCAN_SECS = 0.1
 _REPLACED = ("/tmp", "/run", "/dev", "/proc")
@@ -32,23 +33,7 @@ _UNSET = (
     "CONTAINER_HOST XDG_RUNTIME_DIR DISPLAY WAYLAND_DISPLAY XAUTHORITY TMUX STY"
 )
 _GIT_FILES = ("HEAD", "hooks", "config")
-
-# bwrap takes its filter from a descriptor. git is told to ignore covered files, which `git add -A` cannot read.
-_LAUNCH = """n=${GIT_CONFIG_COUNT:-0}
-[ ! -f "$0/ignore" ] ||
-  export GIT_CONFIG_COUNT=$((n + 1)) "GIT_CONFIG_KEY_$n=core.excludesFile" "GIT_CONFIG_VALUE_$n=/run/git-ignore"
-exec "$@" 9<"$0/filter"
-"""
-# The program gets a foreground process group of its own. Otherwise Ctrl-C would end bwrap too.
-# The status comes through a pipe, since dash fails on exit: the group to give the terminal back to is out of sight.
-# bash takes the terminal only when interactive, and then gives no status after a death by Ctrl-C.
-_IN_FOREGROUND = """exec 3>&1
-code=$(/bin/sh ${BASH_VERSION:+-i} -mc 'trap : INT; exec 2>/dev/null
-(exec "$@" >&3 2>&3 3>&-); code=$?
-while [ "$code" = 148 ] && kill -0 %1; do fg >/dev/null; code=$?; done
-echo "$code"' sh "$@")
-exit "${code:-130}"
-"""
+_script = partial(script, __file__)
 
 
 class _Host(NamedTuple):
@@ -70,8 +55,8 @@ class _Entry(NamedTuple):
 class _Scan:
     """A search for credential files. A slow one is reused for twenty times as long as it took."""
 
-    def __init__(self, inner: Target, script: str, arguments: list[str], keep: Callable[[str], bool]) -> None:
-        self._search = partial(_run, inner, script, *arguments)
+    def __init__(self, inner: Target, text: str, arguments: list[str], keep: Callable[[str], bool]) -> None:
+        self._search = partial(_run, inner, text, *arguments)
         self._keep = keep
         self._found: list[str] = []
         self._good_until = 0.0
@@ -81,7 +66,7 @@ class _Scan:
             candidates = set(await self._search())
             self._found = await asyncio.to_thread(lambda: [path for path in candidates if self._keep(path)])
             took = time.monotonic() - start
-            self._good_until = start + 20 * took * (took > _QUICK_SCAN_SECS)
+            self._good_until = start + 20 * took if took > _QUICK_SCAN_SECS else 0
         return self._found
 
 
@@ -101,8 +86,8 @@ class SandboxTarget(Target):
         self._host = host
         self._network = network
         self._scans = scans
-        self._folder = f"{host.tmp}/{scripts.FOLDER_PREFIX}{secrets.token_hex(8)}"
-        self._namespaces = [*_NAMESPACES, *["--unshare-net"] * (not network)]
+        self._folder = f"{host.tmp}/{_FOLDER_PREFIX}{secrets.token_hex(8)}"
+        self._namespaces = [*_NAMESPACES] if network else [*_NAMESPACES, "--unshare-net"]
         self._hidden: set[str] = set()
         self._credentials: set[str] = set()
         self._frozen: set[str] = set()
@@ -130,10 +115,10 @@ class SandboxTarget(Target):
         if host.workspace and (objection := _objection(host)):
             raise Refused(f"{to_text(host.workspace)} cannot be a sandbox's workspace: {objection}.")
         arguments = [host.workspace, *(find_credentials or ["-false"])]
-        scans = [_Scan(inner, scripts.SCAN_ELSEWHERE, arguments, is_credential)]
+        scans = [_Scan(inner, _script("scan_elsewhere"), arguments, is_credential)]
         if host.workspace:
             scans.append(
-                _Scan(inner, scripts.SCAN_WORKSPACE, arguments, lambda path: path[-1] == "/" or is_credential(path))
+                _Scan(inner, _script("scan_workspace"), arguments, lambda path: path[-1] == "/" or is_credential(path))
             )
         sandbox = cls(inner, host, network=network, scans=scans)
         try:
@@ -152,12 +137,12 @@ class SandboxTarget(Target):
         async with self._preparing:
             mounts = await self._mounts()
         return [
-            *("/bin/sh", "-c", _LAUNCH, self._folder, self._host.bwrap, *self._namespaces),
+            *("/bin/sh", "-c", _script("launch"), self._folder, self._host.bwrap, *self._namespaces),
             *("--cap-drop", "ALL", "--seccomp", "9", *mounts, "--chdir", self.workspace or "/tmp"),
             *(word for name in _UNSET.split() for word in ("--unsetenv", name)),
             *("--setenv", "TMPDIR", "/tmp", "--setenv", "XDG_CACHE_HOME", "/tmp/.cache"),
             # Without a session of its own, `kill 0` would reach the process group outside.
-            *(("--", "/bin/sh", "-c", _IN_FOREGROUND, "sh") if terminal else ("--new-session", "--")),
+            *(("--", "/bin/sh", "-c", _script("in_foreground"), "sh") if terminal else ("--new-session", "--")),
             *argv,
         ]
 
@@ -168,13 +153,13 @@ class SandboxTarget(Target):
     async def close(self) -> None:
         if not self._keeps_temporary:
             with anyio.CancelScope(shield=True), contextlib.suppress(ShellkeepError):
-                await _run(self.inner, scripts.CLEAR, self._folder)
+                await _run(self.inner, _script("clear"), self._folder)
 
     async def _survey(self, hidden: Sequence[str]) -> None:
         workspace = self._host.workspace
         roles = {"hidden": self._hidden, "git": self._git_folders, "frozen": self._frozen}
         records, *found = await asyncio.gather(
-            _run(self.inner, scripts.SURVEY, workspace, *hidden), *(scan.found() for scan in self._scans)
+            _run(self.inner, _script("survey"), workspace, *hidden), *(scan.found() for scan in self._scans)
         )
         for role, _, path in (record.partition(":") for record in records):
             roles[role].add(path)
@@ -243,7 +228,7 @@ class SandboxTarget(Target):
         ignore = "\n".join("**" + re.sub(r"[\\*?\[\n ]", "?", path) for path in inside)
         program = "".join(f"\\{byte:03o}" for byte in seccomp_filter(self._host.processor))
         arguments = (self._folder, program, workspace, ignore, *map(":".join, items))
-        answers = await _run(self.inner, scripts.PREPARE, *arguments)
+        answers = await _run(self.inner, _script("prepare"), *arguments)
         return {path: _Entry(*answer.split(":", 1)) for (_, path), answer in zip(items, answers, strict=True)}
 
     def _workspace_mounts(self, entries: dict[str, _Entry]) -> list[str]:
@@ -304,7 +289,7 @@ def _objection(host: _Host) -> str | None:
     if workspace == "/" or (host.home and _within(host.home, workspace)):
         return "it is or holds the home folder. Use a project's folder"
     shared = workspace in (*_REPLACED, host.tmp, "/dev/shm") or _within(host.tmp, workspace)
-    if shared or f"{workspace}/".startswith(("/proc/", "/sys/", f"{host.tmp}/{scripts.FOLDER_PREFIX}")):
+    if shared or f"{workspace}/".startswith(("/proc/", "/sys/", f"{host.tmp}/{_FOLDER_PREFIX}")):
         return "other programs and sandboxes depend on it. Use a project's folder"
     if _within(host.bwrap, workspace):
         return "it holds bwrap itself. Use a project's folder"
@@ -331,35 +316,32 @@ def _require_in_place(entry: _Entry, path: str) -> None:
 
 class _Failed(TargetError):
     def __init__(self, label: str, stderr: bytes) -> None:
-        self.complaint = " ".join(to_text(stderr[-400:]).split()).rstrip(".") or "no reason given"
+        self.complaint = one_line(stderr[-400:]).rstrip(".") or "no reason given"
         super().__init__(f"The sandbox on {label} could not be set up: {self.complaint}. Nothing ran.")
 
 
 async def _identify(inner: Target, workspace: str) -> _Host:
     if "\0" in workspace:
         raise InvalidRequest("The workspace's path has a NUL in it. Remove that.")
-    return _Host(*await _run(inner, scripts.IDENTIFY, workspace))
+    return _Host(*await _run(inner, _script("identify"), workspace))
 
 
-async def _run(inner: Target, script: str, *arguments: str) -> list[str]:
-    return to_name(await _output(inner, ["/bin/sh", "-c", script, "sh", *arguments])).split("\0")[:-1]
+async def _run(inner: Target, text: str, *arguments: str) -> list[str]:
+    return to_name(await _output(inner, ["/bin/sh", "-c", text, "sh", *arguments])).split("\0")[:-1]
 
 
 async def _output(inner: Target, argv: list[str]) -> bytes:
-    process = await inner.spawn(argv)
     try:
-        process.close_stdin()
         async with asyncio.timeout(_SCRIPT_SECS):
-            stdout, stderr = await asyncio.gather(drain(process.stdout), drain(process.stderr))
-            code = await process.wait()
+            done = await run_to_end(inner, argv)
     except TimeoutError:
         raise TargetError(
             f"Setting up the sandbox on {inner.label} took over {_SCRIPT_SECS} s. Use a smaller workspace. Nothing ran."
         ) from None
-    finally:
-        await process.close()
-    if code is None:
-        raise LinkLost(f"The link to {inner.label} was lost while the sandbox was set up. Nothing ran: try again.")
-    if code:
-        raise _Failed(inner.label, stderr)
-    return stdout
+    except LinkLost:
+        raise LinkLost(
+            f"The link to {inner.label} was lost while the sandbox was set up. Nothing ran: try again."
+        ) from None
+    if done.exit_code:
+        raise _Failed(inner.label, done.stderr)
+    return done.stdout

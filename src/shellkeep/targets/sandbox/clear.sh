@@ -1,0 +1,3 @@
+. ./start.sh
+. ./remove.sh
+remove "$1"
