@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.leaks", "tests.support.parallel", "tests.support.fixtures"]
+pytest_plugins = ["tests.support.leaks", "tests.support.parallel", "tests.support.fixtures", "tests.support.engines"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

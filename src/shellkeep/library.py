@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
-from shellkeep.engine.call import Caller, Dialog, Tool
+from shellkeep.engine.call import Caller, Dialog
 from shellkeep.engine.core import Core
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import Result
 from shellkeep.settings import Settings
 from shellkeep.tools import checkpoints, docker, execute, files, hosts, jobs, output, sessions, terminal
+from shellkeep.tools.tool import Tool
 
 if TYPE_CHECKING:
     from shellkeep.engine.checkup import Finding

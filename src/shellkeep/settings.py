@@ -24,7 +24,7 @@ def _fold(value: object) -> object:
 
 
 _Folded = BeforeValidator(_fold)
-Ask = Annotated[Literal["changes", "destructive", "never"], _Folded]
+AskBefore = Annotated[Literal["changes", "destructive", "never"], _Folded]
 ConfirmBy = Annotated[Literal["auto", "argument", "person"], _Folded]
 Family = Annotated[Literal["execute", "session", "output", "server", "docker"], _Folded]
 LocalPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -61,7 +61,7 @@ class HostSettings(_Table):
     stacks: str | None = None
     groups: list[str] = []
     docker: str | None = None
-    ask: Ask | None = None
+    ask: AskBefore | None = None
     read_only: bool = False
     allow: list[Rule] = []
     deny: list[Rule] = []
@@ -73,7 +73,7 @@ class Settings(_Table):
     """Every key is described in docs/settings.md."""
 
     version: Literal[1] = 1
-    ask: Ask | None = None
+    ask: AskBefore | None = None
     confirm_by: ConfirmBy = "auto"
     read_only: bool = False
     allow: list[Rule] = []

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from mcp import MCPError, types
 
 from tests.support.agent import PROGRAM, connect, environment
 from tests.support.fixtures import need, required
@@ -150,7 +151,10 @@ async def test_only_the_chosen_families_are_offered(tmp_path):
     async with connect(environment(tmp_path, {"tools": ["docker"]})) as agent:
         names = {tool.name for tool in (await agent.client.list_tools()).tools}
         assert names == {"docker_exec", "docker_cli", "output_read", "server_job"}
-        assert "no tool" in await agent.error("execute_command", command="true")
+        for unknown in ("execute_command", "no_such_tool"):
+            with pytest.raises(MCPError, match="no tool") as raised:
+                await agent.client.call_tool(unknown, {"command": "true"})
+            assert raised.value.code == types.INVALID_PARAMS
 
 
 def test_the_typescript_client_accepts_every_result(tmp_path):

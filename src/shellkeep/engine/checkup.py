@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from shellkeep.engine.core import Core
-from shellkeep.engine.places import Host, Place
+from shellkeep.engine.hops import route_to
+from shellkeep.engine.hops.sandbox import Sandbox
+from shellkeep.engine.host import Host
+from shellkeep.engine.place import Place
+from shellkeep.engine.route import Route
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_text, visible
 from shellkeep.settings import LOCAL, config_path
@@ -67,7 +71,7 @@ async def _check_host(core: Core, name: str) -> list[Finding]:
         await place.resolve_folder(place.folder)
         table = core.settings.hosts.get(name)
         if table and (table.sudo_password_env or table.sudo_password_command) and not host.sandbox_forced:
-            await host.place(as_root=True)
+            await route_to(host, as_root=True).reach()
             findings.append(Finding("ok", f"{name} sudo", "works"))
     except ShellkeepError as error:
         return [Finding("FAIL", name, str(error))]
@@ -98,8 +102,10 @@ async def _check_docker(name: str, host: Host) -> Finding:
 
 
 async def _check_sandbox(name: str, host: Host) -> Finding:
+    route = Route(host, (Sandbox(owner="doctor"),))
     try:
-        await host.close_sandbox(await host.open_sandbox(None))
+        await route.reach()
+        await host.close_behind(route.hops)
     except ShellkeepError as error:
         return Finding(
             "FAIL" if host.sandbox_forced else "warn", f"{name} sandbox", str(error).replace("Nothing ran.", "")

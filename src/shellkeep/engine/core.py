@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
+from shellkeep.engine.jobs.index import JobIndex
 from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import Redactor
@@ -42,6 +43,7 @@ class Core:
         self.hosts = Hosts(settings, environ, self.credentials, self.redactor)
         self.sessions = Sessions(settings, self.audit)
         self.executions = Executions()
+        self.job_index = JobIndex(state / "job-index")
         self.jobs: dict[Machine, Jobs] = {}
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
         self.job_redactors: dict[str, Redactor] = {}

@@ -4,23 +4,24 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
+from shellkeep.audit.log import Record
+from shellkeep.engine.place import Place
+from shellkeep.engine.route import Route
 from shellkeep.errors import LinkLost, ShellkeepError
+from shellkeep.output.budget import Budget
 from shellkeep.output.capture import Capture, Rendered, Unseen
 from shellkeep.output.redact import Redactor
-from shellkeep.results import GatedResult, both_streams
+from shellkeep.output.store import OutputStore
+from shellkeep.results import ExecResult, Result, both_streams
 from shellkeep.shell.channel import Stream
 from shellkeep.shell.outcome import Outcome, Stop
+from shellkeep.tasks import Tasks
 
-if TYPE_CHECKING:
-    from shellkeep.engine.call import Call
-    from shellkeep.engine.places import Place
-    from shellkeep.engine.sessions import Session
-    from shellkeep.output.budget import Budget
-
-R = TypeVar("R", bound=GatedResult)
+T = TypeVar("T")
 
 TIMED_OUT = 124
 _STOPPED = 143
@@ -30,47 +31,63 @@ _HEARTBEAT_SECS = 5
 _FINISHED_JOBS_KEPT = 100
 
 
-class Execution:
-    def __init__(
-        self,
-        call: "Call",
-        place: "Place",
-        label: str,
-        work: Callable[["Execution"], Awaitable[Outcome]],
-        *,
-        redactor: Redactor,
-        timeout: float | None,
-        budget: "Budget | None" = None,
-        slots: asyncio.Semaphore | None = None,
-    ) -> None:
+@dataclass
+class Receipt:
+    """What the steps around an action add to its result."""
+
+    notes: list[str] = field(default_factory=list)
+    checkpoint_id: str | None = None
+
+    def stamp(self, result: T, redactor: Redactor) -> T:
+        if self.notes and isinstance(result, Result):
+            result.note = redactor.redact(" ".join(filter(None, [result.note, *self.notes])))
+        if self.checkpoint_id and isinstance(result, ExecResult):
+            result.checkpoint_id = self.checkpoint_id
+        return result
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What an execution is, and for whom."""
+
+    label: str
+    route: Route
+    place: Place
+    record: Record
+    redactor: Redactor
+    receipt: Receipt
+    stop: Stop
+
+
+class Execution(Generic[T]):
+    task: asyncio.Task[None]
+    _result: T
+
+    def __init__(self, charge: Charge, store: OutputStore, budget: Budget | None) -> None:
         self._loop = asyncio.get_running_loop()
-        self.place = place
-        self.label = label
-        self.redactor = redactor
-        self.record = call.record
-        self.listeners: list[Callable[[str, str], None]] = [self.record.output]
-        self.capture = Capture(call.core.store, redactor, budget, self._on_text)
-        self.stop_signal: Stop = self._loop.create_future()
+        self.charge = charge
+        self.listeners: list[Callable[[str, str], None]] = [charge.record.output]
+        self.capture = Capture(store, charge.redactor, budget, self._on_text)
         self.started = time.time()
-        self.duration_ms = 0
         self.shown = 0
         self.timed_out = False
         self.job_id: str | None = None
-        self.notes: list[str] = []
         self.tag: str | None = None
         """What a session's processes carry."""
-        self.checkpoint_id: str | None = None
-        self.folder: str | None = None
-        """A session's, afterwards."""
         self.exit_code: int | None = None
         self.error: ShellkeepError | None = None
-        self.output: Rendered | None = None
+        self._stopped = False
         self._flush: asyncio.TimerHandle | None = None
-        self._executions = call.core.executions
-        call.record_is_open = False
-        call.lift_limit()
-        self.task = asyncio.create_task(self._run(work, timeout, slots))
-        self._executions.running.add(self)
+
+    @property
+    def label(self) -> str:
+        return self.charge.redactor.redact(self.charge.label)[:200]
+
+    @property
+    def still_going(self) -> dict[str, Any]:
+        """The fields of a result that says so."""
+        note = f"Still going on, as job {self.job_id}. Wait for its result with server_job."
+        return {"status": "running", "job_id": self.job_id, "note": note}
 
     def feed(self, stream: Stream, data: bytes) -> None:
         self.capture.feed(stream, data)
@@ -78,26 +95,31 @@ class Execution:
             self._flush = self._loop.call_later(_FLUSH_SECS, self._flush_now)
 
     def stop(self) -> None:
-        if not self.stop_signal.done():
-            self.stop_signal.set_result(None)
+        if not self.charge.stop.done():
+            self.charge.stop.set_result(None)
 
-    async def wait(self, call: "Call", *, blocking: bool = False) -> bool:
-        """True if it ended in time for the reply. Otherwise it goes on as a job. Cancelling this stops it."""
+    def conclude(self, outcome: Outcome) -> Rendered:
+        """For work that ran a command: how that ended."""
+        self.timed_out &= outcome.stopped
+        self._stopped = outcome.stopped and not self.timed_out
+        self.exit_code = TIMED_OUT if self.timed_out else _STOPPED if outcome.stopped else outcome.exit_code
+        output = self.capture.finish()
+        self.charge.receipt.notes += filter(None, [*outcome.notes, output.note])
+        return output
+
+    async def wait(self, seconds: float | None, progress: Callable[[str], Awaitable[None]] | None) -> bool:
+        """Whether it ended in that time. Cancelling this stops it."""
         shown, last_sent = "", time.monotonic()
+        deadline = last_sent + (float("inf") if seconds is None else seconds)
         try:
             while True:
-                patience = _PROGRESS_SECS if blocking else min(_PROGRESS_SECS, call.time_left)
-                await asyncio.wait([self.task], timeout=patience)
-                if self.task.done():
-                    self.task.result()
-                    return True
-                if not blocking and not call.time_left:
-                    self._detach()
-                    return False
-                line = self.capture.latest_line() if call.caller.progress else ""
-                if call.caller.progress and (line != shown or time.monotonic() - last_sent > _HEARTBEAT_SECS):
+                await asyncio.wait([self.task], timeout=min(_PROGRESS_SECS, deadline - time.monotonic()))
+                if self.task.done() or time.monotonic() >= deadline:
+                    return self.task.done()
+                line = self.capture.latest_line() if progress else ""
+                if progress and (line != shown or time.monotonic() - last_sent > _HEARTBEAT_SECS):
                     shown, last_sent = line, time.monotonic()
-                    await call.caller.progress(line or "running")
+                    await progress(line or "running")
         except BaseException:
             self.stop()
             raise
@@ -107,56 +129,46 @@ class Execution:
         self.shown = unseen.next_offset
         return unseen
 
-    def ended(self) -> Rendered:
-        """The output of an execution that is over, or its error."""
+    def result(self) -> T:
+        self.task.result()
         if self.error:
             raise self.error
-        assert self.output is not None
-        return self.output
+        return self._result
 
-    @property
-    def note(self) -> str | None:
-        notes = [*self.notes, *([self.output.note] if self.output and self.output.note else [])]
-        return self.redactor.redact(" ".join(notes)) if notes else None
-
-    def _detach(self) -> None:
-        self.job_id = f"fg-{secrets.token_hex(4)}"
-        self.record.job(self.job_id)
-        self._executions.add_job(self.job_id, self)
-
-    async def _run(
-        self, work: Callable[["Execution"], Awaitable[Outcome]], timeout: float | None, slots: asyncio.Semaphore | None
+    async def carry_out(
+        self,
+        work: Callable[[], Awaitable[T]],
+        timeout: float | None,
+        slots: contextlib.AbstractAsyncContextManager[None],
     ) -> None:
-        began, timer = time.monotonic(), None
+        record, timer = self.charge.record, None
         try:
-            async with slots or contextlib.nullcontext():
+            async with slots:
                 timer = self._loop.call_later(timeout, self._time_out) if timeout else None
-                outcome = await work(self)
-            self.notes += outcome.notes
-            self.timed_out &= outcome.stopped
-            self.exit_code = TIMED_OUT if self.timed_out else _STOPPED if outcome.stopped else outcome.exit_code
+                self._result = await work()
+            if self.exit_code is None and isinstance(self._result, Result):  # no command, so this is all its output
+                self.exit_code = 0
+                self.capture.feed("stdout", (self._result.text() + "\n").encode())
         except ShellkeepError as error:
             self.error = error
         except Exception as error:
-            self.record.failed(f"Shellkeep itself failed: {type(error).__name__}")
+            record.failed(f"Shellkeep itself failed: {type(error).__name__}")
             raise
         finally:
             for handle in (timer, self._flush):
                 if handle:
                     handle.cancel()
-            self._executions.running.discard(self)
-            self.duration_ms = round((time.monotonic() - began) * 1000)
-            self.output = self.capture.finish()
+            output = self.capture.finish()
         if self.error is None:
-            stopped = outcome.stopped and not self.timed_out
-            self.record.finished(self.exit_code, self.timed_out, "stopped" if stopped else None)
+            record.finished(self.exit_code, self.timed_out, "stopped" if self._stopped else None)
             return
-        self.record.failed(str(self.error))
-        if isinstance(self.error, LinkLost) and (so_far := both_streams(self.output.stdout, self.output.stderr)):
+        self.timed_out = False
+        record.failed(str(self.error))
+        if isinstance(self.error, LinkLost) and (so_far := both_streams(output.stdout, output.stderr)):
             self.error = LinkLost(f"{self.error}\nOutput before that:\n{so_far}")
 
     def _time_out(self) -> None:
-        self.timed_out = not self.stop_signal.done()
+        self.timed_out = not self.charge.stop.done()
         self.stop()
 
     def _flush_now(self) -> None:
@@ -168,57 +180,48 @@ class Execution:
             listener(stream, text)
 
 
-async def in_time(
-    call: "Call",
-    place: "Place",
-    label: str,
-    work: Awaitable[R],
-    running: R,
-    session: "Session | None" = None,
-    *,
-    stoppable: bool = True,
-) -> R:
-    """The result of a tool's own slow work. Past the time for a reply it is `running`, and goes on as a job."""
-    results: list[R] = []
+@contextlib.asynccontextmanager
+async def until(stop: Stop, complaint: str) -> AsyncIterator[None]:
+    """Cancels the block once `stop` resolves, and raises the complaint."""
 
-    async def carry_out(execution: Execution) -> Outcome:
-        task = asyncio.ensure_future(work)
-        if stoppable:
-            execution.stop_signal.add_done_callback(lambda _: task.cancel())
-        await asyncio.wait([task])
-        if task.cancelled():
-            return Outcome(stopped=True)
-        results.append(task.result())
-        execution.feed("stdout", (results[0].text() + "\n").encode())
-        return Outcome()
+    def cut(_: object) -> None:
+        if inside:
+            limit.reschedule(0)
 
-    execution = Execution(call, place, label, carry_out, redactor=call.redactor, timeout=None)
-    if session:
-        session.current = execution
-    if not await execution.wait(call):
-        note = f"Still going on, as job {execution.job_id}. Wait for its result with server_job."
-        return running.model_copy(update={"status": "running", "job_id": execution.job_id, "note": note})
-    execution.ended()
-    if not results:
-        raise ShellkeepError("The work was stopped before its end. Check what state it left, then try again.")
-    return results[0]
+    limit, inside = asyncio.timeout(None), True
+    try:
+        async with limit:
+            stop.add_done_callback(cut)
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise ShellkeepError(complaint) from None
+    finally:
+        inside = False
 
 
 class Executions:
     def __init__(self) -> None:
-        self.running: set[Execution] = set()
-        self.jobs: dict[str, Execution] = {}
+        self.running: set[Execution[Any]] = set()
+        self.jobs: dict[str, Execution[Any]] = {}
         """Those that outlasted their reply."""
+        self._tasks = Tasks()
 
-    def add_job(self, job_id: str, execution: Execution) -> None:
-        self.jobs[job_id] = execution
+    def start(self, execution: Execution[T], carrying_out: Coroutine[Any, Any, None]) -> None:
+        execution.task = self._tasks.start(carrying_out)
+        self.running.add(execution)
+        execution.task.add_done_callback(lambda _: self.running.discard(execution))
+
+    def make_job(self, execution: Execution[Any]) -> None:
+        execution.job_id = f"fg-{secrets.token_hex(4)}"
+        execution.charge.record.job(execution.job_id)
+        self.jobs[execution.job_id] = execution
         finished = [key for key, job in self.jobs.items() if job.task.done()]
         for key in finished[:-_FINISHED_JOBS_KEPT]:
             del self.jobs[key]
 
     async def close(self) -> None:
-        tasks = [execution.task for execution in self.running]
         for execution in self.running:
             execution.stop()
-        with contextlib.suppress(ValueError):  # none is running
-            await asyncio.wait(tasks)
+        await self._tasks.wait()

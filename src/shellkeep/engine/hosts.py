@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from shellkeep.engine.places import Host, secret_values
+from shellkeep.engine.host import Host, secret_values
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Rules

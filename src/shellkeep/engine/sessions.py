@@ -6,11 +6,13 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Execution
-from shellkeep.engine.places import Place, secret_values, unlike_settings
+from shellkeep.engine.host import secret_values, unlike_settings
+from shellkeep.engine.place import Place
+from shellkeep.engine.route import Route
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.policy import Rules
 from shellkeep.output.budget import Budget
@@ -18,9 +20,9 @@ from shellkeep.output.redact import Redactor
 from shellkeep.settings import Settings
 from shellkeep.shell.session import ShellSession
 from shellkeep.shell.state import ShellState
+from shellkeep.tasks import Tasks
 
 if TYPE_CHECKING:
-    from shellkeep.engine.call import Call
     from shellkeep.shell.terminal import Terminal
     from shellkeep.undo.checkpoints.workspace import Workspace
 
@@ -28,10 +30,17 @@ _SPARE_DESCRIPTORS = 32
 _ENDINGS_KEPT = 1000
 
 
+class Setting(TypedDict):
+    route: Route
+    rules: Rules
+    session: "Session"
+
+
 @dataclass(eq=False)
 class Session:
     id: str
     transport: str
+    route: Route
     place: Place
     shell: ShellSession
     rules: Rules
@@ -46,7 +55,7 @@ class Session:
     terminal_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     destructive_names: set[str] = field(default_factory=set)
     """Functions and aliases whose definitions were destructive, as is each call of them."""
-    current: Execution | None = None
+    current: Execution[Any] | None = None
     last_used: float = field(default_factory=time.monotonic)
     ended: str | None = None
     _queue: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -56,8 +65,13 @@ class Session:
     def busy(self) -> bool:
         return self._queue.locked()
 
+    @property
+    def setting(self) -> "Setting":
+        """The fields of an action in this session."""
+        return {"route": self.route, "rules": self.rules, "session": self}
+
     @contextlib.asynccontextmanager
-    async def turn(self, call: "Call", *, beside_job: bool = False) -> AsyncIterator[None]:
+    async def turn(self, patience: float, *, beside_job: bool = False) -> AsyncIterator[None]:
         """Wait for the calls before this one. An execution left in `current` keeps the turn until it ends.
 
         `beside_job` is for work that needs no shell: it goes ahead while a command that has become a job runs.
@@ -66,7 +80,7 @@ class Session:
             yield
             return
         if self.busy:
-            await self._wait_in_line(call)
+            await self._wait_in_line(patience)
         else:
             await self._queue.acquire()
         try:
@@ -89,7 +103,7 @@ class Session:
             changed = (now.values.get(name, "") for name in now.changed_variables(before))
             found += unlike_settings(changed)
         self.redactor.add(found)
-        self.place.host.hide(found)
+        self.route.host.hide(found)
 
     async def close(self, why: str) -> list[int]:
         """Returns the processes that could not be ended."""
@@ -100,19 +114,21 @@ class Session:
         if self.terminal:
             with contextlib.suppress(ShellkeepError):
                 await self.terminal.close()
+        if self.workspace:
+            await self.workspace.close()
         survivors = await self.shell.close()
         if self.place.sandbox:
-            await self.place.host.close_sandbox(self.place)
+            await self.route.host.close_behind(self.route.hops)
         return survivors
 
-    async def _wait_in_line(self, call: "Call") -> None:
+    async def _wait_in_line(self, patience: float) -> None:
         try:
             # A command that has already outlasted one reply is not worth waiting for.
-            async with asyncio.timeout(0 if self.current and self.current.job_id else call.time_left):
+            async with asyncio.timeout(0 if self.current and self.current.job_id else patience):
                 await self._queue.acquire()
         except TimeoutError:
             current = self.current
-            what = f" with `{self.redactor.redact(current.label)[:200]}`" if current else ""
+            what = f" with `{current.label}`" if current else ""
             job = (
                 f" Wait for it or stop it with server_job (job_id {current.job_id})"
                 if current and current.job_id
@@ -135,7 +151,7 @@ class Sessions:
         self._audit = audit
         self._opening = 0
         self._endings: dict[str, str] = {}
-        self._closing: set[asyncio.Task[list[int]]] = set()
+        self._closing = Tasks()
         self._expiry: asyncio.TimerHandle | None = None
 
     def get(self, session_id: str) -> Session:
@@ -162,9 +178,9 @@ class Sessions:
 
     def add(self, session: Session) -> None:
         self.open[session.id] = session
-        place = session.place
+        route = session.route
         self._audit.session_opened(
-            session.id, place.host.name, place.container, session.shell.state.folder, session.redactor.redact
+            session.id, route.host.name, route.container, session.shell.state.folder, session.redactor.redact
         )
         if self._expiry is None:
             self._expire_idle()
@@ -175,17 +191,14 @@ class Sessions:
         if len(self._endings) > _ENDINGS_KEPT:
             del self._endings[next(iter(self._endings))]
         self._audit.session_closed(session.id, why, session.redactor.redact)
-        task = asyncio.create_task(session.close(why))
-        self._closing.add(task)
-        task.add_done_callback(self._closing.discard)
-        return task
+        return self._closing.start(session.close(why))
 
     async def close(self) -> None:
         if self._expiry:
             self._expiry.cancel()
         for session in list(self.open.values()):
             self.end(session, "ended with the server")
-        await asyncio.gather(*self._closing)
+        await self._closing.wait()
 
     def _expire_idle(self) -> None:
         limit, now = self._settings.session_idle_secs, time.monotonic()

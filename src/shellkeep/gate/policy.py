@@ -6,16 +6,42 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from shellkeep.errors import Refused
 from shellkeep.gate.analysis.invocation import SYSTEM_FOLDERS
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.quoting import split_words
-from shellkeep.settings import Ask, HostSettings, Settings
+from shellkeep.settings import AskBefore, HostSettings, Settings
 
 Words = tuple[str, ...]
 
-_STRICTEST_FIRST: tuple[Ask, ...] = ("changes", "destructive", "never")
+_STRICTEST_FIRST: tuple[AskBefore, ...] = ("changes", "destructive", "never")
 _SHORT_FLAGS = re.compile(r"-[A-Za-z]+")
+
+
+@dataclass(frozen=True)
+class Allow:
+    by: str | None = None
+    """What stands in for a yes, if one was needed."""
+    previewed: bool = False
+
+
+@dataclass(frozen=True)
+class Ask:
+    """It waits for a yes."""
+
+
+@dataclass(frozen=True)
+class Refuse:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Invalid:
+    """There is nothing that could be judged, so nothing may run."""
+
+    complaint: str
+
+
+Decision = Allow | Ask | Refuse | Invalid
 
 
 @dataclass(frozen=True)
@@ -23,8 +49,8 @@ class Rules:
     """What applies to one host, and to one session there."""
 
     host: str
-    operator_ask: Ask | None
-    default_ask: Ask
+    operator_ask: AskBefore | None
+    default_ask: AskBefore
     read_only: bool
     allow: tuple[Words, ...]
     deny: tuple[Words, ...]
@@ -47,11 +73,14 @@ class Rules:
             deny=_as_words([*settings.deny, *(rule for table in tables for rule in table.deny)]),
         )
 
-    def by_default(self, ask: Ask) -> Self:
+    def by_default(self, ask: AskBefore) -> Self:
         return replace(self, default_ask=ask)
 
+    def unasked(self) -> Self:
+        return replace(self, operator_ask="never")
+
     @property
-    def ask(self) -> Ask:
+    def ask(self) -> AskBefore:
         return self.operator_ask or self.default_ask
 
     @property
@@ -62,50 +91,63 @@ class Rules:
         return self.ask != "never" and (risk is Risk.DESTRUCTIVE or (risk is Risk.CHANGE and self.ask == "changes"))
 
 
-def needs_approval(
-    verdict: Verdict, rules: Rules, *, as_root: bool = False, remotes: Mapping[Remote, Rules] | None = None
-) -> bool:
-    """Raises Refused if the command may not run at all. `remotes` are the configured hosts that it reaches."""
-    if verdict.risk is Risk.BLOCKED:
-        raise Refused(
+def decide(
+    verdict: Verdict,
+    rules: Rules,
+    *,
+    as_root: bool = False,
+    remotes: Mapping[Remote, Rules] | None = None,
+    complaint: str | None = None,
+) -> Decision:
+    """`remotes` are the configured hosts that it reaches. `complaint` is a shell's, about the text's syntax."""
+    if complaint is not None or not verdict.parts:
+        return Invalid(complaint or "There is nothing to run.")
+    risk = verdict.risk
+    if risk is Risk.BLOCKED:
+        return Refuse(
             f"Blocked: {'; '.join(verdict.reasons[:5])}. No confirmation lifts this. "
             "Do the job another way, or leave this step to a person."
         )
     judged = [(part, rules) for part in verdict.parts]
     if remotes:
         judged += [(part, remotes[part.remote]) for part in verdict.parts if part.remote and part.remote in remotes]
-    for part, its_rules in judged:
-        _refuse_denied(part, its_rules)
-    for part, its_rules in judged:
-        if its_rules.read_only and part.risk is not Risk.READ:
-            raise Refused(
-                f"Refused: {its_rules.host} is read-only (read_only = true), and this is not a known read: "
-                f"{part.reason}. Use a command that only reads, or ask the operator."
-            )
-    return as_root or any(
-        its_rules.asks_before(part.risk) and not _allowed(part, verdict, its_rules.allow) for part, its_rules in judged
-    )
+    for objection in (_denied, _not_a_read):
+        for part, its_rules in judged:
+            if reason := objection(part, its_rules):
+                return Refuse(reason)
+    asking = [(part, its_rules) for part, its_rules in judged if its_rules.asks_before(part.risk)]
+    if as_root or not all(_allowed(part, verdict, its_rules.allow) for part, its_rules in asking):
+        return Ask()
+    return Allow("allow rule" if asking else None)
 
 
-def _refuse_denied(part: Part, rules: Rules) -> None:
-    if rules.only_programs is not None and part.hidden:
-        raise Refused("Refused: this session has an allow list, and the command hides what it runs. Spell it out.")
+def _not_a_read(part: Part, rules: Rules) -> str | None:
+    if rules.read_only and part.risk is not Risk.READ:
+        return (
+            f"Refused: {rules.host} is read-only (read_only = true), and this is not a known read: "
+            f"{part.reason}. Use a command that only reads, or ask the operator."
+        )
+    return None
+
+
+def _denied(part: Part, rules: Rules) -> str | None:
+    only = rules.only_programs
+    if only is not None and part.hidden:
+        return "Refused: this session has an allow list, and the command hides what it runs. Spell it out."
     if not part.words:
-        return
+        return None
     folder, program = posixpath.split(part.words[0])
     for rule in rules.deny:
         if posixpath.basename(rule[0]) == program and _has_all(part.words[1:], rule[1:]):
-            raise Refused(
+            return (
                 f"Refused by the operator's deny rule `{' '.join(rule)}`. No confirmation lifts this: do the job "
                 "another way, or ask the operator."
             )
     if program in rules.never_programs:
-        raise Refused(f"Refused: {program} is on this session's deny list. Use another program.")
-    only = rules.only_programs
+        return f"Refused: {program} is on this session's deny list. Use another program."
     if only is not None and part.words[0] not in only and not (program in only and folder in SYSTEM_FOLDERS):
-        raise Refused(
-            f"Refused: {part.words[0]} is not on this session's allow list. Use one of: {', '.join(sorted(only))}."
-        )
+        return f"Refused: {part.words[0]} is not on this session's allow list. Use one of: {', '.join(sorted(only))}."
+    return None
 
 
 def _has_all(words: Words, wanted: Words) -> bool:

@@ -19,7 +19,7 @@ _MOST_WAITING = 1000
 
 
 @dataclass(frozen=True)
-class Request:
+class Pending:
     key: str
     """A digest of the whole call."""
     ticket: str
@@ -41,11 +41,11 @@ class Approvals:
         call = [self._scope, tool, {k: v for k, v in arguments.items() if k not in self._ignored}, circumstances]
         return hashlib.sha256(json.dumps(call, sort_keys=True, default=repr).encode()).hexdigest()
 
-    def find(self, key: str) -> Request | None:
+    def find(self, key: str) -> Pending | None:
         return self._load(self._path(key, approved=True)) or self._load(self._path(key, approved=False))
 
-    def add(self, key: str, preview: str, earlier: Request | None = None) -> Request:
-        request = Request(key, earlier.ticket if earlier else secrets.token_hex(4), preview, time.time())
+    def add(self, key: str, preview: str, earlier: Pending | None = None) -> Pending:
+        request = Pending(key, earlier.ticket if earlier else secrets.token_hex(4), preview, time.time())
         stored = {"version": _VERSION, "ticket": request.ticket, "preview": preview, "created": request.created}
         draft = self._folder / f"{request.ticket}.draft"
 
@@ -59,7 +59,7 @@ class Approvals:
         self._record(write)
         return request
 
-    def use(self, request: Request) -> bool:
+    def use(self, request: Pending) -> bool:
         """Spend the approval. Of several callers at once, only one gets True."""
         current = self.find(request.key)
         if current is None or current.ticket != request.ticket:
@@ -70,12 +70,12 @@ class Approvals:
             return False
         return True
 
-    def waiting(self) -> list[Request]:
+    def waiting(self) -> list[Pending]:
         """The unanswered requests of all servers, oldest first."""
         found = filter(None, map(self._load, self._folder.glob("*.waiting")))
         return sorted(found, key=lambda request: request.created)
 
-    def approve(self, request: Request) -> bool:
+    def approve(self, request: Pending) -> bool:
         """False if it has expired or been used since it was listed."""
         current = self.find(request.key)
         if current is None or current.ticket != request.ticket or current.approved:
@@ -99,12 +99,12 @@ class Approvals:
     def _path(self, key: str, *, approved: bool) -> Path:
         return self._folder / f"{key}.{'approved' if approved else 'waiting'}"
 
-    def _load(self, path: Path) -> Request | None:
+    def _load(self, path: Path) -> Pending | None:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(path.read_bytes())
             if stored["version"] == _VERSION and 0 <= time.time() - stored["created"] <= VALID_SECS:
                 approved = path.suffix == ".approved"
-                return Request(path.stem, stored["ticket"], stored["preview"], stored["created"], approved)
+                return Pending(path.stem, stored["ticket"], stored["preview"], stored["created"], approved)
         return None
 
     def _prune(self) -> None:

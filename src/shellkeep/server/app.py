@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from shellkeep import __version__, viewer
@@ -36,7 +36,8 @@ def build(keep: Shellkeep) -> Server[Any]:
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in names:
-            return _error(f"There is no tool {params.name[:80]} here. The tools are: {', '.join(names)}.")
+            unknown = f"There is no tool {params.name[:80]} here. The tools are: {', '.join(names)}."
+            raise MCPError(types.INVALID_PARAMS, unknown)
         dialog = ClientDialog(context, params, keep.settings.dialog_timeout_secs)
         ticks = itertools.count(1)
 

@@ -4,9 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shellkeep.engine.actions.command import Command
+from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
-from shellkeep.engine.command import run
-from shellkeep.engine.gatekeeper import Command, check_text
+from shellkeep.engine.hops import route_to
+from shellkeep.engine.pipeline import perform
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.quoting import display, split_words
@@ -14,6 +16,7 @@ from shellkeep.results import RunResult
 from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.targets.docker import program_words
 from shellkeep.tools.arguments import AsRoot, Background, Confirm, Host, Timeout
+from shellkeep.tools.replies import as_one_text
 
 _EXEC_OPTION_WITH_VALUE = re.compile(r"-[dit]*[euw]|--(?:env|env-file|user|workdir|detach-keys)")
 
@@ -35,11 +38,19 @@ async def docker_exec(
     first. To keep state, open a docker session; to manage containers, use docker_cli."""
     check_text(command)
     words = None if shell else split_words(command, instead="shell=true")
-    place = await (await call.core.hosts.one(host)).place(container, user=user or None)
-    folder = await place.resolve_folder(workdir) if workdir else place.folder
-    entering = Part(f"docker exec {container}", Risk.READ, "enters the container", ("docker", "exec", container))
-    request = Command(command, place, place.host.rules.by_default("changes"), folder, words, also=(entering,))
-    return await run(call, request, timeout=timeout)
+    route = route_to(await call.core.hosts.one(host), container, user=user or None)
+    place = await route.reach()
+    action = Command(
+        text=command,
+        words=words,
+        also=(Part(f"docker exec {container}", Risk.READ, "enters the container", ("docker", "exec", container)),),
+        route=route,
+        reached=place,
+        rules=route.host.rules.by_default("changes"),
+        folder=await place.resolve_folder(workdir) if workdir else place.folder,
+        timeout=timeout,
+    )
+    return as_one_text(await perform(call, action))
 
 
 async def docker_cli(
@@ -59,17 +70,23 @@ async def docker_cli(
         raise InvalidRequest("args is what follows `docker`. Leave that first word out.")
     server = await call.core.hosts.one(host)
     server.refuse_if_sandboxed("Docker")
-    place = await server.place(as_root=as_root)
     program = program_words(server.docker)
-    rules = server.rules.by_default("changes")
-    request = Command(f"docker {args}", place, rules, place.folder, ["docker", *words], argv=[*program, *words])
+    action = Command(
+        text=f"docker {args}",
+        words=["docker", *words],
+        argv=[*program, *words],
+        route=route_to(server, as_root=as_root),
+        rules=server.rules.by_default("changes"),
+        timeout=timeout,
+        background=background,
+    )
     if container := _exec_container(words):
         # Killing `docker exec` leaves its process running in the container, so that one gets a tag to be found by.
         tag = secrets.token_hex(8)
-        request.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
-        request.inside = container, tag
-    result = await run(call, request, timeout=timeout, background=background)
-    if result.exit_code == 127 and not (await place.machine.script('command -v "$1"', program[0])).stdout:
+        action.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
+        action.inside = container, tag
+    result = as_one_text(await perform(call, action))
+    if result.exit_code == 127 and not (await action.place.machine.script('command -v "$1"', program[0])).stdout:
         raise InvalidRequest(
             f"{display(program)} is not installed on {server.name}. Install it, or fix the docker setting."
         )

@@ -5,9 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shellkeep.engine.actions.command import Command
+from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
-from shellkeep.engine.command import start
-from shellkeep.engine.gatekeeper import Command, admit, check_text
+from shellkeep.engine.hops import route_to
+from shellkeep.engine.pipeline import perform
 from shellkeep.errors import InvalidRequest
 from shellkeep.quoting import QUOTED, split_words, visible
 from shellkeep.results import CommandResult
@@ -30,8 +32,8 @@ async def execute_command(
     words = split_words(command, instead="session_exec")
     if not words:
         raise InvalidRequest("The command is empty. Give one to run.")
-    host = call.core.hosts.local
-    place = await host.place()
+    route = route_to(call.core.hosts.local)
+    place = await route.reach()
     folder = place.folder if place.sandbox else place.facts.login_folder
     if working_directory:
         folder = os.path.realpath(os.path.join(folder, os.path.expanduser(working_directory)))  # noqa: ASYNC240
@@ -39,31 +41,27 @@ async def execute_command(
             raise InvalidRequest(
                 f"working_directory {_quoted(working_directory)} is not a folder we can enter. Name one that exists."
             )
-    request = Command(command, place, host.rules, folder, words)
     if not _is_program(words[0], folder, place.facts.environment.get("PATH", os.defpath)):
         raise InvalidRequest(
             f"The program {_quoted(words[0])} was not found, or is not executable. Check its name and that it is "
             "installed. Shell builtins and VAR=value need session_exec."
         )
-    judgement = await admit(call, request)
-    execution = start(call, request, judgement, timeout=timeout_ms / 1000, keep_output=capture_output)
-    if re.search(r"[;|<>]|&&", re.sub(QUOTED, "", command, flags=re.DOTALL)):
-        execution.notes.append(
-            "There is no shell here, so ; | < > and && were passed as text. session_exec obeys them."
-        )
-    await execution.wait(call, blocking=True)
-    output = execution.ended()
-    assert execution.exit_code is not None
-    return CommandResult(
-        stdout=output.stdout,
-        stderr=output.stderr,
-        exit_code=execution.exit_code,
-        timed_out=execution.timed_out,
-        output_truncated=output.truncated,
-        execution_time_ms=execution.duration_ms,
-        output_id=output.output_id,
-        note=execution.note,
+    action = Command(
+        text=command,
+        words=words,
+        route=route,
+        rules=route.host.rules,
+        folder=folder,
+        timeout=timeout_ms / 1000,
+        keep_output=capture_output,
+        blocking=True,
     )
+    done = await perform(call, action)
+    if re.search(r"[;|<>]|&&", re.sub(QUOTED, "", command, flags=re.DOTALL)):
+        no_shell = "There is no shell here, so ; | < > and && were passed as text. session_exec obeys them."
+        done.note = f"{done.note or ''} {no_shell}".lstrip()
+    shared = {name: value for name, value in done if name in CommandResult.model_fields and name != "truncated"}
+    return CommandResult(**shared, output_truncated=bool(done.truncated), execution_time_ms=done.duration_ms or 0)
 
 
 def _is_program(name: str, folder: str, path: str) -> bool:

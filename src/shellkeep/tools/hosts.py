@@ -3,14 +3,18 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shellkeep.engine.actions.command import Command
+from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
-from shellkeep.engine.command import run
-from shellkeep.engine.fanout import run_on_many
-from shellkeep.engine.gatekeeper import Command, check_text
+from shellkeep.engine.group import perform_all
+from shellkeep.engine.hops import route_to
+from shellkeep.engine.host import Host
+from shellkeep.engine.pipeline import perform
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import HostEntry, HostList, RunResult
 from shellkeep.settings import LOCAL, HostSettings
 from shellkeep.tools.arguments import AsRoot, Background, Confirm, OutputBudget, ShellCommand, Timeout
+from shellkeep.tools.replies import as_one_text, fold
 
 _PROBE_SECS = 12
 
@@ -19,7 +23,7 @@ async def server_hosts(call: Call) -> HostList:
     """List the configured hosts, or this machine if there are none, with whether each answers and has Docker.
     Changes nothing. This machine is always host `local`."""
     core = call.core
-    call.record.locate(command="probe hosts")
+    call.looks("probe hosts")
     notes: list[str] = []
 
     async def probe(name: str, table: HostSettings) -> HostEntry:
@@ -58,11 +62,15 @@ async def server_run(
     check_text(command)
     if budget:
         budget.check()
-    names = call.core.hosts.names(host)
-    if len(names) > 1 or (host or "").lstrip().startswith("@"):
-        return await run_on_many(
-            call, names, command, as_root=as_root, timeout=timeout, budget=budget, background=background
-        )
-    place = await (await call.core.hosts.one(names[0])).place(as_root=as_root)
-    request = Command(command, place, place.host.rules.by_default("changes"), place.folder)
-    return await run(call, request, timeout=timeout, budget=budget, background=background)
+
+    def on(server: Host) -> Command:
+        route, rules = route_to(server, as_root=as_root), server.rules.by_default("changes")
+        return Command(text=command, route=route, rules=rules, timeout=timeout, budget=budget, background=background)
+
+    hosts = call.core.hosts
+    names = hosts.names(host)
+    if len(names) == 1 and not (host or "").lstrip().startswith("@"):
+        return as_one_text(await perform(call, on(await hosts.one(names[0]))))
+    actions = [on(server) for server in await asyncio.gather(*map(hosts.one, names))]
+    results = [each if isinstance(each, Exception) else as_one_text(each) for each in await perform_all(call, actions)]
+    return await fold(call, dict(zip(names, results, strict=True)))

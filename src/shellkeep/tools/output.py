@@ -16,6 +16,6 @@ async def output_read(
     limit: Annotated[int | None, Field(ge=1, description="Most lines (default: what fits in a reply)")] = None,
 ) -> OutputPage:
     """Search or page through the stored output of an earlier command, as numbered lines. Runs nothing again."""
-    call.record.locate(command=f"read output {output_id}")
+    call.looks(f"read output {output_id}")
     page = await call.core.store.read(output_id, stream=stream, grep=grep, context=context, offset=offset, limit=limit)
     return OutputPage(result=page.result, lines_total=page.lines_total)

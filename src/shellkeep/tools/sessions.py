@@ -6,24 +6,30 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from shellkeep.engine.background import start_job
+from shellkeep.engine.action import Operation, Permit
+from shellkeep.engine.actions.command import Command
+from shellkeep.engine.actions.ending import end_own_work
+from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
-from shellkeep.engine.command import DEFAULT_TIMEOUT_SECS, job_notice, snapshot, start
 from shellkeep.engine.core import MB
-from shellkeep.engine.execution import Execution
-from shellkeep.engine.gatekeeper import Command, admit, admit_action, check_text, locate
-from shellkeep.engine.places import Host, Place
+from shellkeep.engine.hops import route_to
+from shellkeep.engine.hops.sandbox import Sandbox
+from shellkeep.engine.pipeline import perform
+from shellkeep.engine.place import Place
+from shellkeep.engine.route import Route
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
-from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.gate.verdict import Part, Risk
 from shellkeep.output.budget import Budget
 from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, SessionCreated, SessionDestroyed, SessionEntry, SessionList
+from shellkeep.scripts import script
 from shellkeep.settings import LOCAL
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.shell.session import ShellSession
 from shellkeep.targets.ssh import SshTarget
 from shellkeep.tools.arguments import Background, Confirm, OutputBudget, SessionId, ShellCommand
+from shellkeep.tools.replies import job_notice
 
 if TYPE_CHECKING:
     from shellkeep.undo.checkpoints.workspace import Workspace
@@ -71,40 +77,62 @@ async def session_create(
             server = core.hosts.local
         async with contextlib.AsyncExitStack() as undo:
             undo.push_async_callback(core.hosts.forget, server)
-            place = await server.place(container, user=user) if container is not None else await server.login()
+            route = Route(server) if container is None else route_to(server, container, user=user)
+            place = await route.reach()
             call.redactor = place.redactor
             root = await place.resolve_folder(workspace, place.facts.login_folder) if workspace else None
             session_id = f"{transport}-{secrets.token_hex(4)}"
-            locate(call, place, f"open session {session_id}", root)
-            workspace_files = _workspace(call, place, root, paths or [], checkpoint_ignores or []) if root else None
+            files = _workspace(call, place, root, paths or [], checkpoint_ignores or []) if root else None
             if container is None and (sandbox or server.sandbox_forced):
-                place = await server.open_sandbox(root)
-                undo.push_async_callback(server.close_sandbox, place)
+                route = Route(server, (Sandbox(root, owner=session_id),))
+                undo.push_async_callback(server.close_behind, route.hops)
+                place = await route.reach()
             rules = replace(
-                server.rules,
+                server.rules.by_default("destructive") if sandbox or allow_changes else server.rules,
                 only_programs=frozenset(map(str.strip, allow)) if allow else None,
                 never_programs=frozenset(name.strip().rpartition("/")[2] for name in deny or ()),
             )
             notes = await _missing_paths(place, root, paths) if root and paths else []
-            if sandbox or allow_changes:
-                await _ask_to_allow_changes(call, server, place, root)
-                rules = rules.by_default("destructive")
-                notes += ["The operator's ask setting still holds: changes will ask."] * (rules.ask == "changes")
-            shell = await ShellSession.open(place.machine, place.folder if place.sandbox else root)
-            undo.pop_all()
-        redactor = place.redactor.including(())
-        session = Session(
-            session_id, transport, place, shell, rules, redactor, output_budget, root, workspace_files, auto_snapshot
-        )
-        session.learn_secrets()
-        core.sessions.add(session)
-    return SessionCreated(
-        session_id=session.id,
-        shell=shell.shell,
-        cwd=call.redact(shell.state.folder),
-        fingerprint=server.target.fingerprint if isinstance(server.target, SshTarget) else None,
-        note=" ".join(notes + server.take_notices()) or None,
-    )
+            if (sandbox or allow_changes) and rules.ask == "changes":
+                notes.append("The operator's ask setting still holds: changes will ask.")
+
+            async def open_shell(permit: Permit) -> SessionCreated:
+                shell = await ShellSession.open(place.machine, place.folder if place.sandbox else root)
+                redactor = place.redactor.including(())
+                session = Session(
+                    session_id,
+                    transport,
+                    route,
+                    place,
+                    shell,
+                    rules,
+                    redactor,
+                    output_budget,
+                    root,
+                    files,
+                    auto_snapshot,
+                )
+                undo.pop_all()
+                session.learn_secrets()
+                core.sessions.add(session)
+                return SessionCreated(
+                    session_id=session.id,
+                    shell=shell.shell,
+                    cwd=call.redact(shell.state.folder),
+                    fingerprint=server.target.fingerprint if isinstance(server.target, SshTarget) else None,
+                    note=" ".join(notes) or None,
+                )
+
+            part = Part(f"open session {session_id}", Risk.READ, "starts a shell, whose commands each pass the gate")
+            if (sandbox or allow_changes) and server.rules.ask == "changes" and not rules.read_only:
+                reach = "inside its sandbox" if place.sandbox else "anywhere that its user can"
+                reason = f"the session could then make changes {reach} without asking; destructive commands still ask"
+                part = Part("a new session", Risk.CHANGE, reason)
+            folder = root or (place.folder if place.sandbox else place.facts.login_folder)
+            opening = Operation(
+                part=part, work=open_shell, route=route, reached=place, rules=server.rules, folder=folder
+            )
+            return await perform(call, opening)
 
 
 def _check_combination(call: Call, transport: str) -> None:
@@ -146,17 +174,8 @@ def _workspace(call: Call, place: Place, root: str, paths: list[str], ignores: l
 
 
 async def _missing_paths(place: Place, root: str, paths: list[str]) -> list[str]:
-    script = 'cd "$1" && shift && for path; do [ -e "$path" ] || printf "%s " "$path"; done'
-    missing = to_text((await place.machine.script(script, root, *paths)).stdout).strip()
+    missing = to_text((await place.machine.script(script(__file__, "missing_paths"), root, *paths)).stdout).strip()
     return [f"Not in the workspace yet, so nothing there is saved: {missing}."] if missing else []
-
-
-async def _ask_to_allow_changes(call: Call, host: Host, place: Place, root: str | None) -> None:
-    if host.rules.ask == "changes" and not host.rules.read_only:
-        reach = "inside its sandbox" if place.sandbox else "anywhere that its user can"
-        reason = f"the session could then make changes {reach} without asking; destructive commands still ask"
-        verdict = Verdict((Part("a new session", Risk.CHANGE, reason),))
-        await admit_action(call, place, host.rules, verdict, folder=root)
 
 
 async def session_exec(
@@ -177,70 +196,31 @@ async def session_exec(
     session = call.core.sessions.get(session_id)
     if budget:
         budget.check()
-    async with session.turn(call, beside_job=background):
-        folder = session.shell.state.folder
-        request = Command(command, session.place, session.rules, folder, session=session)
-        judgement = await admit(call, request)
-        if background and not judgement.syntax_error:
-            notes: list[str] = []
-            checkpoint_id = None
-            if judgement.verdict.risk is not Risk.READ:
-                checkpoint_id = await snapshot(session, command, call.record, notes)
-            job_id = await start_job(call, request, judgement, timeout_secs)
-            if session.place.sandbox and not call.core.settings.sandbox_network:
-                notes.append("In this sandbox the job has a loopback of its own, which other commands cannot reach.")
-            note = call.redact(" ".join([job_notice(job_id), *notes]))
-            return ExecResult(status="running", job_id=job_id, checkpoint_id=checkpoint_id, note=note)
-        timeout = timeout_secs or DEFAULT_TIMEOUT_SECS
-        execution = start(call, request, judgement, timeout=timeout, budget=budget or session.budget)
-        session.current = session.current or execution
-    await execution.wait(call)
-    return _exec_result(call, execution, folder)
-
-
-def _exec_result(call: Call, execution: Execution, folder: str) -> ExecResult:
-    if execution.job_id:
-        so_far = execution.unseen()
-        return ExecResult(
-            status="running",
-            job_id=execution.job_id,
-            stdout=so_far.text or None,
-            output_id=so_far.output_id,
-            checkpoint_id=execution.checkpoint_id,
-            note=f"{job_notice(execution.job_id, foreground=True)} The session is busy until then.",
-        )
-    output = execution.ended()
-    return ExecResult(
-        stdout=output.stdout,
-        stderr=output.stderr,
-        exit_code=execution.exit_code,
-        duration_ms=execution.duration_ms,
-        cwd=call.redact(execution.folder or folder),
-        truncated=output.truncated,
-        timed_out=execution.timed_out,
-        output_id=output.output_id,
-        lines_seen=output.lines_seen,
-        lines_kept=output.lines_kept,
-        checkpoint_id=execution.checkpoint_id,
-        note=execution.note,
-    )
+    budget = budget or session.budget
+    action = Command(text=command, timeout=timeout_secs, budget=budget, background=background, **session.setting)
+    async with session.turn(call.time_left, beside_job=background):
+        result = await perform(call, action)
+    if result.job_id:
+        busy = None if background else "The session is busy until then."
+        result.note = " ".join(filter(None, [job_notice(result.job_id), busy, result.note]))
+    return result
 
 
 async def session_list(call: Call) -> SessionList:
     """List this server's open sessions, each with its folder and what it is busy with. Changes nothing."""
-    call.record.locate(command="list sessions")
+    call.looks("list sessions")
     entries = [
         SessionEntry(
             session_id=session.id,
             transport=session.transport,
-            host=session.place.host.name,
-            container=session.place.container,
+            host=session.route.host.name,
+            container=session.route.container,
             shell=session.shell.shell,
             cwd=session.redactor.redact(to_text(session.shell.state.folder)),
             workspace=session.root and session.redactor.redact(to_text(session.root)),
             sandbox=bool(session.place.sandbox) or None,
             busy=session.busy,
-            command=session.redactor.redact(session.current.label)[:200] if session.current else None,
+            command=session.current.label if session.current else None,
             job_id=session.current.job_id if session.current else None,
         )
         for session in call.core.sessions.open.values()
@@ -254,6 +234,7 @@ async def session_destroy(call: Call, session_id: SessionId) -> SessionDestroyed
     if session_id.strip() not in sessions.open:
         return SessionDestroyed(destroyed=False, note="There is no such open session. See session_list.")
     session = sessions.get(session_id)
-    locate(call, session.place, f"destroy session {session.id}", session=session)
-    survivors = await asyncio.shield(sessions.end(session, "was destroyed"))
+    survivors = await end_own_work(
+        call, f"destroy session {session.id}", session, lambda: asyncio.shield(sessions.end(session, "was destroyed"))
+    )
     return SessionDestroyed(destroyed=True, note=" ".join(survivor_notes(survivors)) or None)

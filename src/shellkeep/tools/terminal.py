@@ -1,18 +1,18 @@
-import re
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from shellkeep.engine.action import Operation, Permit
+from shellkeep.engine.actions.ending import end_own_work
+from shellkeep.engine.actions.shell_text import check_text
+from shellkeep.engine.actions.terminal import StartProgram, TypeLines
 from shellkeep.engine.call import Call
-from shellkeep.engine.command import snapshot
-from shellkeep.engine.gatekeeper import Command, admit, check_text, locate
+from shellkeep.engine.pipeline import perform
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import ConfirmationRequired, InvalidRequest, ShellkeepError
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.output.patterns import compile_pattern
-from shellkeep.quoting import to_bytes
-from shellkeep.results import TerminalResult
+from shellkeep.results import Result, TerminalResult
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.tools.arguments import Confirm, SessionId
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from shellkeep.shell.terminal import Terminal
 
 _WAIT_FOR_SECS = 30
-# We cannot ask a terminal's shell what a name means now, so after one of these no name is taken for a known read.
-_REDEFINES = re.compile(r"\(\s*\)|PATH|(?:^|[\s;&|])(?:alias|function|source|\.|eval|export|hash|enable|bind)\s")
 
 
 async def session_terminal(
@@ -44,24 +42,22 @@ async def session_terminal(
         check_text(command)
     if wait_for:
         compile_pattern(wait_for)
-    notes: list[str] = []
+    notes: list[str | None] = []
     async with session.terminal_lock:
         if command is not None:
             if session.terminal and session.terminal.running and not close:
                 raise InvalidRequest("A program already runs on this session's terminal. Pass close=true to end it.")
-            await _start(call, session, command, notes)
+            async with session.turn(call.time_left, beside_job=True):
+                notes.append((await perform(call, StartProgram(text=command, **session.setting))).note)
         terminal = session.terminal
         if terminal is None:
             raise InvalidRequest("This session has no terminal. Pass command to start a program on one.")
+        if command is None and not (input or keys):
+            call.looks("close the terminal" if close else "look at the terminal", session)
         call.redactor = session.terminal_redactor or session.redactor
         if input or keys:
-            if command is None:
-                await _type(call, session, terminal, input, keys or [], notes)
-            else:
-                await terminal.screen()
-                await _type_at_start(call.fork(), session, terminal, input, keys or [], notes)
-        elif command is None:
-            locate(call, session.place, "close the terminal" if close else "look at the terminal", session=session)
+            typing = _type if command is None else _type_at_start
+            notes.append(await typing(call, session, terminal, input, keys or []))
         patience = min(_WAIT_FOR_SECS, call.time_left)
         screen = await (terminal.screen(wait_for, patience) if wait_for else terminal.screen())
         call.record.output("stdout", screen.text + "\n")
@@ -69,77 +65,44 @@ async def session_terminal(
             notes.append("wait_for did not match.")
         running = screen.running
         if close and command is None:
-            session.terminal, running = None, False
-            notes += survivor_notes(await terminal.close())
-    note = call.redact(" ".join(notes)) or None
+            session.terminal, running, closing = None, False, call.fork() if input or keys else call
+            notes += survivor_notes(await end_own_work(closing, "close the terminal", session, terminal.close))
+            closing.record_end()
+    note = call.redact(" ".join(filter(None, notes))) or None
     return TerminalResult(screen=screen.text, running=running, exit_code=screen.exit_code, note=note)
 
 
-async def _start(call: Call, session: Session, text: str, notes: list[str]) -> None:
-    from shellkeep.shell.launch import Launch
-    from shellkeep.shell.terminal import Terminal
-
-    place, shell = session.place, session.shell
-    on_terminal = Part("a terminal", Risk.CHANGE, "whatever is then typed to this program needs no further approval")
-    async with session.turn(call, beside_job=True):
-        command = Command(text, place, session.rules, shell.state.folder, session=session, also=(on_terminal,))
-        judgement = await admit(call, command)
-        if judgement.syntax_error:
-            raise InvalidRequest(f"The command is not valid, so nothing ran: {judgement.syntax_error.strip()}")
-        call.record.started(required=True)
-        await snapshot(session, text, call.record, notes)
-        if earlier := session.terminal:
-            session.terminal = None
-            await earlier.close()
-        wrap = partial(place.sandbox.wrap, terminal=True) if place.sandbox else None
-        launch = Launch(shell.shell_path, to_bytes(shell.prelude()), text, wrap)
-        session.terminal_redactor = session.redactor.including(judgement.secrets)
-        session.terminal_redefined = "PATH" in shell.changed_variables
-        session.terminal = await Terminal.start(place.unconfined, launch, session.terminal_redactor)
-        if session.ended:
-            await session.terminal.close()
-
-
 async def _type_at_start(
-    call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str], notes: list[str]
-) -> None:
+    call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str]
+) -> str | None:
     # The program runs already, so this call can no longer answer with a preview, nor a yes for it cover the input.
-    call.arguments = {}
+    part = call.fork()
+    await terminal.screen()
     try:
-        await _type(call, session, terminal, text, keys, notes)
-        call.record.finished()
+        note = await _type(part, session, terminal, text, keys)
     except ConfirmationRequired:
-        notes.append("The program started, but the input needs approval and was not typed. Send it by itself.")
+        return "The program started, but the input needs approval and was not typed. Send it by itself."
     except ShellkeepError as error:
-        call.record_failure(error)
-        notes.append(f"The program started, but the input was not typed. {error}")
+        part.record_failure(error)
+        return f"The program started, but the input was not typed. {error}"
+    part.record_end()
+    return note
 
 
-async def _type(
-    call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str], notes: list[str]
-) -> None:
+async def _type(call: Call, session: Session, terminal: "Terminal", text: str | None, keys: list[str]) -> str | None:
     typing = await terminal.prepare(text, keys)
     if typing.password:
-        call.redactor.add([typing.password])
+        session.redactor.add([typing.password])
     if typing.lines or typing.unknown:
-        lines = "\n".join(typing.lines)
-        also = []
-        if typing.unknown:
-            reason = "completion, history or editing keys have altered the line, so what it runs is unknown"
-            also.append(Part("the line", Risk.DESTRUCTIVE, reason, hidden=True))
-        if session.terminal_redefined or not session.shell.state.own_commands.isdisjoint(lines.split()):
-            also.append(Part("the line", Risk.CHANGE, "names may have been given another meaning in this shell"))
-        folder = typing.folder or session.shell.state.folder
-        command = Command(lines, session.place, session.rules, folder, also=tuple(also), typed=typing)
-        judgement = await admit(call, command)
-        call.redactor.add(judgement.secrets)
-        session.terminal_redefined |= bool(_REDEFINES.search(lines))
-        call.record.locate(session=session.id)
-        call.record.started(required=judgement.verdict.risk is not Risk.READ)
-        if judgement.verdict.risk is not Risk.READ:
-            await snapshot(session, command.shown, call.record, notes)
-    else:
-        typed = "a password" if typing.secret else " ".join([*([repr(text)] if text else []), *keys])
-        locate(call, session.place, f"type {typed}", session=session)
-        call.record.started(required=True)
-    await terminal.send(typing)
+        lines, folder = "\n".join(typing.lines), typing.folder or ""
+        action = TypeLines(text=lines, terminal=terminal, typing=typing, folder=folder, **session.setting)
+        return (await perform(call, action)).note
+
+    async def send(permit: Permit) -> Result:
+        await terminal.send(typing)
+        return Result()
+
+    typed = "a password" if typing.secret else " ".join([*([repr(text)] if text else []), *keys])
+    part = Part(f"type {typed}", Risk.CHANGE, "types to a program that was allowed to start")
+    pressing = Operation(part=part, work=send, route=session.route, rules=session.rules.unasked(), session=session)
+    return (await perform(call, pressing)).note

@@ -1,3 +1,5 @@
+"""An engine on this machine, in a folder of its own."""
+
 import contextlib
 
 import pytest

@@ -1,0 +1,151 @@
+"""What a tool wants done, and where. An action describes itself; the pipeline decides whether it runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Generic, TypeVar
+
+from shellkeep.engine.call import Call
+from shellkeep.engine.execution import Charge, Execution, Receipt
+from shellkeep.engine.place import Place
+from shellkeep.engine.route import Route
+from shellkeep.engine.sessions import Session
+from shellkeep.errors import InvalidRequest
+from shellkeep.gate.policy import Allow, Rules
+from shellkeep.gate.verdict import Part, Remote, Verdict
+from shellkeep.output.budget import Budget
+from shellkeep.output.redact import Redactor
+from shellkeep.shell.outcome import Stop
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    remotes: Mapping[Remote, Rules] | None = None
+    """The configured hosts that it reaches by itself."""
+    secrets: Sequence[str] = ()
+    """Values that it assigns, or might come across in credential files."""
+    notes: Sequence[str] = ()
+    complaint: str | None = None
+    """The target shell's, if the text is not valid."""
+    objection: str | None = None
+    """Why it must not run, whatever the rules."""
+
+
+@dataclass(frozen=True)
+class Permit:
+    """Made by the pipeline alone, for an action that is allowed and on record."""
+
+    call: Call
+    allowed: Allow
+    judgement: Judgement
+    redactor: Redactor
+    receipt: Receipt
+    stop: Stop
+
+
+@dataclass(kw_only=True, eq=False)
+class Action(ABC, Generic[T]):
+    route: Route
+    rules: Rules
+    session: Session | None = None
+    folder: str = ""
+    """By default the place's own."""
+    timeout: float | None = None
+    reached: Place | None = None
+    """The end of the route, if the tool has been there already."""
+    narrows: bool = False
+    """It only ends the caller's own work, which must wait neither for a yes nor for the log."""
+    place: Place = field(init=False)
+
+    @property
+    @abstractmethod
+    def shown(self) -> str:
+        """What the log calls it."""
+
+    @abstractmethod
+    async def judge(self, call: Call) -> Judgement:
+        """It may look at the place, and changes nothing."""
+
+    @abstractmethod
+    async def run(self, permit: Permit) -> T: ...
+
+    async def outline(self, call: Call) -> Verdict:
+        """What can be told before the place is reached."""
+        return (await self.judge(call)).verdict
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.session.redactor if self.session else self.place.redactor
+
+    @property
+    def identity(self) -> object:
+        """What decides its meaning, beside the call's arguments and its place. A yes holds while this is the same."""
+        return None
+
+    @property
+    def blocks(self) -> Mapping[str, str | None]:
+        """What a preview quotes whole, by heading."""
+        return {}
+
+    async def effects(self, call: Call, verdict: Verdict) -> list[str]:
+        """What a preview says would happen."""
+        return []
+
+    def invalid(self, call: Call, complaint: str) -> T:
+        raise InvalidRequest(f"The command is not valid, so nothing ran: {complaint.strip()}")
+
+    async def attend(self, permit: Permit, work: Callable[[], Awaitable[T]]) -> T:
+        """See `work` through, which is `run` with the pipeline's steps around it."""
+        return await work()
+
+
+@dataclass(kw_only=True, eq=False)
+class Slow(Action[T]):
+    """It runs in a task of its own, and goes on as a job if it outlasts the time for a reply."""
+
+    budget: Budget | None = None
+    blocking: bool = False
+    """The reply waits for its end instead."""
+    execution: Execution[T] = field(init=False)
+
+    holds_session: ClassVar[bool] = False
+    """Whether the session's next call waits for its end."""
+
+    @abstractmethod
+    def meanwhile(self) -> T:
+        """The reply once it has become a job."""
+
+    async def attend(self, permit: Permit, work: Callable[[], Awaitable[T]]) -> T:
+        call, executions = permit.call, permit.call.core.executions
+        charge = Charge(self.shown, self.route, self.place, call.record, permit.redactor, permit.receipt, permit.stop)
+        self.execution = execution = Execution[T](charge, call.core.store, self.budget)
+        call.record_is_open = False
+        call.lift_limit()
+        executions.start(execution, execution.carry_out(work, self.timeout, call.slots))
+        if self.session and self.holds_session:
+            self.session.current = execution
+        if await execution.wait(None if self.blocking else call.time_left, call.caller.progress):
+            return execution.result()
+        executions.make_job(execution)
+        return permit.receipt.stamp(self.meanwhile(), permit.redactor)
+
+
+@dataclass(kw_only=True, eq=False)
+class Operation(Action[T]):
+    """A small step of Shellkeep's own, whose risk the tool knows."""
+
+    part: Part
+    work: Callable[[Permit], Awaitable[T]]
+
+    @property
+    def shown(self) -> str:
+        return self.part.text
+
+    async def judge(self, call: Call) -> Judgement:
+        return Judgement(Verdict((self.part,)))
+
+    async def run(self, permit: Permit) -> T:
+        return await self.work(permit)

@@ -1,0 +1,100 @@
+"""Running a command: in a session, by itself, or as a background job."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from shellkeep.engine.action import Permit, Slow
+from shellkeep.engine.actions.shell_text import ShellText
+from shellkeep.engine.call import Call
+from shellkeep.engine.hops.container import end_inside
+from shellkeep.engine.jobs.on_target import start_job
+from shellkeep.engine.sessions import Session
+from shellkeep.gate.verdict import Risk, Use
+from shellkeep.output.capture import Capture, Rendered
+from shellkeep.quoting import to_bytes
+from shellkeep.results import ExecResult
+from shellkeep.shell.channel import Sink, discard
+from shellkeep.shell.oneshot import run_once
+from shellkeep.shell.outcome import Outcome
+
+DEFAULT_TIMEOUT_SECS = 3600
+_SYNTAX_ERROR = 2
+_DEFINED = re.compile(r"(?<![\w.-])([\w.-]++)[ \t]*\([ \t]*\)|\b(?:function|alias)[ \t]+([\w.-]+)")
+
+
+@dataclass(kw_only=True, eq=False)
+class Command(ShellText[ExecResult], Slow[ExecResult]):
+    background: bool = False
+    keep_output: bool = True
+
+    holds_session = True
+
+    def __post_init__(self) -> None:
+        if not (self.timeout or self.background):
+            self.timeout = DEFAULT_TIMEOUT_SECS
+
+    def invalid(self, call: Call, complaint: str) -> ExecResult:
+        """As the shell itself would answer."""
+        capture = Capture(call.core.store, call.redactor, self.budget)
+        capture.feed("stderr", to_bytes(complaint))
+        if self.shell:
+            self.shell.status = _SYNTAX_ERROR
+        return self._result(call, capture.finish(), _SYNTAX_ERROR)
+
+    def meanwhile(self) -> ExecResult:
+        so_far, job_id, note = self.execution.unseen(), self.execution.job_id, self.execution.capture.note
+        return ExecResult(
+            status="running", job_id=job_id, stdout=so_far.text or None, output_id=so_far.output_id, note=note
+        )
+
+    async def attend(self, permit: Permit, work: Callable[[], Awaitable[ExecResult]]) -> ExecResult:
+        return await (work() if self.background else super().attend(permit, work))
+
+    async def run(self, permit: Permit) -> ExecResult:
+        if self.background:
+            return ExecResult(status="running", job_id=await start_job(self, permit))
+        execution, began = self.execution, time.monotonic()
+        sink = execution.feed if self.keep_output else discard
+        outcome = await (self._in(self.session, sink, permit) if self.session else self._alone(sink, permit))
+        output = execution.conclude(outcome)
+        result = self._result(permit.call, output, execution.exit_code)
+        result.timed_out, result.duration_ms = execution.timed_out, round((time.monotonic() - began) * 1000)
+        return result
+
+    async def _alone(self, sink: Sink, permit: Permit) -> Outcome:
+        outcome = await run_once(self.place.machine, self.script, self.folder, sink, permit.stop, **self._kind(permit))
+        if outcome.stopped and self.inside:
+            await end_inside(self.route.host, *self.inside)
+        return outcome
+
+    async def _in(self, session: Session, sink: Sink, permit: Permit) -> Outcome:
+        verdict, credentials = permit.judgement.verdict, permit.call.core.credentials
+        self.execution.tag = session.shell.tag
+        if verdict.risk is Risk.DESTRUCTIVE:
+            session.destructive_names.update(name for found in _DEFINED.findall(self.text) for name in found if name)
+        try:
+            return await session.shell.run(self.text, sink, permit.stop, **self._kind(permit))
+        finally:
+            sourced = (path.path for part in verdict.parts for path in part.paths if path.use is Use.SOURCE)
+            session.learn_secrets(sourced_credentials=any(map(credentials.why, sourced)))
+
+    def _kind(self, permit: Permit) -> dict[str, bool]:
+        verdict = permit.judgement.verdict
+        # Our relays would stay behind as zombies where there is no init, so there only a visible `&` gets them.
+        return {"is_read": verdict.risk is Risk.READ, "may_detach": verdict.may_detach and self.place.has_init}
+
+    def _result(self, call: Call, output: Rendered, exit_code: int | None) -> ExecResult:
+        return ExecResult(
+            stdout=output.stdout,
+            stderr=output.stderr,
+            exit_code=exit_code,
+            duration_ms=0,
+            cwd=call.redact(self.shell.state.folder if self.shell else self.folder),
+            truncated=output.truncated,
+            timed_out=False,
+            output_id=output.output_id,
+            lines_seen=output.lines_seen,
+            lines_kept=output.lines_kept,
+        )

@@ -1,0 +1,141 @@
+"""Reading and writing a file."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from shellkeep.engine.action import Action, Judgement, Permit, Slow
+from shellkeep.engine.actions.command import Command
+from shellkeep.engine.call import Call
+from shellkeep.engine.execution import until
+from shellkeep.engine.pipeline import Case, carry_out, decide_on, examine
+from shellkeep.errors import InvalidRequest
+from shellkeep.gate.policy import Allow, Refuse
+from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.quoting import to_text
+from shellkeep.results import ExecResult, FileResult, both_streams
+
+if TYPE_CHECKING:
+    from shellkeep.files.service import Files, PlannedWrite
+
+_VALIDATE_SECS = 300
+_RACES_RETRIED = 30
+
+
+def files_for(action: Action[Any], call: Call) -> "Files":
+    from shellkeep.files.service import Files
+
+    return Files(
+        action.place.machine,
+        folder=action.folder,
+        credentials=call.core.credentials,
+        redactor=action.redactor,
+        roots=action.route.host.file_roots,
+        backups=action.place.machine.outside,
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class FileRead(Action[FileResult]):
+    path: str
+    offset: int | None = None
+    limit: int | None = None
+
+    @property
+    def shown(self) -> str:
+        return f"read {self.path}"
+
+    @property
+    def blocks(self) -> Mapping[str, str | None]:
+        return {"Read": self.path}
+
+    async def judge(self, call: Call) -> Judgement:
+        path, held = self.path, call.core.credentials.why(self.path)
+        part = Part(path, Risk.BLOCKED, f"{path} is {held}") if held else Part(path, Risk.READ, "reads a file")
+        return Judgement(Verdict((part,)))
+
+    async def run(self, permit: Permit) -> FileResult:
+        return FileResult(result=await files_for(self, permit.call).read(self.path, self.offset, self.limit))
+
+
+@dataclass(kw_only=True, eq=False)
+class FileWrite(Slow[FileResult]):
+    what: str
+    plan: Callable[["Files"], Awaitable["PlannedWrite"]]
+    backup: bool = True
+    validate: str | None = None
+    change: "PlannedWrite" = field(init=False)
+    _check: Case[ExecResult] | None = field(init=False, default=None)
+
+    @property
+    def shown(self) -> str:
+        return self.what
+
+    @property
+    def identity(self) -> object:
+        return self.change.path, self.change.before
+
+    @property
+    def blocks(self) -> Mapping[str, str | None]:
+        return {"File": to_text(self.change.path), "Then checks with": self.validate, "Diff": self.change.diff}
+
+    async def outline(self, call: Call) -> Verdict:
+        return Verdict((Part(self.what, Risk.CHANGE, "it writes a file"),))
+
+    async def judge(self, call: Call) -> Judgement:
+        unseen = Judgement(await self.outline(call))
+        if isinstance(decide_on(self, unseen), Refuse):  # a refusal comes before any look at the file
+            return unseen
+        self.change = await self.plan(files_for(self, call))
+        backed_up = "with a backup" if self.backup else "with NO backup"
+        reason = "creates the file" if self.change.creates else f"changes the file, {backed_up}"
+        parts = (Part(to_text(self.change.path), Risk.CHANGE, reason),)
+        if not self.validate:
+            return Judgement(Verdict(parts))
+        check = Command(
+            text=self.validate,
+            route=self.route,
+            rules=self.rules,
+            reached=self.place,
+            folder=self.folder,
+            timeout=_VALIDATE_SECS,
+            blocking=True,
+        )
+        self._check = await examine(call.fork(), check)
+        judged = self._check.judgement
+        return replace(judged, verdict=Verdict(parts + judged.verdict.parts), notes=())
+
+    def invalid(self, call: Call, complaint: str) -> FileResult:
+        raise InvalidRequest(f"validate is not a valid command, so nothing was written: {complaint}")
+
+    def meanwhile(self) -> FileResult:
+        return FileResult(result="The write is not finished yet.", **self.execution.still_going)
+
+    async def run(self, permit: Permit) -> FileResult:
+        from shellkeep.files import FileChanged
+
+        call, previewed = permit.call, permit.allowed.previewed
+        files, check = files_for(self, call), partial(_run_check, self._check, permit) if self._check else None
+        async with until(permit.stop, "The write was stopped before its end. Read the file, then try again."):
+            for races_left in range(_RACES_RETRIED, -1, -1):
+                try:
+                    applied = await files.apply(self.change, backup=self.backup, validate=check)
+                    break
+                except FileChanged:
+                    # With no preview to hold to, edits that raced for one file simply take turns.
+                    if previewed or not races_left:
+                        raise
+                    self.change = await self.plan(files)
+        call.record.diff(self.change.diff)
+        shown = applied.summary if previewed else f"{applied.summary}\n{self.change.diff}"
+        return FileResult(result=call.redact(shown), backup_id=applied.backup_id)
+
+
+async def _run_check(check: Case[ExecResult], permit: Permit) -> tuple[int, str]:
+    async def covered(_: object) -> Allow:
+        return permit.allowed  # the write's verdict held the check's parts
+
+    done = await carry_out(check, covered)
+    assert done.exit_code is not None
+    return done.exit_code, both_streams(done.stdout or "", done.stderr or "")
