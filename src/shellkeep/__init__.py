@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shellkeep.engine.call import Question
     from shellkeep.errors import ConfirmationRequired, InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
-    from shellkeep.gate.classify import classify
     from shellkeep.gate.verdict import Risk, Verdict
     from shellkeep.library import Shellkeep
     from shellkeep.output.budget import Budget
+    from shellkeep.probes.own_files import classify
     from shellkeep.settings import Settings
 
 __version__ = "0.1.0"
@@ -36,7 +36,7 @@ _HOMES = {
     "Settings": "settings",
     "Shellkeep": "library",
     "Verdict": "gate.verdict",
-    "classify": "gate.classify",
+    "classify": "probes.own_files",
 }
 
 

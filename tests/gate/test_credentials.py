@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from shellkeep.gate.credentials import Credentials
+from shellkeep.probes.own_files import own_paths
 from shellkeep.probes.secret_values import values_in
 
 SECRET = """.env app/.env.production .ENV stack.env example.com.env .ssh/id_rsa .ssh/keys/work id_ed25519.bak
@@ -22,7 +23,8 @@ def test_credential_files_are_told_from_their_lookalikes():
 
 def test_the_operator_adds_and_exempts_but_cannot_exempt_our_own(monkeypatch):
     monkeypatch.setenv("SHELLKEEP_CONFIG", "/etc/sk.toml")
-    credentials = Credentials(["*.vault", "/srv/**/keys", "~/private/?"], ["/demo", "test.key", "*.toml"], ["/var/sk"])
+    own = own_paths("/var/sk")
+    credentials = Credentials(["*.vault", "/srv/**/keys", "~/private/?"], ["/demo", "test.key", "*.toml"], own)
     for path in ("a/b.vault", "/srv/keys/a", "/srv/a/b/keys", "/home/ada/private/x", "/demos/.env", "/var/a/../sk/log"):
         assert credentials.why(path), path
     for path in ("/demo/app/.env", "fixtures/test.key", "/opt/srv/keys", "/var/skip"):

@@ -9,7 +9,6 @@ async def test_previews_count_what_would_be_touched_and_touch_nothing(machine, p
     place.sh("mkdir -p 'old logs/sub'; printf 12345 > 'old logs/a b.log'; printf 123 > 'old logs/sub/c.txt'; echo > x")
     place.sh("ln -s 'old logs' link")
     before, context = place.sh("ls -lR"), Context(folder=place.folder)
-    await machine.script(":")
     both = "2 files (8 bytes) and 2 folders: old logs/a b.log, old logs/sub/c.txt"
     expected = {
         "rm -rf 'old logs'": [f"rm would delete {both}"],
@@ -26,8 +25,23 @@ async def test_previews_count_what_would_be_touched_and_touch_nothing(machine, p
         "ssh web1 rm x; touch x; kill 1": [],
     }
     for command, lines in expected.items():
-        assert await describe_effects(classify(command, context), machine, context) == lines, command
+        assert await describe_effects(classify(command, context), machine, context, seconds=60) == lines, command
     assert place.sh("ls -lR") == before
+
+
+@pytest.mark.parametrize("place", ["local"], indirect=True)
+async def test_many_counts_take_one_round_trip_and_so_no_second_shell(machine, place, monkeypatch):
+    place.sh("touch a b c")
+    calls, script, context = [], machine.script, Context(folder=place.folder)
+    monkeypatch.setattr(machine, "script", lambda *arguments: calls.append(1) or script(*arguments))
+    lines = await describe_effects(classify("mv a b; rm c; chmod 0 a"), machine, context, seconds=60)
+    assert (len(lines), len(calls)) == (4, 1)
+
+
+@pytest.mark.parametrize("place", ["local"], indirect=True)
+async def test_a_count_that_runs_out_of_time_says_so(machine, place):
+    lines = await describe_effects(classify("rm a"), machine, Context(folder=place.folder), seconds=0)
+    assert lines == ["Some effects could not be counted within a second."]
 
 
 @pytest.mark.parametrize(

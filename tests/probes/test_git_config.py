@@ -26,7 +26,7 @@ def look(machine, context):
 @pytest.fixture
 def preview(machine, context):
     async def preview(command):
-        return "\n".join(await describe_effects(classify(command, context), machine, context))
+        return "\n".join(await describe_effects(classify(command, context), machine, context, seconds=60))
 
     return preview
 

@@ -14,6 +14,7 @@ from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
+from shellkeep.probes.own_files import own_paths
 from shellkeep.requests.approvals import Approvals
 from shellkeep.settings import Settings, config_path
 
@@ -25,7 +26,7 @@ MB = 1 << 20
 
 
 def credentials_for(settings: Settings) -> Credentials:
-    own = {spelling for path in (config_path(), settings.state_dir) for spelling in (path, path.resolve())}
+    own = own_paths(config_path(), settings.state_dir)
     return Credentials(settings.credential_patterns, settings.credential_exempt, own)
 
 

@@ -1,11 +1,10 @@
 """Which paths hold credentials, or this server's own settings and state. Pure: it judges names alone."""
 
 import fnmatch
-import os
 import posixpath
 import re
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 OWN = "Shellkeep's own settings or state"
@@ -62,7 +61,7 @@ _KINDS = (
     _Kind(
         "stored passwords",
         ".netrc _netrc .pgpass .my.cnf .mylogin.cnf .pypirc .cargo/credentials* .gem/credentials "
-        "~/.npmrc root/.npmrc home/*/.npmrc users/*/.npmrc",
+        "~/.npmrc root/.npmrc home/*/.npmrc users/*/.npmrc .codex/auth.json .gemini/oauth_creds.json huggingface/token",
     ),
     _Kind("Docker credentials", ".docker/config.json .dockercfg containers/auth.json run/secrets/*"),
     _Kind("password hashes", "etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/master.passwd backups/*shadow.bak"),
@@ -80,16 +79,11 @@ _NAMES_IN_PLACE = ("shadow", "environ", "credentials", "config", "config.json")
 class Credentials:
     """`patterns` and `exempt` are the operator's globs; `own` are the paths of the settings and the state folder."""
 
-    def __init__(
-        self,
-        patterns: Iterable[str] = (),
-        exempt: Iterable[str] = (),
-        own: Iterable[str | os.PathLike[str]] = (),
-    ) -> None:
+    def __init__(self, patterns: Iterable[str] = (), exempt: Iterable[str] = (), own: Iterable[object] = ()) -> None:
         self._patterns = tuple(patterns)
         self._added = _operator_globs(self._patterns)
         self._exempt = _operator_globs(tuple(exempt))
-        self._given_own = tuple(os.fspath(path) for path in own)
+        self._own = tuple({_normal(str(path)) + "/" for path in own})
 
     def why(self, path: str) -> str | None:
         """What the file holds ("a private key"), if it is a credential file or one of our own."""
@@ -160,13 +154,6 @@ class Credentials:
 
     def _is_own(self, path: str) -> bool:
         return (path + "/").startswith(self._own) or ("shellkeep" in path and bool(re.search(_OWN_PLACES, path)))
-
-    @cached_property
-    def _own(self) -> tuple[str, ...]:
-        paths = [*self._given_own, *(os.environ.get(f"SHELLKEEP_{key}", "").strip() for key in ("CONFIG", "STATE_DIR"))]
-        paths += [f"{base}/shellkeep" for key in ("CONFIG", "STATE") if (base := os.environ.get(f"XDG_{key}_HOME"))]
-        paths = [os.path.abspath(os.path.expanduser(path)) for path in paths if path]
-        return tuple({_normal(form) + "/" for path in paths for form in (path, os.path.realpath(path))})
 
 
 def _normal(path: str) -> str:

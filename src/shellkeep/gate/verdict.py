@@ -20,7 +20,7 @@ _RANKS = {risk: rank for rank, risk in enumerate(Risk)}
 
 
 class Use(StrEnum):
-    """What a command does with a path. Rule files use these words."""
+    """What a command does with a path. ProgramRule files use these words."""
 
     LIST = "list"
     """Looks at its name or size, or hands it to the program that it is meant for."""

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from shellkeep.gate.context import Context
 from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
-from shellkeep.probes.probing import PRELUDE
 from shellkeep.quoting import to_text
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 _MAX_FOLDERS = 100
@@ -22,35 +22,6 @@ _ON_THE_NETWORK = (
 )
 _NO_PROGRAM = frozenset({"", "true", "false", "yes", "no", "on", "off", "0", "1", "cat", "less", "never"})
 
-# Prints each repository's settings, with those that it includes and those of its submodules, which git enters too.
-_SETTINGS = (
-    PRELUDE
-    + r"""
-settings() {
-  found=$(safe_git -C "$1" rev-parse --git-path config.worktree --show-toplevel) || [ -n "$found" ] || return
-  safe_git -C "$1" config --local --includes -z --list
-  extra=${found%%"$newline"*} top=${found#*"$newline"}
-  case $extra in /*) ;; *) extra=$1/$extra;; esac
-  [ ! -f "$extra" ] || safe_git -C "$1" config --worktree --includes -z --list
-  hook=$(cd "$1" && git rev-parse --git-path hooks/post-index-change)
-  case $hook in /*) ;; *) hook=$1/$hook;; esac
-  [ ! -x "$hook" ] || printf 'hook.post-index-change\n%s\000' "$hook"
-  safe_git -C "$top" -c core.quotePath=false ls-files --stage | grep '^160000' | while IFS= read -r entry; do
-    name=${entry#*"$tab"}
-    case $2/$name in
-      ....* | */\"*) printf 'hook.submodule\n%s\000' "$name";;
-      *) [ ! -e "$top/$name/.git" ] || settings "$top/$name" "$2.";;
-    esac
-  done
-}
-newline='
-' tab=$(printf '\t')
-for folder do
-  absolute "$folder"; settings "$path" ''; printf '#\000'
-done
-"""
-)
-
 
 async def check_repositories(verdict: Verdict, machine: Machine, context: Context) -> Verdict:
     reads = {part: part.effect for part in verdict.parts if part.effect and _is_git_read(part, part.effect)}
@@ -59,7 +30,7 @@ async def check_repositories(verdict: Verdict, machine: Machine, context: Contex
     folders = list(dict.fromkeys(folder for effect in reads.values() for folder in effect.folders))[:_MAX_FOLDERS]
     settings: dict[str, list[tuple[str, str]]] = {}
     if folders:
-        done = await machine.script(_SETTINGS, context.folder or "", *folders)
+        done = await machine.script(script(__file__, "git_config"), context.folder or "", *folders)
         waiting, pairs = iter(folders), list[tuple[str, str]]()
         for record in to_text(done.stdout).split("\0")[:-1]:
             if record == "#":

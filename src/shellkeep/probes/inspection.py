@@ -11,55 +11,17 @@ from shellkeep.gate.context import Context
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
 from shellkeep.probes.git_config import check_repositories
-from shellkeep.probes.probing import PRELUDE, absolute, request
+from shellkeep.probes.probing import absolute, request
 from shellkeep.probes.secret_values import look_up_secrets
 from shellkeep.quoting import to_name, to_text
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
+_RESOLVE = script(__file__, "resolve")
 _RESOLVE_SECS = 10
 _BATCH_CHARS = 60_000
 _SHOWS = (Use.READ, Use.SEARCH, Use.COPY)
 _USUAL_PLACES = ("~/.ssh", "~/.aws", "~/.kube/config", "~/.docker/config.json", "~/.netrc", "~/.git-credentials")
-
-# Prints a letter and a path for each step from a name to the file behind it. Only a symlink costs a fork.
-_RESOLVE = (
-    PRELUDE
-    + r"""
-follow() {
-  path=$1 hops=0
-  printf 'm%s\000' "$path"
-  while :; do
-    if [ -d "$path" ] && [ ! -L "$path" ]; then
-      cd -P "$path" 2>/dev/null && path=$PWD
-      cd "$start" 2>/dev/null; printf 'd%s\000' "$path"; return
-    fi
-    if [ "${path%/*}/" != "$folder" ]; then
-      folder=${path%/*}/ real=${path%/*}
-      cd -P "$folder" 2>/dev/null && real=${PWD%/}
-      cd "$start" 2>/dev/null
-    fi
-    path=$real/${path##*/}
-    if [ -L "$path" ] && [ $((hops += 1)) -lt 40 ]; then
-      printf 'l%s\000' "$path"
-      link=$(readlink "$path"; echo .); link=${link%??}
-      case $link in /*) path=$link;; *) path=$real/$link;; esac
-    elif [ -e "$path" ] || [ ! -x "$real/" ] && [ -e "$real/" ]; then printf 'f%s\000' "$path"; return
-    else printf 'n%s\000' "$path"; return
-    fi
-  done
-}
-hidden() { printf 'h%s\000' "$1"; }
-cd "$start" 2>/dev/null; folder=
-for wanted do
-  printf '#\000'
-  case $wanted in
-    p*) absolute "${wanted#?}"; follow "$path";;
-    g*) wanted=${wanted#?}; each_match follow "$wanted"
-        name=${wanted##*/}; each_match hidden "${wanted%"$name"}.${name#[?]}";;
-  esac
-done
-"""
-)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from shellkeep.gate.context import Context
 from shellkeep.output.secrets.names import is_secret_name
-from shellkeep.probes.probing import LATE, PRELUDE
+from shellkeep.probes.probing import LATE
 from shellkeep.quoting import to_name, to_text
+from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
+_SEARCH, _READ = script(__file__, "find_secrets"), script(__file__, "read_secrets")
 SEARCH_SECS = 2
 _GRACE_SECS = 4
 _MAX_ROOTS = 200
@@ -18,52 +20,6 @@ _MAX_FILES = 200
 _MAX_FILE_BYTES = 65_536
 _MAX_VALUES = 5_000
 _ORDINARY = frozenset({"127.0.0.1", "0.0.0.0", "staging"})
-
-# Names go to stdout, one a line, with \001 for a line break. Where symlinks lead goes to stderr.
-_SEARCH = (
-    PRELUDE
-    + r"""
-seconds=$1 hints=$2; shift 2
-roots= skipped=.git
-add() { roots="$roots \"\$root_$count\""; eval "root_$count=\$1"; count=$((count + 1)); }
-count=0
-{
-  for wanted do
-    case $wanted in
-      p*) absolute "${wanted#?}"; [ ! -e "$path" ] || add "$path";;
-      g*) each_match add "${wanted#?}";;
-      r*) top=$(safe_git -C "${wanted#?}" rev-parse --show-toplevel) && [ -n "$top" ] || continue
-          [ "$#" != 1 ] || skipped=node_modules
-          add "$top"; safe_git -C "$top" ls-tree -r -z --name-only HEAD | tr '\n\000' '\001\n' |
-            LC_ALL=C grep -aiF -e "$hints" |
-            while IFS= read -r name; do printf '%s/%s\000' "$top" "$name"; done;;
-    esac
-  done
-  eval "set -- $roots"
-  [ "$#" = 0 ] || {
-    # The top levels come first, since time may run out in some deep corner.
-    find -H "$@" -maxdepth 2 ! -type d -print0 2>/dev/null
-    limited "$seconds" find -H "$@" \( -name .git -o -name "$skipped" \) -prune -o -type f -print0 \
-      -o -type l -print0 -exec sh -c 'realpath "$@" >&3' sh {} + 3>&2
-  }
-} | tr '\n\000' '\001\n' | LC_ALL=C grep -aiF -e "$hints"
-"""
-)
-_READ = (
-    PRELUDE
-    + r"""
-mark=$1 limit=$2 committed=$3; shift 3
-for path do
-  [ ! -f "$path" ] || head -c "$limit" "$path"
-  if [ $((committed -= 1)) -ge 0 ]; then
-    for version in HEAD ''; do
-      echo; safe_git -C "${path%/*}/" cat-file blob "$version:./${path##*/}" | head -c "$limit"
-    done
-  fi
-  printf %s "$mark"
-done
-"""
-)
 
 
 async def look_up_secrets(

@@ -4,11 +4,12 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from shellkeep.gate.analysis.scope import MAX_VALUES, Scope, one_of
+from shellkeep.gate.analysis.scope import MAX_VALUES, one_of
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, escape_glob, joined, shape_of, trust_of
-from shellkeep.gate.syntax.nodes import Arithmetic, Composite, Group, Parameter, Piece, Substitution, Text, Word
+from shellkeep.gate.analysis.walk import Walk
+from shellkeep.gate.syntax.nodes import Arithmetic, Chars, Composite, Group, Parameter, Piece, Substitution, Word
 from shellkeep.gate.syntax.parser import split_assignment
 from shellkeep.gate.syntax.scanner import check_depth
 from shellkeep.gate.verdict import Risk
@@ -19,26 +20,12 @@ _DECLARATIONS = frozenset({"export", "declare", "typeset", "local", "readonly"})
 _NAMED_LIKE_OPTIONS = r"(?i)flag|opt|arg|param|action|cmd|command|extra|mode|expr|^\W*\w$"
 
 
-class Observer(Protocol):
-    """Judges what expanding a word runs."""
-
-    scope: Scope
-
-    def substitute(self, piece: Substitution) -> str: ...
-
-    def note(self, text: str, risk: Risk, reason: str, *, hidden: bool = False) -> None: ...
-
-    def set_variable(self, text: str, name: str, values: Sequence[str]) -> None: ...
-
-    def afford(self, characters: int) -> bool: ...
-
-
 class Expander:
     """Expands the words of one command, once for each combination of the values that its variables may have."""
 
-    def __init__(self, observer: Observer) -> None:
-        self._observer = observer
-        self._scope = observer.scope
+    def __init__(self, walk: Walk) -> None:
+        self._walk = walk
+        self._scope = walk.scope
         self._options: dict[object, Sequence[str | tuple[str, ...]]] = {}
         self._chosen: dict[object, int] = {}
         self.substituted = False
@@ -49,7 +36,7 @@ class Expander:
         if not open_keys:
             return [first]
         count = math.prod(len(self._options[key]) for key in open_keys[:16])
-        if count > MAX_VALUES * 4 or not self._observer.afford(count * (size + 20)):
+        if count > MAX_VALUES * 4 or not self._walk.afford(count * (size + 20)):
             self._options.update({key: [one_of(str(key), self._options[key])] for key in open_keys})
             return [first, expand()]
         results = []
@@ -73,11 +60,11 @@ class Expander:
         for word in words:
             if isinstance(word, str):
                 arguments.append(word)
-            elif len(word.pieces) == 1 and type(only := word.pieces[0]) is Text and only.quoted:
+            elif len(word.pieces) == 1 and type(only := word.pieces[0]) is Chars and only.quoted:
                 arguments.append(only.value)
             elif "{" not in word.source:
                 arguments += self._fields(word.pieces)
-            elif (choices := _braces(word.pieces, self._observer.afford)) is None:
+            elif (choices := _braces(word.pieces, self._walk.afford)) is None:
                 arguments += [*self._fields(word.pieces), Unknown(word.source, splits=True)]
             else:
                 arguments += [field for pieces in choices for field in self._fields(pieces)]
@@ -87,7 +74,7 @@ class Expander:
         """What an assignment or a here-document makes of the pieces: one value, neither split nor globbed."""
         values = []
         for index, piece in enumerate(pieces):
-            if isinstance(piece, Text):
+            if isinstance(piece, Chars):
                 values.append(self._tilde(piece.value) if index == 0 and not piece.quoted else piece.value)
             else:
                 value = self._piece(piece)
@@ -107,7 +94,7 @@ class Expander:
     def _fields(self, pieces: Sequence[Piece]) -> list[str]:
         fields: list[list[tuple[str, bool]]] = [[]]
         for index, piece in enumerate(pieces):
-            if isinstance(piece, Text):
+            if isinstance(piece, Chars):
                 tilde = index == 0 and not piece.quoted and piece.value.startswith("~")
                 fields[-1].append((self._tilde(piece.value), False) if tilde else piece)
                 continue
@@ -141,7 +128,7 @@ class Expander:
 
     def _affords(self, values: Sequence[str | tuple[str, ...]]) -> bool:
         size = sum(len(value) if isinstance(value, str) else sum(map(len, value)) + len(value) for value in values)
-        return size < 64 or self._observer.afford(size)
+        return size < 64 or self._walk.afford(size)
 
     def _piece(self, piece: Parameter | Substitution | Arithmetic | Group) -> str | tuple[str, ...]:
         if isinstance(piece, Parameter) and not (piece.operator or piece.prefix or piece.subscript):
@@ -164,15 +151,15 @@ class Expander:
     def _evaluate(self, piece: Parameter | Substitution | Arithmetic | Group) -> Sequence[str | tuple[str, ...]]:
         if isinstance(piece, Substitution):
             self.substituted = True
-            return [self._observer.substitute(piece)]
+            return [self._walk.substitute(piece)]
         if isinstance(piece, Parameter):
             return self._parameter(piece)
         if isinstance(piece, Arithmetic):
             self.arithmetic(piece.source, piece.pieces)
             return [Unknown(piece.source, Trust.NUMBER)]
         if any(isinstance(word, Composite) and word.source.startswith("[") for word in piece.words):
-            self.arithmetic(piece.source, [Text(piece.source, True)])
-        inner = Expander(self._observer)
+            self.arithmetic(piece.source, [Chars(piece.source, True)])
+        inner = Expander(self._walk)
         variants = inner.variants(lambda: tuple(inner.words(piece.words)), len(piece.source))
         return variants if piece.array else [Unknown(piece.source, Trust.NAME)]
 
@@ -181,14 +168,14 @@ class Expander:
         return value if isinstance(value, tuple) else (Unknown(group.source, splits=True),)
 
     def every_value(self, pieces: Sequence[Piece], size: int) -> list[str]:
-        inner = Expander(self._observer)
+        inner = Expander(self._walk)
         values = inner.variants(lambda: inner.value(pieces), size)
         self.substituted |= inner.substituted
         return values
 
     def _parameter(self, piece: Parameter) -> Sequence[str | tuple[str, ...]]:
         source, operator = piece.source, piece.operator
-        whole = len(piece.subscript) == 1 and piece.subscript[0] in (Text("@", True), Text("*", True))
+        whole = len(piece.subscript) == 1 and piece.subscript[0] in (Chars("@", True), Chars("*", True))
         if piece.subscript and not whole:
             self.arithmetic(source, piece.subscript)
         arguments = [""]
@@ -199,7 +186,7 @@ class Expander:
             arguments = self.every_value(piece.argument, len(source))
             self._scope.leave(subshell=False)
         if operator == "@" and arguments[0] == "P":
-            self._observer.note(source, Risk.DESTRUCTIVE, f"{source} runs the commands in a value", hidden=True)
+            self._walk.note(source, Risk.DESTRUCTIVE, f"{source} runs the commands in a value", hidden=True)
         values = self._variable(piece.name)
         if piece.prefix == "!" and not whole and operator not in ("*", "@"):
             for value in values:
@@ -211,12 +198,12 @@ class Expander:
             arrays = [value if isinstance(value, tuple) else (value,) for value in held]
             if not whole:
                 values = [*itertools.islice(itertools.chain(*arrays), MAX_VALUES * 8), ""]
-            elif piece.subscript[0] == Text("*", True):
+            elif piece.subscript[0] == Chars("*", True):
                 values = [joined(array) for array in arrays]
             else:
                 values = [Unknown(source, v.trust, splits=True) if isinstance(v, Unknown) else v for v in held]
         if operator.endswith("="):
-            self._observer.set_variable(source, piece.name, [*arguments, *(v for v in values if isinstance(v, str))])
+            self._walk.set_variable(source, piece.name, [*arguments, *(v for v in values if isinstance(v, str))])
         if operator.endswith(("-", "=")):
             return [*values, *arguments]
         if operator.endswith("+"):
@@ -241,11 +228,11 @@ class Expander:
         check_depth(depth)
         shape = shape_of(expression)
         if "$" in shape or "`" in shape:
-            self._observer.note(source, Risk.DESTRUCTIVE, "arithmetic may run the commands in a value", hidden=True)
+            self._walk.note(source, Risk.DESTRUCTIVE, "arithmetic may run the commands in a value", hidden=True)
             return
         wild = isinstance(expression, Glob) or (isinstance(expression, Unknown) and expression.trust > Trust.INHERITED)
-        if wild or "[" in shape or not self._observer.afford(len(shape) if depth else 0):
-            self._observer.note(source, Risk.CHANGE, "arithmetic on a subscript or on unknown text can run commands")
+        if wild or "[" in shape or not self._walk.afford(len(shape) if depth else 0):
+            self._walk.note(source, Risk.CHANGE, "arithmetic on a subscript or on unknown text can run commands")
         for name, assigns in re.findall(r"(?<![\w#])([A-Za-z_]\w*+)(?=\s*+(=(?!=))?)", shape):
             if not assigns and name not in seen:
                 seen.add(name)
@@ -257,7 +244,7 @@ class Expander:
         for names in re.findall(changed, shape):
             name = "".join(names)
             self._scope.enter()
-            self._observer.set_variable(source, name, [Unknown(f"${name}", Trust.NUMBER)])
+            self._walk.set_variable(source, name, [Unknown(f"${name}", Trust.NUMBER)])
             self._scope.leave(subshell=False)
 
 
@@ -296,12 +283,12 @@ def _is_glob(text: str) -> bool:
 
 def _braces(pieces: Sequence[Piece], afford: Callable[[int], bool]) -> list[Sequence[Piece]] | None:
     """The words that brace expansion makes, or None if there are too many."""
-    if not any(type(piece) is Text and not piece.quoted and "{" in piece.value for piece in pieces):
+    if not any(type(piece) is Chars and not piece.quoted and "{" in piece.value for piece in pieces):
         return [pieces]
     atoms: list[Piece] = []
     for piece in pieces:
-        is_open = type(piece) is Text and not piece.quoted
-        atoms += [Text(atom, False) for atom in re.split("([{,}])", piece[0]) if atom] if is_open else [piece]
+        is_open = type(piece) is Chars and not piece.quoted
+        atoms += [Chars(atom, False) for atom in re.split("([{,}])", piece[0]) if atom] if is_open else [piece]
     pending, done = [atoms], list[Sequence[Piece]]()
     while pending:
         word = pending.pop()
@@ -327,8 +314,8 @@ def _first_braces(atoms: list[Piece]) -> tuple[int, int, list[list[Piece]]] | No
             if len(marks) > 2:
                 return marks[0], index, [atoms[a + 1 : b] for a, b in itertools.pairwise(marks)]
             inner = atoms[index - 1]
-            if index - marks[0] == 2 and type(inner) is Text and not inner.quoted and (items := _range(inner.value)):
-                return marks[0], index, [[Text(item, False)] for item in items]
+            if index - marks[0] == 2 and type(inner) is Chars and not inner.quoted and (items := _range(inner.value)):
+                return marks[0], index, [[Chars(item, False)] for item in items]
     return None
 
 
@@ -345,7 +332,7 @@ def _range(text: str) -> list[str]:
 
 def _merged(atoms: list[Piece]) -> list[Piece]:
     pieces: list[Piece] = []
-    for is_open, run in itertools.groupby(atoms, lambda atom: type(atom) is Text and not atom.quoted):
+    for is_open, run in itertools.groupby(atoms, lambda atom: type(atom) is Chars and not atom.quoted):
         group = list(run)
-        pieces += [Text("".join(atom[0] for atom in group), False)] if is_open else group
+        pieces += [Chars("".join(atom[0] for atom in group), False)] if is_open else group
     return pieces

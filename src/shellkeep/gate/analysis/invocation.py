@@ -6,18 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.paths import PathLog
-from shellkeep.gate.analysis.scope import Scope
+from shellkeep.gate.analysis.scope import ShellScope
 from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_several, shape_of, trust_of
 from shellkeep.gate.analysis.variables import changed_for
-from shellkeep.gate.rules.options import Options
-from shellkeep.gate.rules.table import Details, Outcome, Rule, rule_for
+from shellkeep.gate.analysis.walk import Walk
+from shellkeep.gate.rules.table import Details, ProgramRule, Rating, rule_for
 from shellkeep.gate.verdict import Effect, Part, Remote, Risk, Use
-
-if TYPE_CHECKING:
-    from shellkeep.gate.analysis.walker import Walker
 
 SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CONSUMER_OPTION = r"(?i)-(i$|.*(env|key|cert|identity|conf|cred|secret|netrc|ssl|tls|pem|auth|exclude|ignore))"
@@ -30,7 +27,7 @@ class Invocation:
 
     options: Options
 
-    def __init__(self, walker: "Walker", arguments: Sequence[str], text: str, *, plain: bool) -> None:
+    def __init__(self, walker: Walk, arguments: Sequence[str], text: str, *, plain: bool) -> None:
         self.walker = walker
         self.scope = walker.scope
         self.arguments = arguments
@@ -63,18 +60,18 @@ class Invocation:
         if use is Use.WRITE and self.paths.is_device(path):
             self.rate(Risk.DESTRUCTIVE, f"writes to {path[:200]}, which is a device or a kernel setting")
 
-    def run(self, arguments: Sequence[str], scope: Scope | None = None) -> str:
+    def run(self, arguments: Sequence[str], scope: ShellScope | None = None) -> str:
         """Judge a command that this one starts, and give its output."""
         return self.walker.wrapped(arguments, scope or self.scope, plain=self.plain)
 
-    def run_code(self, code: str, scope: Scope | None = None) -> None:
+    def run_code(self, code: str, scope: ShellScope | None = None) -> None:
         """Judge text that this program hands to a shell: a new one, unless `scope` is given."""
         code = joined([code])
         if isinstance(code, Unknown) and code.trust is Trust.ANY:
             self.hide("runs text that is only known when it runs")
         elif isinstance(code, Unknown) and code.trust is not Trust.NUMBER:
             self.rate(Risk.CHANGE, "puts text that is only known when it runs into a command")
-        self.walker.code(code, scope or Scope(self.scope.context, self.scope))
+        self.walker.code(code, scope or ShellScope(self.scope.context, self.scope))
 
     def reach_too(self, remote: Remote | None) -> None:
         """Note one of several hosts that the program reaches. Each gets a part of its own."""
@@ -120,7 +117,7 @@ class Invocation:
         others = [replace(part, remote=remote) for remote in self._remotes[:-1]]
         return [part, *others, *self.paths.refusals(self.text, self.name, self.remote)]
 
-    def _apply(self, rule: Rule) -> None:
+    def _apply(self, rule: ProgramRule) -> None:
         options = self.options = Options(rule, self.arguments[1:])
         details = options.rule.details
         self.name = options.rule.name
@@ -147,7 +144,7 @@ class Invocation:
         if moves:
             self.scope.leave(subshell=True)
 
-    def _mind_session(self, rule: Rule) -> None:
+    def _mind_session(self, rule: ProgramRule) -> None:
         context = self.scope.context
         if context.changed_variables and "builtin" not in rule.details.traits:
             program = rule.name.partition(" ")[0]
@@ -180,7 +177,7 @@ class Invocation:
             if worst.risk.rank >= outcome.risk.rank or not options.unlisted:
                 outcome = worst
         if options.unlisted and outcome.risk is Risk.READ:
-            unlisted = Outcome(Risk.CHANGE, f"with {options.unlisted[:80]} is not a known read")
+            unlisted = Rating(Risk.CHANGE, f"with {options.unlisted[:80]} is not a known read")
             outcome = details.otherwise or unlisted
         if options.rule.children and options.operands and outcome is options.rule.outcome:
             self.rate(outcome.risk, f"{options.operands[0][:40]} {outcome.reason}")
@@ -243,7 +240,7 @@ class Invocation:
         if any(operand.endswith("shellkeep") for operand in arguments) and "approve" in arguments:
             self.rate(Risk.BLOCKED, "would run `shellkeep approve`, which only a person may")
 
-    def run_command(self, scope: Scope | None = None) -> None:
+    def run_command(self, scope: ShellScope | None = None) -> None:
         """Judge the command that follows a wrapper's own arguments."""
         options, traits = self.options, self.options.rule.details.traits
         command, start = options.command, 0
@@ -279,12 +276,12 @@ class Invocation:
             self.output = Unknown("", Trust.NAME)
 
 
-def find_rule(name: str) -> Rule | None:
+def find_rule(name: str) -> ProgramRule | None:
     return rule_for(name) or rule_for(name.lower().partition(".")[0] if name.lower().startswith("mkfs.") else "")
 
 
 @cache
-def handlers(rule: Rule) -> list[Callable[[Invocation], None]]:
+def handlers(rule: ProgramRule) -> list[Callable[[Invocation], None]]:
     """The handlers of a rule and of those above it, outermost first."""
     found = list(handlers(rule.parent)) if rule.parent else []
     if rule.details.handler:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from shellkeep.gate.analysis.scope import Scope, join_path
+from shellkeep.gate.analysis.scope import ShellScope, join_path
 from shellkeep.gate.analysis.values import HOLE, Glob, Unknown, escape_glob, shape_of
 from shellkeep.gate.credentials import OWN, Credentials
 from shellkeep.gate.verdict import Part, PathUse, Remote, Risk, Use
@@ -43,7 +43,7 @@ def blocked_part(
 
 
 class PathLog:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ShellScope) -> None:
         self._scope = scope
         self.uses: list[PathUse] = []
         self._refused: list[tuple[str, str, PathUse, bool]] = []

@@ -27,10 +27,10 @@ class _Branch(NamedTuple):
     folders: tuple[str, ...]
 
 
-class Scope:
+class ShellScope:
     """A variable has a set of possible values, since we cannot tell which branches run."""
 
-    def __init__(self, context: Context, parent: "Scope | None" = None) -> None:
+    def __init__(self, context: Context, parent: "ShellScope | None" = None) -> None:
         self.context = context
         self.parent = parent
         self.folders: tuple[str, ...] = parent.folders if parent else ("",)
@@ -44,9 +44,9 @@ class Scope:
         self._variables: dict[str, tuple[Value, ...]] = {}
         self._branches: list[_Branch] = []
 
-    def elsewhere(self, remote: Remote | None = None) -> "Scope":
+    def elsewhere(self, remote: Remote | None = None) -> "ShellScope":
         """The scope of a shell on another host or in a container."""
-        scope = Scope(Context(self.context.credentials, docker=self.context.docker))
+        scope = ShellScope(Context(self.context.credentials, docker=self.context.docker))
         scope.away, scope.remote = True, remote or self.remote
         return scope
 

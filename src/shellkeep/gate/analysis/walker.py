@@ -3,60 +3,33 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from shellkeep.gate.analysis.expansion import Expander
 from shellkeep.gate.analysis.invocation import Invocation, find_rule
 from shellkeep.gate.analysis.paths import PIPE, PathLog
-from shellkeep.gate.analysis.scope import Scope, Value
+from shellkeep.gate.analysis.scope import ShellScope, Value
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, joined, shape_of, trust_of
 from shellkeep.gate.analysis.variables import runs_code
+from shellkeep.gate.analysis.walk import Input, Walk
 from shellkeep.gate.context import Context
 from shellkeep.gate.syntax import nodes
 from shellkeep.gate.syntax.parser import parse
 from shellkeep.gate.syntax.scanner import ParseError, check_depth
-from shellkeep.gate.verdict import Part, Risk, Use, Verdict
+from shellkeep.gate.verdict import Part, Risk, Use
 from shellkeep.quoting import display
 
-_EXTRA_WORK = 100_000
-"""How many characters may be judged again, for loops, calls and values, beyond the command's own length."""
 _HOLE_VARIABLE = "shellkeep_unknown_"
 _ANYTHING = Unknown("")
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 
 
-class Input(NamedTuple):
-    kind: str
-    """ "none", "pipe", "file" or "text"."""
-    value: str = _ANYTHING
-
-
-class Walker:
+class Walker(Walk):
     def __init__(self, context: Context, size: int) -> None:
-        self.scope = Scope(context)
-        self.stdin = Input("none")
-        self.parts: list[Part] = []
-        self.programs: set[str] = set()
-        self.writes_files = False
-        self.may_detach = False
-        self._work = _EXTRA_WORK + size
+        super().__init__(context, size)
         self._depth = 0
         self._calling: list[str] = []
         self._second_reading = False
         self._piped: str = _ANYTHING
-
-    def verdict(self) -> Verdict:
-        parts = tuple(dict.fromkeys(self.parts)) if len(self.parts) > 1 else tuple(self.parts)
-        return Verdict(parts, True, frozenset(self.programs), self.writes_files, self.may_detach)
-
-    def afford(self, characters: int) -> bool:
-        self._work -= characters
-        return self._work >= 0 or not characters
-
-    def note(self, text: str, risk: Risk, reason: str, *, hidden: bool = False) -> None:
-        scope = self.scope
-        self.parts.append(Part(text, risk, reason, (), False, hidden, scope.remote, scope.away, bounded=not hidden))
-        self.may_detach |= hidden
 
     def source(self, text: str) -> None:
         """Judge shell text, the worse way where shells differ. Raises ParseError."""
@@ -79,7 +52,7 @@ class Walker:
         else:
             self._script([*posix_script, *script])
 
-    def code(self, code: str, scope: Scope) -> None:
+    def code(self, code: str, scope: ShellScope) -> None:
         """Judge text that a command hands to a shell."""
         outer, self.scope = self.scope, scope
         self._descend()
@@ -96,7 +69,7 @@ class Walker:
         self._depth -= 1
         self.scope = outer
 
-    def wrapped(self, arguments: Sequence[str], scope: Scope, *, plain: bool) -> str:
+    def wrapped(self, arguments: Sequence[str], scope: ShellScope, *, plain: bool) -> str:
         outer, self.scope = self.scope, scope
         self._descend()
         output = self.program(arguments, display(arguments), plain=plain)
@@ -132,7 +105,7 @@ class Walker:
             if runs_code(name, value):
                 self.note(text, Risk.CHANGE, f"{name} can make a later read run other code")
                 if re.search(r"(PAGER|EDITOR|COMMAND|ASKPASS|EXTERNAL_DIFF)$", name) and type(value) is str:
-                    self.code(value, Scope(self.scope.context, self.scope))
+                    self.code(value, ShellScope(self.scope.context, self.scope))
             elif "[" in value and re.match(r"\w+\[.*(\$\(|`)", shape_of(value)):
                 self.note(text, Risk.CHANGE, f"the value of {name} would run a command in arithmetic")
 
@@ -390,7 +363,7 @@ class Walker:
 
 
 def _pieces(word: nodes.Word) -> Sequence[nodes.Piece]:
-    return [nodes.Text(word, False)] if isinstance(word, str) else word.pieces
+    return [nodes.Chars(word, False)] if isinstance(word, str) else word.pieces
 
 
 def _one_word(item: str) -> str:

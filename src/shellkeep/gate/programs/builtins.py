@@ -6,7 +6,7 @@ from shellkeep.gate.analysis.expansion import Expander
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.paths import PIPE
 from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_option, shape_of, trust_of
-from shellkeep.gate.syntax.nodes import Text
+from shellkeep.gate.syntax.nodes import Chars
 from shellkeep.gate.syntax.scanner import decode_escapes
 from shellkeep.gate.verdict import Risk, Use
 
@@ -53,7 +53,7 @@ def test(call: Invocation) -> None:
 
 def let(call: Invocation) -> None:
     for word in call.arguments[1:]:
-        Expander(call.walker).arithmetic(call.text, [Text(word, True)])
+        Expander(call.walker).arithmetic(call.text, [Chars(word, True)])
 
 
 def declare(call: Invocation) -> None:

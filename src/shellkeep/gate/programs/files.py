@@ -6,8 +6,8 @@ import re
 from urllib.parse import unquote
 
 from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
-from shellkeep.gate.rules.options import Options
 from shellkeep.gate.verdict import Risk, Use
 
 

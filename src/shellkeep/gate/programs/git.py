@@ -43,18 +43,7 @@ def shows(call: Invocation) -> None:
         prints = True
     elif subcommand == "status":
         prints = options.has("-v", "--verbose")
-    elif subcommand in (
-        "log",
-        "shortlog",
-        "cherry",
-        "whatchanged",
-        "reflog",
-        "stash",
-        "rev-list",
-        "diff-tree",
-        "diff-index",
-        "diff-files",
-    ):
+    elif re.fullmatch(r"(short|ref)?log|cherry|whatchanged|stash|rev-list|diff-(tree|index|files)", subcommand):
         prints = options.has(*_PATCHES, "--color-words")
     else:
         prints = options.has(*_PATCHES) or not options.has(*_SUMMARIES)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.paths import PIPE
-from shellkeep.gate.analysis.scope import Scope
+from shellkeep.gate.analysis.scope import ShellScope
 from shellkeep.gate.analysis.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
-from shellkeep.gate.analysis.walker import Input
+from shellkeep.gate.analysis.walk import Input
 from shellkeep.gate.verdict import Risk, Use
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0")
@@ -36,7 +36,7 @@ def shell(call: Invocation) -> None:
         for path in rest[:1] if "c" not in letters else ():
             call.use(path, Use.READ)
         return
-    scope = Scope(call.scope.context, call.scope)
+    scope = ShellScope(call.scope.context, call.scope)
     if call.name not in ("sh", "bash", "dash", "ash"):
         call.rate(Risk.CHANGE, "has a syntax of its own, which can hide commands")
     if "c" in letters and rest:
@@ -49,7 +49,7 @@ def shell(call: Invocation) -> None:
         run_input(call, scope)
 
 
-def run_input(call: Invocation, scope: Scope) -> None:
+def run_input(call: Invocation, scope: ShellScope) -> None:
     """Judge a shell that takes its commands from its input."""
     stdin = call.walker.stdin
     if stdin.kind == "pipe":
@@ -175,7 +175,7 @@ def become(call: Invocation) -> None:
         for path in options.command:
             call.use(path, Use.EDIT)
     elif options.has("-i", "-s", "--login", "--shell") and not options.command:
-        run_input(call, Scope(call.scope.context, call.scope))
+        run_input(call, ShellScope(call.scope.context, call.scope))
     else:
         call.run_command()
 
@@ -185,13 +185,13 @@ def switch_user(call: Invocation) -> None:
     if call.options.has("-u", "--user") and call.options.operands:
         call.run(call.options.operands)
     elif not call.options.has("-c", "--command"):
-        run_input(call, Scope(call.scope.context, call.scope))
+        run_input(call, ShellScope(call.scope.context, call.scope))
 
 
 def keeps_for_later(call: Invocation) -> None:
     """tmux, screen and at, whose arguments or input may be commands."""
     if call.walker.stdin.kind in ("text", "pipe"):
-        run_input(call, Scope(call.scope.context, call.scope))
+        run_input(call, ShellScope(call.scope.context, call.scope))
     operands = call.options.operands
     if len(operands) > 1 and not any(" " in operand for operand in operands):
         call.run(operands)

@@ -54,7 +54,7 @@ SWITCH, ATTACHED = "", "?"
 _HEADER = re.compile(r"^([^\s#].*?) = (\w+): (.*)\n((?: .*\n)*)", re.MULTILINE)
 
 
-class Outcome(NamedTuple):
+class Rating(NamedTuple):
     risk: Risk
     reason: str
 
@@ -64,8 +64,8 @@ class Details:
 
     def __init__(self, body: str, inherited: dict[str, str]) -> None:
         lines: dict[str, list[str]] = {}
-        self.cases: list[tuple[list[str], Outcome]] = []
-        self.otherwise: Outcome | None = None
+        self.cases: list[tuple[list[str], Rating]] = []
+        self.otherwise: Rating | None = None
         self.examples: list[str] = []
         for line in body.splitlines():
             key, _, text = line.strip().partition(" ")
@@ -93,11 +93,11 @@ class Details:
             raise ValueError(f"Unknown words in a rule: {unknown}")
 
 
-class Rule:
-    def __init__(self, name: str, parent: "Rule | None") -> None:
+class ProgramRule:
+    def __init__(self, name: str, parent: "ProgramRule | None") -> None:
         self.name = name
         self.parent = parent
-        self.children: dict[str, Rule] = {}
+        self.children: dict[str, ProgramRule] = {}
         self.header: tuple[str, str, str] | None = None
         """Risk, reason and body, as written. None for a step such as `docker volume`, which only has subcommands."""
 
@@ -106,25 +106,25 @@ class Rule:
         return Details(self.header[2] if self.header else "", self.parent.details.shared if self.parent else {})
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Rating:
         if self.header:
-            return Outcome(Risk(self.header[0]), self.header[1])
+            return Rating(Risk(self.header[0]), self.header[1])
         above = self.parent and (self.parent.details.otherwise or self.parent.outcome)
-        return above if above and above.risk is not Risk.READ else Outcome(Risk.CHANGE, "is not a known read")
+        return above if above and above.risk is not Risk.READ else Rating(Risk.CHANGE, "is not a known read")
 
     @cached_property
     def _globs(self) -> list[str]:
         return [word for word in self.children if "*" in word]
 
-    def child(self, word: str) -> "Rule | None":
+    def child(self, word: str) -> "ProgramRule | None":
         if word in self.children:
             return self.children[word]
         return next((self.children[glob] for glob in self._globs if fnmatchcase(word, glob)), None)
 
 
-def _outcome(text: str) -> Outcome:
+def _outcome(text: str) -> Rating:
     risk, _, reason = text.partition(": ")
-    return Outcome(Risk(risk), reason)
+    return Rating(Risk(risk), reason)
 
 
 def _flags(tokens: list[str], words: bool) -> dict[str, str]:
@@ -157,7 +157,7 @@ def _index() -> dict[str, list[tuple[str, tuple[str, str, str]]]]:
     return index
 
 
-def rule_for(program: str) -> Rule | None:
+def rule_for(program: str) -> ProgramRule | None:
     if program not in _index():
         # python3.12, pip3 and gcc-13 are their programs under a versioned name.
         program = program.rstrip("0123456789.").removesuffix("-")
@@ -167,8 +167,8 @@ def rule_for(program: str) -> Rule | None:
 
 
 @cache
-def _build(program: str) -> Rule:
-    root = Rule(program, None)
+def _build(program: str) -> ProgramRule:
+    root = ProgramRule(program, None)
     for rest, header in _index()[program]:
         if header[0] == "same":
             first, *others = header[1].split()
@@ -179,7 +179,7 @@ def _build(program: str) -> Rule:
         for path in itertools.product(*(word.split("|") for word in rest.split())):
             rule = root
             for word in path:
-                rule = rule.children.get(word) or rule.children.setdefault(word, Rule(f"{rule.name} {word}", rule))
+                rule = rule.children.setdefault(word, ProgramRule(f"{rule.name} {word}", rule))
             if rule.header:
                 raise ValueError(f"Two rules for {rule.name}")
             rule.header = header

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 
-class Text(NamedTuple):
+class Chars(NamedTuple):
     value: str
     quoted: bool
 
@@ -50,7 +50,7 @@ class Composite:
         self.pieces = pieces
 
 
-Piece: TypeAlias = Text | Parameter | Substitution | Arithmetic | Group
+Piece: TypeAlias = Chars | Parameter | Substitution | Arithmetic | Group
 Word: TypeAlias = str | Composite
 """A word with nothing to unquote or expand is just a string."""
 

@@ -3,21 +3,8 @@
 import re
 from contextlib import suppress
 
-from shellkeep.gate.syntax.nodes import (
-    Assignment,
-    Command,
-    Composite,
-    Compound,
-    Function,
-    Piece,
-    Pipeline,
-    Redirect,
-    Script,
-    Simple,
-    Text,
-    Word,
-    source_of,
-)
+from shellkeep.gate.syntax import nodes
+from shellkeep.gate.syntax.nodes import Chars, Command, Composite, Piece, Pipeline, Redirect, Script, Word, source_of
 from shellkeep.gate.syntax.scanner import ParseError, Scanner, Shell
 
 _BLANKS = re.compile(r"(?>[ \t]+|\\\n)*+(?:#[^\n]*)?")
@@ -56,19 +43,19 @@ def plain_words(text: str) -> list[str] | None:
     return words if words and words[0] not in _RESERVED and "=" not in words[0] else None
 
 
-def split_assignment(word: Word) -> Assignment | None:
-    pieces = [Text(word, False)] if isinstance(word, str) else list(word.pieces)
+def split_assignment(word: Word) -> nodes.Assignment | None:
+    pieces = [Chars(word, False)] if isinstance(word, str) else list(word.pieces)
     first = pieces[0]
-    if type(first) is not Text or first.quoted or not (found := _ASSIGNMENT.match(first.value)):
+    if type(first) is not Chars or first.quoted or not (found := _ASSIGNMENT.match(first.value)):
         return None
-    pieces[0] = Text(first.value[found.end() :], False)
+    pieces[0] = Chars(first.value[found.end() :], False)
     if found[2] != "[":
-        return Assignment(source_of(word), found[1], pieces, append=found[2] == "+=")
+        return nodes.Assignment(source_of(word), found[1], pieces, append=found[2] == "+=")
     for index, piece in enumerate(pieces):
-        if type(piece) is Text and not piece.quoted and (end := re.search(r"\]\+?=", piece.value)):
-            subscript = [*pieces[:index], Text(piece.value[: end.start()], False)]
-            value = [Text(piece.value[end.end() :], False), *pieces[index + 1 :]]
-            return Assignment(source_of(word), found[1], value, subscript, append=True)
+        if type(piece) is Chars and not piece.quoted and (end := re.search(r"\]\+?=", piece.value)):
+            subscript = [*pieces[:index], Chars(piece.value[: end.start()], False)]
+            value = [Chars(piece.value[end.end() :], False), *pieces[index + 1 :]]
+            return nodes.Assignment(source_of(word), found[1], value, subscript, append=True)
     return None
 
 
@@ -204,7 +191,7 @@ class _Parser(Scanner):
         redirects = []
         while self._peek() and (redirect := self._redirect()):
             redirects.append(redirect)
-        return Compound(source, kind, words, bodies, redirects, variable)
+        return nodes.Compound(source, kind, words, bodies, redirects, variable)
 
     def _compound(self, keyword: str) -> tuple[str, list[Word], list[Script], str]:
         if keyword == "(" and (expression := self._arithmetic_command()):
@@ -314,18 +301,18 @@ class _Parser(Scanner):
             raise self._unexpected()
         return word
 
-    def _function(self, start: int, name: Word) -> Function:
+    def _function(self, start: int, name: Word) -> nodes.Function:
         if self._peek() == "(" and (found := re.compile(r"\([ \t]*\)").match(self.text, self.position)):
             self.position = found.end()
         elif not self.text.startswith("function", start):
             raise self._unexpected()
         self._peek_past_lines()
         body = self._nested_command()
-        return Function(self.text[start : self.position].rstrip(), source_of(name), body)
+        return nodes.Function(self.text[start : self.position].rstrip(), source_of(name), body)
 
     def _simple(self) -> Command:
         start = end = self.position
-        assignments: list[Assignment] = []
+        assignments: list[nodes.Assignment] = []
         words: list[Word] = []
         redirects: list[Redirect] = []
         while (char := self._peek()) not in "\n;|)":
@@ -344,7 +331,7 @@ class _Parser(Scanner):
             end = self.position
         if end == start:
             raise self._unexpected()
-        return Simple(self.text[start:end], assignments, words, redirects)
+        return nodes.Simple(self.text[start:end], assignments, words, redirects)
 
     def _redirect(self) -> Redirect | None:
         start = self.position
@@ -365,13 +352,13 @@ class _Parser(Scanner):
         documents, self._documents = self._documents, []
         for redirect in documents:
             word = redirect.target
-            pieces = [Text(word, False)] if isinstance(word, str) else word.pieces
-            texts = [piece for piece in pieces if type(piece) is Text]
+            pieces = [Chars(word, False)] if isinstance(word, str) else word.pieces
+            texts = [piece for piece in pieces if type(piece) is Chars]
             if len(texts) < len(pieces) or "$" in source_of(word):
                 raise ParseError("a here-document's delimiter holds an expansion")
             quoted = any(text.quoted for text in texts)
             body = self._document("".join(text.value for text in texts), redirect.operator == "<<-", quoted)
-            redirect.target = Composite(body, [Text(body, True)] if quoted else self.pieces_in(body))
+            redirect.target = Composite(body, [Chars(body, True)] if quoted else self.pieces_in(body))
 
     def _document(self, delimiter: str, strip_tabs: bool, quoted: bool) -> str:
         line_pattern = re.compile(r"([^\n]*)\n?" if quoted else r"((?>[^\n\\]+|\\.?)*+)\n?", re.DOTALL)

@@ -7,13 +7,13 @@ from typing import Literal
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.syntax.nodes import (
     Arithmetic,
+    Chars,
     Composite,
     Group,
     Parameter,
     Piece,
     Script,
     Substitution,
-    Text,
     Word,
 )
 
@@ -83,14 +83,14 @@ class Scanner(ABC):
                 continue
             before = "".join(run)
             if run:
-                pieces.append(Text(before, False))
+                pieces.append(Chars(before, False))
                 run = []
             if not self._word_piece(pieces, before):
                 break
         if not pieces:
             return None
         only = pieces[0]
-        if len(pieces) == 1 and type(only) is Text and not only.quoted and not _expands(only.value):
+        if len(pieces) == 1 and type(only) is Chars and not only.quoted and not _expands(only.value):
             return only.value
         return Composite(text[start : self.position], pieces)
 
@@ -135,16 +135,16 @@ class Scanner(ABC):
         elif char == "`":
             pieces.append(self._backquotes(quoted=quoted))
         elif char == "'":
-            pieces.append(Text(self._single_quotes(), True))
+            pieces.append(Chars(self._single_quotes(), True))
         elif char == '"':
             self.position += 1
-            pieces += self.quoted_pieces('"') or [Text("", True)]
+            pieces += self.quoted_pieces('"') or [Chars("", True)]
         else:
             escaped = text[start + 1 : start + 2]
             self.position += 1 + len(escaped)
             if escaped != "\n":
                 keeps_backslash = not escaped or (quoted and escaped not in '$`"\\')
-                pieces.append(Text("\\" + escaped if keeps_backslash else escaped, True))
+                pieces.append(Chars("\\" + escaped if keeps_backslash else escaped, True))
 
     def _single_quotes(self) -> str:
         start, end = self.position + 1, self.text.find("'", self.position + 1)
@@ -160,7 +160,7 @@ class Scanner(ABC):
         pieces: list[Piece] = []
         while True:
             if found := ordinary.match(text, self.position):
-                pieces.append(Text(found[0], True))
+                pieces.append(Chars(found[0], True))
                 self.position = found.end()
             if self.position == len(text):
                 if closer:
@@ -202,21 +202,21 @@ class Scanner(ABC):
         elif not quoted and self.shell != "dash" and text.startswith("'", self.position):
             pieces.append(self._c_string())
         elif self.posix:
-            pieces.append(Text("$", True))
+            pieces.append(Chars("$", True))
         elif self.take("["):
             self.bash_only = True
             inner = self._until("[", "]", quoted=True)
             pieces.append(Arithmetic(text[start : self.position], inner))
         elif quoted or not text.startswith('"', self.position):
-            pieces.append(Text("$", True))
+            pieces.append(Chars("$", True))
 
-    def _c_string(self) -> Text:
+    def _c_string(self) -> Chars:
         found = re.compile(r"'((?>[^'\\]+|\\.)*+)'", re.DOTALL).match(self.text, self.position)
         if not found:
             raise ParseError("a quote is not closed")
         self.position = found.end()
         self.bash_only |= "'" in found[1]
-        return Text(decode_escapes(found[1]).partition("\0")[0], True)
+        return Chars(decode_escapes(found[1]).partition("\0")[0], True)
 
     def arithmetic(self) -> list[Piece] | None:
         """Read `((...))`. If the brackets turn out to be subshells, nothing is consumed."""
@@ -254,7 +254,7 @@ class Scanner(ABC):
         self.descend()
         while True:
             if found := _ORDINARY.match(text, self.position):
-                pieces.append(Text(found[0], quoted))
+                pieces.append(Chars(found[0], quoted))
                 self.position = found.end()
             char = text[self.position : self.position + 1]
             if not char:
@@ -268,11 +268,11 @@ class Scanner(ABC):
                 if level < 0:
                     self.depth -= 1
                     return pieces
-                pieces.append(Text(char, quoted))
+                pieces.append(Chars(char, quoted))
             elif char == "'" and quoted:
                 # Bash skips these quotes to find the end, and then expands what is between them all the same.
                 self.bash_only = True
-                pieces += [Text("'", True), *self.pieces_in(self._single_quotes()), Text("'", True)]
+                pieces += [Chars("'", True), *self.pieces_in(self._single_quotes()), Chars("'", True)]
             elif quoted and text.startswith("$'", self.position) and not self.posix:
                 self.position += 1
                 pieces += self.pieces_in(self._c_string().value)

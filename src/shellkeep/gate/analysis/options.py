@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from shellkeep.gate.analysis.values import Glob, Unknown, after, may_be_option, may_be_several, shape_of
-from shellkeep.gate.rules.table import ATTACHED, SWITCH, Details, Rule
+from shellkeep.gate.rules.table import ATTACHED, SWITCH, Details, ProgramRule
 from shellkeep.gate.verdict import Risk
 
 
 class Options:
-    def __init__(self, rule: Rule, arguments: Sequence[str]) -> None:
+    def __init__(self, rule: ProgramRule, arguments: Sequence[str]) -> None:
         self.rule = rule
         """The rule of the innermost subcommand."""
         self.flags: dict[str, list[str]] = {}

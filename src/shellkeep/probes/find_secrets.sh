@@ -1,0 +1,25 @@
+# Names go to stdout, one a line, with \001 for a line break. Where symlinks lead goes to stderr.
+. ./probing.sh
+seconds=$1 hints=$2; shift 2
+roots='' skipped=.git count=0
+add() { roots="$roots \"\$root_$count\""; eval "root_$count=\$1"; count=$((count + 1)); }
+{
+  for wanted do
+    case $wanted in
+      p*) absolute "${wanted#?}"; [ ! -e "$path" ] || add "$path";;
+      g*) each_match add "${wanted#?}";;
+      r*) top=$(safe_git -C "${wanted#?}" rev-parse --show-toplevel); [ -n "$top" ] || continue
+          [ "$#" != 1 ] || skipped=node_modules
+          add "$top"; safe_git -C "$top" ls-tree -r -z --name-only HEAD | tr '\n\000' '\001\n' |
+            LC_ALL=C grep -aiF -e "$hints" |
+            while IFS= read -r name; do printf '%s/%s\000' "$top" "$name"; done;;
+    esac
+  done
+  eval "set -- $roots"
+  [ "$#" = 0 ] || {
+    # The top levels come first, since time may run out in some deep corner.
+    find -H "$@" -maxdepth 2 ! -type d -print0 2>/dev/null
+    limited "$seconds" find -H "$@" \( -name .git -o -name "$skipped" \) -prune -o -type f -print0 \
+      -o -type l -print0 -exec sh -c 'realpath "$@" >&3' sh {} + 3>&2
+  }
+} | tr '\n\000' '\001\n' | LC_ALL=C grep -aiF -e "$hints"
