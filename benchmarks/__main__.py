@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import growth, speed
+from benchmarks import growth, link, speed
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -15,6 +15,8 @@ GROUPS = {
     for group in (
         speed.local,
         speed.ssh,
+        link.link,
+        link.login,
         speed.docker,
         speed.start,
         speed.memory,
