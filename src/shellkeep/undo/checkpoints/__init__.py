@@ -1,7 +1,22 @@
 """Copies of a workspace's files, kept on the target, and exact restores from them."""
 
-from shellkeep.undo.checkpoints.plan import FileChange
+from shellkeep.undo.checkpoints.kept import Kept
+from shellkeep.undo.checkpoints.manifest import Entry, PathKind
+from shellkeep.undo.checkpoints.plan import FileChange, Step
 from shellkeep.undo.checkpoints.store import Checkpoint
-from shellkeep.undo.checkpoints.workspace import Diff, Plan, Restored, Taken, Workspace
+from shellkeep.undo.checkpoints.workspace import Altered, Diff, Plan, Restored, Taken, Workspace
 
-__all__ = ["Checkpoint", "Diff", "FileChange", "Plan", "Restored", "Taken", "Workspace"]
+__all__ = [
+    "Altered",
+    "Checkpoint",
+    "Diff",
+    "Entry",
+    "FileChange",
+    "Kept",
+    "PathKind",
+    "Plan",
+    "Restored",
+    "Step",
+    "Taken",
+    "Workspace",
+]

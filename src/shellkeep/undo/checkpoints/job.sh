@@ -23,6 +23,8 @@ isolated() {
     GIT_DIR="$store" GIT_CONFIG_NOSYSTEM=1 GIT_ATTR_NOSYSTEM=1 "$@"
 }
 git() { isolated git "$@"; }
+# git, with the present folder as its work tree.
+staging() { isolated GIT_INDEX_FILE="$tmp/index" GIT_WORK_TREE="$PWD" git "$@"; }
 # Go to a folder of the workspace, unless a symbolic link leads there.
 enter() { place=${root%/}${1#.}; cd -P "${place:-/}" 2>/dev/null && [ "$PWD" = "${place:-/}" ]; }
 # Print a record for each path on stdin (depth 0), or for everything directly in them (depth 1).

@@ -19,7 +19,6 @@ begin() {
   trap 'exit 1' HUP INT TERM PIPE
   mkdir "$stage" && cd "$stage" || exit
 }
-staging() { isolated GIT_INDEX_FILE="$tmp/index" GIT_WORK_TREE="$stage" git "$@"; }
 write_out() { list "$@" | staging update-index -z --index-info && staging checkout-index -a || exit; }
 # The last look before the first change. If a path is no longer as it was copied, print what is there and stop.
 commit() {

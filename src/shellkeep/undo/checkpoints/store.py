@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import os
 import re
 import secrets
 import time
@@ -18,10 +19,11 @@ from shellkeep.shell.machine import Completed, Machine
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.listing import Delta, Listing, Stat
-from shellkeep.undo.checkpoints.manifest import Manifest, read_tree, stored_name
+from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Manifest, read_tree, stored_name
 from shellkeep.undo.checkpoints.scope import STAGE_PREFIX, Coverage
 
 FORMAT = 1
+WAIT = 30.0
 MAX_ENTRIES = 500_000
 MAX_LISTING_BYTES = 128 << 20
 _TIMEOUT_SECS = 900
@@ -90,8 +92,7 @@ class Store:
         self.data_folder = data_folder
         self.folder = f"{data_folder}/checkpoints/v{FORMAT}/{_digest(root)}"
         self.epoch = ""
-        self.deadline, self.purpose = 0.0, ""
-        """Until when jobs wait for the lock, and what they tell others who wait for it."""
+        self.deadline, self._purpose = 0.0, ""
         self.refs: list[Ref] = []
         """The checkpoints at the last scan, oldest first."""
         self._ref_names = ""
@@ -108,6 +109,10 @@ class Store:
         tool, _, data_folder = to_name(done.stdout).partition(" ")
         return cls(machine, root, data_folder, tool)
 
+    def wait_until(self, deadline: float, what: str) -> None:
+        """Until when jobs wait for the lock, and what they tell others who wait for it."""
+        self.deadline, self._purpose = deadline, f"{what} by Shellkeep server {os.getpid()}"
+
     async def run(self, file: str, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
         """Run calls of the functions in `file`.sh. A guarded job runs only in the epoch of the last scan."""
         text, job = script(__file__, file) + '\neval "$job"', job + "\n#end"
@@ -115,7 +120,7 @@ class Store:
         stage = STAGE_PREFIX + _digest(self.folder)[:8]
         epoch = self.epoch if guarded else ""
         arguments = (self.folder, self._root, stage, self._tool, epoch, nonce or secrets.token_hex(8))
-        waiting, timeout = (str(patience), self.purpose), _TIMEOUT_SECS + patience
+        waiting, timeout = (str(patience), self._purpose), _TIMEOUT_SECS + patience
         job, stdin = (job, None) if len(job) <= _LONGEST_ARGUMENT else ("", to_bytes(job))
         done = await self._machine.script(text, *arguments, *waiting, job, stdin=stdin, timeout=timeout)
         done = replace(done, stderr=done.stderr.split(b"\0", 1)[-1])
@@ -176,6 +181,10 @@ class Store:
             contents.append(output[start : start + int(size)])
             at = start + int(size) + 1
         return contents
+
+    async def keep(self, change: str, blobs: Iterable[str]) -> None:
+        entries = (f"100644 blob {blob}\t{blob}" for blob in set(blobs) - {EMPTY_BLOB})
+        await self.run("saved", join(["keep", change_name(change), *entries]))
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Newest first."""
@@ -253,6 +262,12 @@ class Store:
         return ShellkeepError(
             f"The checkpoints of {place} failed: {_last_line(stderr)}. Mend that and try again. They are in {store}."
         )
+
+
+def change_name(change: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,100}", change, re.ASCII):
+        raise ShellkeepError(f"{change[:100]!r} is not the id of a change.")
+    return change
 
 
 def too_many_files() -> ShellkeepError:

@@ -2,7 +2,6 @@
 
 import asyncio
 import builtins
-import os
 import posixpath
 import random
 import secrets
@@ -19,14 +18,14 @@ from shellkeep.tasks import Tasks
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import plan, restore
 from shellkeep.undo.checkpoints.diff import unified
+from shellkeep.undo.checkpoints.kept import Kept
 from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same
 from shellkeep.undo.checkpoints.plan import Comparison, FileChange, Past, Step
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, inside, is_ignored
-from shellkeep.undo.checkpoints.store import Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
+from shellkeep.undo.checkpoints.store import WAIT, Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
 from shellkeep.undo.checkpoints.survey import Survey, read_patterns
 
 MAX_LABEL_CHARS = 2000
-WAIT = 30.0
 _ATTEMPTS = 30
 _TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
 _Result = TypeVar("_Result")
@@ -53,6 +52,12 @@ class Taken(_Report):
 class Diff(_Report):
     files: list[FileChange]
     diff: str
+
+
+@dataclass(frozen=True)
+class Altered(_Report):
+    steps: list[Step]
+    files: list[FileChange]
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,7 @@ class Workspace:
         keep_automatic: int,
     ) -> None:
         self.root = root
+        self.kept = Kept(machine, root)
         self._machine = machine
         self._scope = Coverage(root, paths, ignores, credentials)
         self._max_file_bytes = max_file_bytes
@@ -111,6 +117,17 @@ class Workspace:
             return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
 
         return await self._attempt(take, "a checkpoint", patience)
+
+    async def altered(self, checkpoint_id: str, *, keep_as: str, patience: float = WAIT) -> Altered:
+        """What changed since a checkpoint. The old and new contents stay in `kept` until `keep_as` is released."""
+
+        async def record(store: Store) -> Altered:
+            _, _, (steps, left) = await self._compare(store, checkpoint_id, {})
+            if steps:
+                await store.keep(keep_as, (entry.blob for _, *both in steps for entry in both if entry))
+            return Altered(steps, await asyncio.to_thread(plan.changes, steps), reasons=plan.left_alone({}, left))
+
+        return await self._attempt(record, "the record of a change", patience)
 
     async def list(self, *, patience: float = WAIT) -> builtins.list[Checkpoint]:
         """Newest first."""
@@ -171,7 +188,7 @@ class Workspace:
             self._holder = f"another call of this session, for {what}"
             store = self._store = self._store or await Store.open(self._machine, self.root)
             self._scope.data_folder = store.data_folder
-            store.deadline, store.purpose = deadline, f"{what} by Shellkeep server {os.getpid()}"
+            store.wait_until(deadline, what)
             return await _retry(lambda: operation(store), self.root)
         finally:
             self._lock.release()

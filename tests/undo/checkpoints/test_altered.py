@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from shellkeep.errors import ShellkeepError
+from shellkeep.undo.checkpoints import Kept, PathKind
+from tests.undo.checkpoints.helpers import sh, statuses, write
+
+
+@pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)
+async def test_what_a_call_changed_is_told_with_both_sides(space, root, base):
+    write(root, {".gitignore": "*.log", "edit": "old\n", "gone/file": "x", "mode": "", "same": "s", "a.log": ""})
+    taken = await space.checkpoint("call", automatic=True)
+    sh(root, "echo new >edit; rm -r gone a.log; chmod 700 mode; ln -s edit link; printf s >same")
+    altered = await space.altered(taken.id, keep_as="one")
+    assert statuses(altered.files) == {"edit": "modified", "gone/file": "deleted", "link": "added", "mode": "modified"}
+    assert altered.skipped == ["a.log"]
+    steps = {step.path: step for step in altered.steps}
+    assert (steps["./gone"].then.kind, steps["./mode"].now.mode) == (PathKind.FOLDER, 0o700)
+    blobs = [steps["./edit"].then.blob, steps["./edit"].now.blob, steps["./link"].now.blob, steps["./mode"].now.blob]
+    contents = [b"old\n", b"new\n", b"edit", b""]
+    assert await space.kept.read(blobs) == contents
+    await space.kept.export(blobs, f"{base}/out")
+    assert [(base / "out" / blob).read_bytes() for blob in blobs] == contents
+    assert "-old\n+new\n" in await space.kept.diff(altered.steps)
+
+
+async def test_a_changes_contents_outlast_its_checkpoint_until_released(session, new_machine, root):
+    space, kept = session(keep_automatic=1), Kept(new_machine(), str(root))
+
+    async def prune():
+        for _ in range(6):
+            write(root, {"file": os.urandom(1 << 20)})
+            await space.checkpoint(None, automatic=True)
+
+    write(root, {"file": "old"})
+    taken = await space.checkpoint(None, automatic=True)
+    write(root, {"file": "new"})
+    [(_, then, now)] = (await session().altered(taken.id, keep_as="one")).steps
+    await prune()
+    assert await kept.read([then.blob, now.blob]) == [b"old", b"new"]
+    await kept.release(["one"])
+    await prune()
+    for blob in (then.blob, now.blob):
+        with pytest.raises(ShellkeepError, match="missing"):
+            await kept.read([blob])
