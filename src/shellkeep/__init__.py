@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shellkeep.engine.call import Question
+    from shellkeep.engine.call import Decline, Question
     from shellkeep.errors import ConfirmationRequired, InvalidRequest, LinkLost, Refused, ShellkeepError, TargetError
     from shellkeep.gate.verdict import Risk, Verdict
     from shellkeep.library import Shellkeep
@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Budget",
     "ConfirmationRequired",
+    "Decline",
     "InvalidRequest",
     "LinkLost",
     "Question",
@@ -31,6 +32,7 @@ __all__ = [
 
 _HOMES = {
     "Budget": "output.budget",
+    "Decline": "engine.call",
     "Question": "engine.call",
     "Risk": "gate.verdict",
     "Settings": "settings",

@@ -28,6 +28,7 @@ class GatedResult(Result):
 
     risk: str | None = None
     preview: str | None = None
+    request_id: str | None = None
     job_id: str | None = None
 
     def text(self) -> str:

@@ -75,6 +75,7 @@ class Settings(_Table):
     version: Literal[1] = 1
     ask: AskBefore | None = None
     confirm_by: ConfirmBy = "auto"
+    notify_command: str | None = None
     read_only: bool = False
     allow: list[Rule] = []
     deny: list[Rule] = []

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from shellkeep import Refused, ShellkeepError
-from shellkeep.requests.approvals import Approvals
+from shellkeep.requests.desk import Desk
 from tests.support.agent import audit_events, confirmed, made_up_secret
 
 ASKS = "needs_confirmation"
@@ -103,11 +103,11 @@ async def test_time_in_a_dialog_does_not_count(open_engine):
     assert (await keep.server_run("touch a")).status == "done"
 
 
-async def test_with_confirm_by_person_only_a_terminal_approval_counts(open_engine, state):
+async def test_with_confirm_by_person_only_a_terminal_approval_counts(open_engine):
     keep = await open_engine(confirm_by="person")
     assert (await confirmed(keep.server_run, "touch a")).status == ASKS
-    approvals = Approvals(state / "approvals")
-    assert approvals.approve(*approvals.waiting())
+    with Desk(keep.settings, "terminal") as desk:
+        desk.approve(desk.waiting()[0].id)
     assert (await keep.server_run("touch a")).status == "done"
     assert (await keep.server_run("touch a", confirm=True)).status == ASKS
 

@@ -24,7 +24,8 @@ async def test_each_host_records_what_let_it_run(open_engine, state):
     await confirmed(keep.server_run, "touch b", "@all")
     events = audit_events(state)
     here = {event["call"] for event in events if event.get("host") == "local"}
-    assert [event["by"] for event in events if "by" in event and event["call"] in here] == ["allow rule", "argument"]
+    approvals = [event for event in events if event["event"] == "approved" and event["call"] in here]
+    assert [event["by"] for event in approvals] == ["allow rule", "argument"]
 
 
 async def test_one_hosts_rule_against_the_text_stops_it_on_all(open_engine, sshd, work):

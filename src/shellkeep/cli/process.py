@@ -7,6 +7,7 @@ import sys
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
+from shellkeep.errors import Refused
 from shellkeep.settings import Settings
 from shellkeep.shell.protocol import TAG_VARIABLE
 
@@ -54,6 +55,13 @@ def run_loop(main: Coroutine[Any, Any, None]) -> None:
 def person_at_terminal() -> bool:
     """False in anything that a tool call started, a session's terminal included."""
     return sys.stdin.isatty() and TAG_VARIABLE not in os.environ
+
+
+def need_person(command: str) -> None:
+    if not person_at_terminal():
+        raise Refused(
+            f"{command} needs a person at a terminal, and no tool call may run it. Open a terminal of your own."
+        )
 
 
 def _hide(variables: set[str]) -> None:

@@ -11,7 +11,7 @@ from shellkeep.quoting import display
 from shellkeep.results import ExecResult
 
 if TYPE_CHECKING:
-    from shellkeep.engine.call import Question
+    from shellkeep.engine.call import Answer, Question
 
 NOT_RUN = 125
 _LONGEST_SECS = 3600
@@ -56,6 +56,8 @@ async def _run(text: str, timeout: float, confirm: bool) -> ExecResult:
         return await keep.session_exec(session.session_id, text, timeout, Budget(max_chars=MAX_CHARS), confirm=confirm)
 
 
-async def _ask(question: "Question") -> bool:
+async def _ask(question: "Question") -> "Answer":
+    from shellkeep.engine.call import Decline
+
     typer.echo(question.preview, err=True)
-    return typer.confirm("Run it?", err=True)
+    return typer.confirm("Run it?", err=True) or Decline("typed at the prompt")

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from shellkeep.audit.log import Record
@@ -22,14 +22,24 @@ class Question:
     preview: str
 
 
-Dialog = Callable[[Question], Awaitable[bool]]
-"""Shows a preview to a person. True only for their yes."""
+@dataclass(frozen=True)
+class Decline:
+    """A person's no."""
+
+    reason: str = ""
+
+
+Answer = bool | Decline
+"""True only for a person's yes. False is no answer, as when the dialog was dismissed."""
+Dialog = Callable[[Question], Awaitable[Answer]]
 
 
 @dataclass(frozen=True)
 class Caller:
     dialog: Dialog | None = None
     progress: Callable[[str], Awaitable[None]] | None = None
+    answers: Mapping[str, Answer] = field(default_factory=dict)
+    """By request id, where the client answers a dialog by repeating the call."""
 
 
 class Call:

@@ -10,12 +10,15 @@ from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
 from shellkeep.engine.jobs.index import JobIndex
+from shellkeep.engine.oversight import Oversight
 from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
 from shellkeep.probes.own_files import own_paths
-from shellkeep.requests.approvals import Approvals
+from shellkeep.requests.controls import Controls
+from shellkeep.requests.notices import Notices
+from shellkeep.requests.tickets import Tickets
 from shellkeep.settings import Settings, config_path
 
 if TYPE_CHECKING:
@@ -40,17 +43,21 @@ class Core:
         self.redactor = Redactor([settings.http_token.get_secret_value()] if settings.http_token else [])
         self.store = OutputStore(state / "output", settings.output_store_mb * MB)
         self.audit = AuditLog(state / "audit", max_bytes=settings.audit_log_mb * MB, enabled=settings.audit)
-        self.approvals = Approvals(state / "approvals", across_runs=approvals_across_runs)
+        self.tickets = Tickets(state, self.audit, lasting=approvals_across_runs)
+        self.notices = Notices(settings, environ, self.audit, lasting=approvals_across_runs)
         self.hosts = Hosts(settings, environ, self.credentials, self.redactor)
         self.sessions = Sessions(settings, self.audit)
         self.executions = Executions()
+        self.oversight = Oversight(self.audit.server, self.executions, Controls(state), self.tickets)
         self.job_index = JobIndex(state / "job-index")
         self.jobs: dict[Machine, Jobs] = {}
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
         self.job_redactors: dict[str, Redactor] = {}
 
     async def close(self) -> None:
-        await asyncio.gather(self.executions.close(), self.sessions.close())
+        await asyncio.gather(self.executions.close(), self.sessions.close(), self.notices.close())
+        self.oversight.close()
+        self.tickets.close()
         await self.hosts.close()
         self.store.close()
         self.audit.close()

@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from shellkeep.engine.action import Action, Judgement
-from shellkeep.engine.approving import get_approval
+from shellkeep.engine.approving import Matter, get_approval, record_approval, settle_by_grant
 from shellkeep.engine.call import Call
 from shellkeep.engine.host import secret_values
 from shellkeep.engine.pipeline import Case, carry_out, decide_on, examine
 from shellkeep.errors import Refused, ShellkeepError
-from shellkeep.gate.policy import Allow, Ask, Refuse
+from shellkeep.gate.policy import Allow, Ask, Decision, Refuse
 from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.requests.request import Request
 from shellkeep.tasks import Tasks
@@ -100,11 +101,20 @@ async def _approve_together(call: Call, members: list[_Member[T]], outline: Verd
     refusals = [decision for decision in decisions if isinstance(decision, Refuse)]
     if refusals and len(refusals) == len(decisions):
         raise Refused(refusals[0].reason)
-    yes = None
+    yes, first = None, members[0].action
+    subject = [member.name for member in members], first.route.traits, first.route.as_root, first.shown
+
+    def decide_again() -> Decision:
+        now = [*(case.decide_again() for case in going), *late]
+        granted = (each for each in now if isinstance(each, Allow) and each.grant and Ask() not in now)
+        return now[0] if all(isinstance(each, Refuse) for each in now) else next(granted, Ask())
+
     if Ask() in decisions:
-        names = [member.name for member in members]
-        yes = await get_approval(call, verdict.risk, names, lambda: _draw_up(call, members, going, verdict))
-        call.record.approved(yes.by or "")
+        draw_up = partial(_draw_up, call, members, going, verdict)
+        yes = await get_approval(call, Matter(verdict.risk, subject, None, draw_up, decide_again))
+        record_approval(call, yes)
+    elif any(isinstance(decision, Allow) and decision.grant for decision in decisions):
+        settle_by_grant(call, subject)
     call.record.started(required=False)
     return verdict.risk, yes
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, assert_never
 
 from shellkeep.engine.action import Action, Judgement, Permit
-from shellkeep.engine.approving import get_approval
+from shellkeep.engine.approving import Matter, get_approval, record_approval, settle_by_grant
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Receipt
 from shellkeep.engine.undoing import saving_undo, undo_remarks
 from shellkeep.errors import Refused
 from shellkeep.gate.policy import Allow, Ask, Decision, Invalid, Refuse, decide
+from shellkeep.gate.standing import NO_ORDERS
 from shellkeep.gate.verdict import Risk
+from shellkeep.requests.controls import Controls
 from shellkeep.requests.request import Request
 
 T = TypeVar("T")
@@ -30,6 +32,13 @@ class Case(Generic[T]):
     @property
     def where(self) -> dict[str, str]:
         return self.action.route.describe(self.action.place, self.action.folder)
+
+    @property
+    def subject(self) -> object:
+        return self.where, self.action.shown, self.action.blocks
+
+    def decide_again(self) -> Decision:
+        return decide_on(self.action, self.judgement)
 
     async def effects(self) -> list[str]:
         action, verdict = self.action, self.judgement.verdict
@@ -61,10 +70,15 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
             allowed = await approve(case)
         case Allow():
             allowed = case.decision
+            if allowed.grant:
+                settle_by_grant(call, case.subject)
         case _:
             assert_never(case.decision)
 
+    if judgement.verdict.risk is not Risk.READ and isinstance(now := case.decide_again(), Refuse):
+        raise Refused(now.reason)  # a pause came while it waited, for a yes or for other hosts
     _record(case, allowed)
+    call.core.oversight.expect_orders()
 
     redactor = call.redactor.including(judgement.secrets) if judgement.secrets else call.redactor
     receipt = Receipt([*judgement.notes, *action.route.host.take_notices()])
@@ -81,12 +95,14 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
     if judgement.objection:
         return Refuse(judgement.objection)
+    unaffected = action.narrows or (judgement.verdict.risk is Risk.READ and not action.route.as_root)
     return decide(
         judgement.verdict,
         action.rules.unasked() if action.narrows else action.rules,
         as_root=action.route.as_root and not action.narrows,
         remotes=judgement.remotes,
         complaint=judgement.complaint,
+        standing=NO_ORDERS if unaffected else Controls(action.route.host.settings.state_dir).standing(),
     )
 
 
@@ -114,12 +130,11 @@ async def _approve(case: Case[Any]) -> Allow:
             verdict, action.route.host.name, action.shown, case.where, action.blocks, effects, call.redact
         )
 
-    return await get_approval(call, verdict.risk, (case.where, action.identity), draw_up)
+    return await get_approval(call, Matter(verdict.risk, case.subject, action.identity, draw_up, case.decide_again))
 
 
 def _record(case: Case[Any], allowed: Allow) -> None:
     """Raises if a change cannot be recorded."""
     record, risk = case.call.record, case.judgement.verdict.risk
-    if allowed.by:
-        record.approved(allowed.by)
+    record_approval(case.call, allowed)
     record.started(required=risk is not Risk.READ and not case.action.narrows, durable=risk is Risk.DESTRUCTIVE)

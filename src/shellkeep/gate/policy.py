@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from shellkeep.gate.analysis.invocation import SYSTEM_FOLDERS
+from shellkeep.gate.standing import EVERY_HOST, NO_ORDERS, Grant, Standing
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.quoting import split_words
 from shellkeep.settings import AskBefore, HostSettings, Settings
@@ -15,6 +16,7 @@ Words = tuple[str, ...]
 
 _STRICTEST_FIRST: tuple[AskBefore, ...] = ("changes", "destructive", "never")
 _SHORT_FLAGS = re.compile(r"-[A-Za-z]+")
+_BECOME_ROOT = frozenset(("sudo", "sudoedit", "sudo-rs", "doas", "su", "runuser", "pkexec", "run0"))
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Allow:
     by: str | None = None
     """What stands in for a yes, if one was needed."""
     previewed: bool = False
+    request: str | None = None
+    who: str | None = None
+    grant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,10 @@ class Rules:
     deny: tuple[Words, ...]
     only_programs: frozenset[str] | None = None
     never_programs: frozenset[str] = frozenset()
+    granted_as: frozenset[str] = frozenset()
+    """Its name and that name's groups. Under another name it may be another account."""
+    paused_as: frozenset[str] = frozenset()
+    """Every name and group that leads to it, in lower case."""
 
     @classmethod
     def for_host(cls, name: str, settings: Settings, tables: Sequence[HostSettings]) -> Self:
@@ -64,6 +73,12 @@ class Rules:
         allowed = set.intersection(*(set(table.allow) for table in tables)) if tables else set()
         # A table that sets no `ask` stands for "changes", which a laxer table for the same host must not lower.
         strictest = min((ask or "changes" for ask in asks), key=_STRICTEST_FIRST.index) if any(asks) else None
+        configured = [each for each, table in settings.hosts.items() if any(table is other for other in tables)]
+
+        def with_groups(host: str) -> list[str]:
+            groups = settings.hosts[host].groups if host in settings.hosts else []
+            return [host, *(f"@{group.lower()}" for group in groups)]
+
         return cls(
             host=name,
             operator_ask=strictest,
@@ -71,6 +86,8 @@ class Rules:
             read_only=settings.read_only or any(table.read_only for table in tables),
             allow=_as_words([*settings.allow, *allowed]),
             deny=_as_words([*settings.deny, *(rule for table in tables for rule in table.deny)]),
+            granted_as=frozenset(with_groups(name)),
+            paused_as=frozenset(each.lower() for host in (EVERY_HOST, name, *configured) for each in with_groups(host)),
         )
 
     def by_default(self, ask: AskBefore) -> Self:
@@ -98,6 +115,7 @@ def decide(
     as_root: bool = False,
     remotes: Mapping[Remote, Rules] | None = None,
     complaint: str | None = None,
+    standing: Standing = NO_ORDERS,
 ) -> Decision:
     """`remotes` are the configured hosts that it reaches. `complaint` is a shell's, about the text's syntax."""
     if complaint is not None or not verdict.parts:
@@ -115,10 +133,48 @@ def decide(
         for part, its_rules in judged:
             if reason := objection(part, its_rules):
                 return Refuse(reason)
-    asking = [(part, its_rules) for part, its_rules in judged if its_rules.asks_before(part.risk)]
-    if as_root or not all(_allowed(part, verdict, its_rules.allow) for part, its_rules in asking):
-        return Ask()
-    return Allow("allow rule" if asking else None)
+    for part, its_rules in judged if standing.paused else ():
+        if part.risk is not Risk.READ and standing.paused & its_rules.paused_as:
+            return Refuse(
+                f"Refused: a person has paused {its_rules.host}, and only reads run while it is paused. Nothing ran. "
+                "Do not retry or work round it: tell the user, who ends the pause with `shellkeep resume`."
+            )
+    asking = [(part, its_rules) for part, its_rules in judged if as_root or its_rules.asks_before(part.risk)]
+    left = [(part, its_rules) for part, its_rules in asking if as_root or not _allowed(part, verdict, its_rules.allow)]
+    if not left:
+        return Allow("allow rule" if asking else None)
+    grants = [grant for grant in standing.grants if grant.root or not as_root]
+    rooted, used = as_root or any(map(_becomes_root, verdict.parts)), None
+    for part, its_rules in left:
+        there = (remotes or {}).get(part.remote) if part.remote else its_rules
+        covering = (grant for grant in grants if _covers(grant, part, verdict, its_rules, there, rooted))
+        if not (used := next((grant.id for grant in covering), None)):
+            return Ask()
+    return Allow("grant", grant=used)
+
+
+def _covers(grant: Grant, part: Part, verdict: Verdict, rules: Rules, there: Rules | None, rooted: bool) -> bool:
+    """`there` are the rules of the host where the part takes effect, if that is known."""
+    # `sudo` is destructive for being root alone. What it runs is a part of its own.
+    only_for_root = grant.root and part.words[1:] in (each.words for each in verdict.parts) and _is_sudo(part)
+    if (part.risk.rank > grant.risk.rank and not only_for_root) or part.hidden:
+        return False
+    host = grant.host.lower() if grant.host.startswith("@") else grant.host
+    if grant.command is None:
+        return there is not None and host in there.granted_as and not rooted
+    words = tuple(split_words(grant.command))
+    if host not in rules.granted_as or (rooted and not grant.root and words[0] not in _BECOME_ROOT):
+        return False
+    # With --root, it also covers the `sudo` in front of its command.
+    return _allowed(part, verdict, [words, *(((each, *words) for each in _BECOME_ROOT) if grant.root else ())])
+
+
+def _becomes_root(part: Part) -> bool:
+    return _is_sudo(part) or (part.remote is not None and part.remote.user == "root")
+
+
+def _is_sudo(part: Part) -> bool:
+    return bool(part.words and posixpath.basename(part.words[0]) in _BECOME_ROOT)
 
 
 def _not_a_read(part: Part, rules: Rules) -> str | None:

@@ -45,7 +45,7 @@ def build(keep: Shellkeep) -> Server[Any]:
             await context.session.report_progress(next(ticks), message=line)
 
         wants_progress = context.meta and "progress_token" in context.meta
-        caller = Caller(dialog if dialog.available else None, progress if wants_progress else None)
+        caller = Caller(dialog if dialog.available else None, progress if wants_progress else None, dialog.answers)
         try:
             result = await keep.call(params.name, params.arguments or {}, caller)
         except ShellkeepError as error:

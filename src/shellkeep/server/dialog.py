@@ -9,7 +9,8 @@ from mcp.server import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS, is_version_at_least
 from pydantic import ValidationError
 
-from shellkeep.engine.call import Question
+from shellkeep.engine.call import Answer, Decline, Question
+from shellkeep.errors import ConfirmationRequired
 
 logger = logging.getLogger(__name__)
 
@@ -44,26 +45,31 @@ class ClientDialog:
             return False
         return context.protocol_version in MODERN_PROTOCOL_VERSIONS or context.session.can_send_request
 
-    async def __call__(self, question: Question) -> bool:
+    @property
+    def answers(self) -> dict[str, Answer]:
+        """What came with this repeat of the call."""
+        answer, request = (self._params.input_responses or {}).get(_KEY), self._params.request_state
+        if answer is None or request is None or not self.available:
+            return {}
+        return {request: isinstance(answer, types.ElicitResult) and self._read(answer)}
+
+    async def __call__(self, question: Question) -> Answer:
         message = f"Shellkeep asks: run this?\n{question.preview}"
         if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            answer = (self._params.input_responses or {}).get(_KEY)
-            if answer is not None and self._params.request_state == question.ticket:
-                return isinstance(answer, types.ElicitResult) and self._accepted(answer)
             form = types.ElicitRequestFormParams(message=message, requested_schema=_FORM)
             self.unasked = types.InputRequiredResult(
                 input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=question.ticket
             )
-            return False
+            raise ConfirmationRequired("", question.preview, question.ticket)
         with anyio.move_on_after(self._timeout):
             try:
                 reply = await self._context.session.elicit_form(message, _FORM, self._context.request_id)
             except (MCPError, ValidationError) as error:
                 logger.warning("The client's approval dialog failed: %s", type(error).__name__)
                 return False
-            return self._accepted(reply)
+            return self._read(reply)
         return False
 
-    def _accepted(self, answer: types.ElicitResult) -> bool:
+    def _read(self, answer: types.ElicitResult) -> Answer:
         self.comment = str((answer.content or {}).get("comment") or "")[:_COMMENT_CHARACTERS]
-        return answer.action == "accept"
+        return Decline(self.comment) if answer.action == "decline" else answer.action == "accept"

@@ -82,7 +82,8 @@ class Tool(Generic[P, R]):
             if not issubclass(self.result, GatedResult) or "exit_code" in self._required_fields:
                 raise
             readable = dict.fromkeys(self._required_fields, pending.preview)
-            return self.result(status="needs_confirmation", risk=pending.risk, preview=pending.preview, **readable)
+            asked = {"risk": pending.risk, "preview": pending.preview, "request_id": pending.request_id}
+            return self.result.model_validate({"status": "needs_confirmation", **asked, **readable})
         except TimeoutError:
             error = TargetError("The target did not answer in time. Check on it with server_hosts, then try again.")
             call.record_failure(error)
