@@ -10,6 +10,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import asyncssh
+
 from tests.support.services import Service, Unavailable, find_program, free_port, wait_until
 
 
@@ -24,6 +26,35 @@ def public_key(path):
 
 def fingerprint_of(path):
     return subprocess.check_output(["ssh-keygen", "-lf", f"{path}.pub"], text=True).split()[1]
+
+
+def relay_command(port):
+    """A ProxyCommand that leads to a port on loopback."""
+    return f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}; cat <&3 & cat >&3'"
+
+
+@contextlib.asynccontextmanager
+async def gateway_to(port):
+    """The port of a jump host behind which every address is `port`, as if it had a network of its own."""
+
+    class Gateway(asyncssh.SSHServer):
+        def connection_made(self, connection):
+            self.connection = connection
+            connections.append(connection)
+
+        def begin_auth(self, username):
+            return False
+
+        def connection_requested(self, *_):
+            return self.connection.forward_connection("127.0.0.1", port)
+
+    connections = []
+    key = asyncssh.generate_private_key("ssh-ed25519")
+    async with asyncssh.listen("127.0.0.1", 0, server_factory=Gateway, server_host_keys=[key], config=None) as server:
+        yield server.get_port()
+        for connection in connections:
+            connection.abort()
+            await connection.wait_closed()
 
 
 class Sshd(Service):

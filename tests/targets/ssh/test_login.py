@@ -13,7 +13,7 @@ from shellkeep.targets.base import TerminalSize, drain
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.ssh import dial as ssh_dial
 from tests.support.fixtures import required
-from tests.support.services import free_port, wait_until
+from tests.support.services import free_port
 from tests.support.sshd import make_key, public_key
 from tests.targets.running import AWKWARD_WORDS, eventually, run, sh
 
@@ -25,17 +25,6 @@ def locked_key(sshd, tmp_path_factory):
     key = make_key(tmp_path_factory.mktemp("keys") / "locked", passphrase=PASSPHRASE)
     sshd.authorize(key)
     return key
-
-
-@pytest.fixture
-def agent(client_home, monkeypatch, tmp_path_factory):
-    """Call it to add a key to a running agent."""
-    socket = tmp_path_factory.mktemp("a") / "s"
-    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as process:
-        wait_until(socket.exists, "ssh-agent")
-        monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
-        yield lambda key: subprocess.run(["ssh-add", "-q", key], check=True)
-        process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +112,13 @@ async def test_an_alias_works_and_its_interactive_options_do_not_interfere(conne
         " RemoteCommand tmux\n RequestTTY force\n ServerAliveInterval 0\n Compression yes\n Ciphers aes256-ctr\n"
     )
     assert await sh(connect("box"), "test -t 1 || echo pipes") == (0, b"pipes\n", b"")
+
+
+async def test_the_configs_variables_are_sent(connect, new_sshd, client_home, monkeypatch):
+    monkeypatch.setenv("KEEP_SENT", "b")
+    (client_home / ".ssh/config").write_text('SetEnv KEEP_SET="a a" KEEP_TOO=c\nSendEnv KEEP_SE*\n')
+    done = await sh(connect(new_sshd(AcceptEnv="KEEP_*")), 'echo "$KEEP_SET,$KEEP_SENT,$KEEP_TOO"')
+    assert done.stdout == b"a a,b,c\n"
 
 
 async def test_a_closed_port_is_named(connect, sshd):

@@ -2,21 +2,24 @@
 
 import asyncio
 import getpass
+import hashlib
 import ipaddress
+import os
 import re
 import socket
 import threading
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from shellkeep.errors import InvalidRequest, SettingsError
+from shellkeep.targets.ssh.config import Options, options_for
 
 SSH_PORT = 22
 LOOKUP_TIMEOUT_SECS = 3.0
 _LOOKUP_KEPT_SECS = 30.0
+_MAX_JUMPS = 8
 
 # Names reach known_hosts lines and the user's ProxyCommand, so they hold nothing that means something there.
 _HOST = r"\w[\w.+%/-]{0,254}|[0-9A-Fa-f:.]{2,45}(%[\w.-]{1,32})?"
@@ -25,25 +28,58 @@ _USER = r"\w[\w.@+:\\-]{0,254}\$?"
 
 @dataclass(frozen=True)
 class Address:
+    """An account and the whole route to it: behind two jump hosts, one name and port are two machines."""
+
     hostname: str
     port: int
     user: str
+    jumps: tuple["Address", ...] = ()
+    proxy: str = ""
+    """The ProxyCommand, with only the host and port still to fill in."""
     alias: str = field(default="", compare=False)
     """The host as it was written, which selects its entries in ~/.ssh/config."""
+    options: Options = field(default_factory=dict, compare=False, repr=False)
+    asked: tuple[str, str | None, int | None] = field(default=("", None, None), compare=False, repr=False)
+
+    @property
+    def route(self) -> str:
+        """A digest of the way there, which is empty for a direct link."""
+        steps = [(jump.hostname, jump.port, jump.proxy) for jump in self.jumps]
+        return hashlib.sha256(ascii((steps, self.proxy)).encode()).hexdigest()[:12] if steps or self.proxy else ""
 
     @property
     def endpoint(self) -> str:
-        return f"[{self.hostname}]:{self.port}" if ":" in self.hostname else f"{self.hostname}:{self.port}"
+        direct = f"[{self.hostname}]:{self.port}" if ":" in self.hostname else f"{self.hostname}:{self.port}"
+        way = f"ProxyCommand {self.route}" if self.proxy else self.jumps[-1].endpoint if self.jumps else ""
+        return f"{direct} via {way}" if way else direct
 
     def __str__(self) -> str:
         return f"{self.user}@{self.endpoint}"
 
+    def setting(self, name: str) -> str:
+        """From ~/.ssh/config. Empty if it is unset or switched off."""
+        value = self.options.get(name.lower(), "")
+        return "" if value.lower() in ("none", "no", "false") else value
+
+    def expand(self, text: str, **more: str) -> str:
+        """Fill in ssh_config's % tokens."""
+        here, key_name = socket.gethostname(), self.setting("HostKeyAlias") or self.alias
+        tokens = {"h": self.hostname, "p": str(self.port), "r": self.user, "n": self.alias, "k": key_name, "%": "%"}
+        tokens |= {"d": str(Path.home()), "i": str(os.getuid()), "u": _me(), "l": here, "L": here.partition(".")[0]}
+        tokens["C"] = hashlib.sha1(os.fsencode("".join(tokens[name] for name in "lhpr"))).hexdigest()
+        return re.sub("%(.)", lambda token: (tokens | more).get(token[1], token[0]), text)
+
+    def path(self, text: str) -> Path:
+        # Unlike Path's own, this leaves an unknown ~user alone.
+        return Path(self.expand(os.path.expandvars(os.path.expanduser(text))))
+
 
 def resolve(text: str, user: str | None = None, port: int | None = None) -> Address:
-    """`user` and `port` win over those in `text`, which win over ~/.ssh/config.
+    """`user` and `port` win over those in `text`, which win over ~/.ssh/config. It may run ssh: call it in a thread."""
+    return replace(_resolve(text, user, port, depth=0), asked=(text, user, port))
 
-    Where that file exists this imports asyncssh and may run its `Match exec` lines: call it in a thread.
-    """
+
+def _resolve(text: str, user: str | None, port: int | None, depth: int, behind: Address | None = None) -> Address:
     written_user, alias, written_port = _split(text)
     user = user or written_user
     port = written_port if port is None else port
@@ -51,38 +87,27 @@ def resolve(text: str, user: str | None = None, port: int | None = None) -> Addr
         raise InvalidRequest(f"{user[:80]!r} is not a user name. Give the login name alone.")
     if port is not None and not 0 < port < 65536:
         raise InvalidRequest(f"{port} is not a port. Give a number from 1 to 65535.")
-    options = read_config(alias, user, port)
-    hostname = options.get("Hostname") or alias
-    return Address(hostname.lower(), port or options.get("Port", SSH_PORT), user or options.get("User") or _me(), alias)
-
-
-def config_files() -> list[Path]:
-    path = Path.home() / ".ssh" / "config"
-    return [path] if path.is_file() else []
-
-
-def read_config(alias: str, user: str | None, port: int | None) -> dict[str, Any]:
-    """What ~/.ssh/config says about a host, in the order that it says it."""
-    if not (files := config_files()):
-        return {}
-    import asyncssh  # the package before its module: threads that import them in opposite orders can deadlock
-    import asyncssh.config
-
-    try:
-        if files[0].read_bytes().startswith(b"\xef\xbb\xbf"):
-            raise ValueError("it starts with a byte order mark")
-        host = (_me(), user or (), alias, port or ())
-        config = asyncssh.config.SSHClientConfig.load(None, files, False, False, False, *host)
-        if config.has_match_final():
-            config = asyncssh.config.SSHClientConfig.load(config, files, True, False, True, *host)
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"{files[0]} cannot be used: {error}. Correct the file.") from None
-    return config.get_options(False)
+    if depth > _MAX_JUMPS:
+        raise SettingsError(f"The ProxyJump lines for {alias} form a loop. Correct ~/.ssh/config.")
+    options = options_for(alias, user, port)
+    options.pop("host", None)
+    hostname, number = options.pop("hostname", alias).lower(), options.pop("port", str(SSH_PORT))
+    if not number.isdecimal():
+        raise SettingsError(f"The Port of {alias} is not a number. Correct ~/.ssh/config.")
+    address = Address(hostname, int(number), options.pop("user", "") or _me(), alias=alias, options=options)
+    if not behind:  # as in ssh, only the first jump host's own proxy setting is followed
+        if command := address.setting("ProxyCommand"):
+            return replace(address, proxy=address.expand(command, h="%h", p="%p", **{"%": "%%"}))
+        for jump in filter(None, address.expand(address.setting("ProxyJump")).split(",")):
+            behind = _resolve(jump, None, None, depth + 1, behind)
+    return replace(address, jumps=(*behind.jumps, behind)) if behind else address
 
 
 async def same_host(a: Address, b: Address) -> bool:
-    """Whether both lead to one SSH server, as whichever user. A name that does not resolve in time matches by text."""
-    if a.port != b.port:
+    """Whether both lead by one route to one SSH server, as whichever user. A name that does not resolve is text."""
+    if (a.port, a.proxy, len(a.jumps)) != (b.port, b.proxy, len(b.jumps)):
+        return False
+    if a.jumps and not await same_host(a.jumps[-1], b.jumps[-1]):
         return False
     first, second = (address.hostname.lower().removesuffix(".") for address in (a, b))
     if first == second:

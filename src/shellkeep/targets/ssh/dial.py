@@ -5,20 +5,22 @@ import contextlib
 import errno
 import os
 import random
+import signal
 import socket
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 import asyncssh
 from asyncssh import SSHClientConnection, SSHKey
-from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs
+from asyncssh.public_key import get_certificate_algs
 
-from shellkeep.errors import SettingsError, TargetError
+from shellkeep.errors import TargetError
 from shellkeep.settings import Settings
-from shellkeep.targets.ssh import hostkeys
-from shellkeep.targets.ssh.address import Address, config_files, read_config, resolve
+from shellkeep.targets.ssh import hostkeys, transport
+from shellkeep.targets.ssh.address import Address, resolve
 from shellkeep.targets.ssh.hostkeys import Known
 from shellkeep.targets.ssh.keys import Keyring, Offer
 from shellkeep.targets.ssh.login import Login
@@ -26,23 +28,21 @@ from shellkeep.targets.ssh.login import Login
 CONNECT_TIMEOUT_SECS = 15.0
 KEEPALIVE_SECS = 5.0
 _KEEPALIVES_MISSED = 3  # a silent link is given up after one interval more than that: 20 s
-_MAX_HOPS = 8
 _HANDSHAKES_AT_ONCE = 8  # by default sshd starts dropping at 10 (MaxStartups)
 _TRIES_WHEN_DROPPED = 6
-# AES-GCM is one call into OpenSSL for each packet, where ChaCha20 is several. The other defaults follow.
-_CIPHERS = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
 
 # Shared by all targets, since many hosts may sit behind one jump host.
 _handshakes: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = WeakValueDictionary()
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Hop:
     name: str
     address: Address
-    options: dict[str, Any]
     known: Known
     is_jump: bool
+    seen: bytes | None = None
+    """The key or certificate that `known` was looked up for."""
 
 
 class _Doorman(asyncssh.SSHClient):
@@ -56,15 +56,39 @@ class _Doorman(asyncssh.SSHClient):
         self.is_new = False
         self.missed_pin = False
         self.refusal: str | None = None
+        self.unseen: bytes | None = None
+        self.proxy: subprocess.Popen[bytes] | None = None
+
+    def connection_made(self, conn: SSHClientConnection) -> None:
+        address = self._hop.address
+
+        # asyncssh's callbacks can neither wait nor see a certificate. So we take a first look here, and hang up.
+        def look_first(key_data: bytes, *more: Any) -> SSHKey:
+            if hostkeys.must_see_key(address) and key_data != self._hop.seen:
+                self.unseen = key_data
+                raise asyncssh.HostKeyNotVerifiable("its key differs from one moment to the next")
+            key = validate(key_data, *more)
+            if key.algorithm == b"ssh-rsa" and cast(Any, key.pyca_key).key_size < least_bits:
+                raise asyncssh.KeyExchangeFailed(f"its RSA key is shorter than RequiredRSASize {least_bits}")
+            return key
+
+        validate, least_bits = conn.validate_server_host_key, int(address.setting("RequiredRSASize") or 0)
+        conn.validate_server_host_key = look_first  # type: ignore[assignment]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.proxy and self.proxy.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self.proxy.pid, signal.SIGKILL)
+            self.proxy.wait()
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        return key in self._hop.known.authorities
+        return key in self._hop.known.authorities and not self._pinned
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         if self.key:  # keys are exchanged again on a long connection
             return key == self.key and not self.refusal
         name, known, fingerprint = self._hop.name, self._hop.known, key.get_fingerprint()
-        self.key = key
+        address, self.key = self._hop.address, key
         self.is_new = key not in known.keys and key not in known.portless_keys
         if self._pinned and fingerprint != self._pinned:
             self.missed_pin = True
@@ -76,14 +100,23 @@ class _Doorman(asyncssh.SSHClient):
             self.refusal = (
                 f"The host key of {name} has changed: it is now {fingerprint}. Someone may be intercepting the "
                 "connection, so no credential was sent. If the change is expected, the operator can remove the old "
-                f"key with: ssh-keygen -R '{known.name}' -f '{known.source}'"
+                f"key {known.cure}"
             )
-        elif self.is_new and self._strict and not self._pinned:
+        elif self.is_new and not self._pinned and (reason := self._why_strict()):
             self.refusal = (
-                f"The host key of {name} is unknown ({fingerprint}), and strict_host_keys is on. "
+                f"The host key of {name} is unknown ({fingerprint}), and {reason}. "
                 "The operator can add it to ~/.ssh/known_hosts, or set the host's fingerprint."
             )
+        elif transport.checks_ip(address, addr) and known.is_anothers(key, addr, address.port):
+            self.refusal = f"known_hosts has another key for {addr} than {name} shows (CheckHostIP). Correct it."
         return not self.refusal
+
+    def _why_strict(self) -> str | None:
+        if hostkeys.insists_on_known_keys(self._hop.address):
+            return "~/.ssh/config sets StrictHostKeyChecking"
+        if self._hop.address.setting("VerifyHostKeyDNS"):
+            return "Shellkeep cannot honour VerifyHostKeyDNS"
+        return "strict_host_keys is on" if self._strict else None
 
 
 class Dialer:
@@ -104,7 +137,7 @@ class Dialer:
     async def dial(self) -> SSHClientConnection:
         connection: SSHClientConnection | None = None
         try:
-            for hop in await asyncio.to_thread(self._route, self._login.address):
+            for hop in await asyncio.to_thread(self._route):
                 tunnel, connection = connection, await self._log_in(hop, connection)
                 connection.set_tunnel(tunnel)  # closing a connection closes the ones that carry it
         except BaseException:
@@ -116,39 +149,31 @@ class Dialer:
         self.fingerprint = key.get_fingerprint() if key else None
         return connection
 
-    def _route(self, address: Address, depth: int = 0, *, follow_jumps: bool = True) -> list[_Hop]:
-        if depth > _MAX_HOPS:
-            raise SettingsError(f"The ProxyJump lines for {self.label} form a loop. Correct ~/.ssh/config.")
-        options = read_config(address.alias or address.hostname, address.user, address.port)
-        # As in ssh, the proxy setting that comes first wins, and only the first jump host's own is followed.
-        proxies = [option for option in options if option in ("ProxyJump", "ProxyCommand")]
-        for option in proxies[1 if follow_jumps else 0 :]:
-            del options[option]
-        jumps = options["ProxyJump"].split(",") if options.get("ProxyJump") else []
-        hops = [
-            hop for n, jump in enumerate(jumps) for hop in self._route(resolve(jump), depth + 1, follow_jumps=not n)
+    def _route(self) -> list[_Hop]:
+        # Edits to keys and trust hold from the next login, but a session never comes back on another machine.
+        address = self._login.address
+        if address.asked[0] and (fresh := resolve(*address.asked)) == address:
+            address = fresh
+        names = [f"jump host {jump.alias} ({jump}) on the way to {self.label}" for jump in address.jumps]
+        names.append(self.label if address.hostname in self.label else f"{self.label} ({address})")
+        return [
+            _Hop(name, hop, hostkeys.look_up(hop, self._our_known_hosts), is_jump=hop is not address)
+            for name, hop in zip(names, [*address.jumps, address], strict=True)
         ]
-        if depth:
-            name = f"jump host {address.alias} ({address}) on the way to {self.label}"
-        else:
-            name = self.label if address.hostname in self.label else f"{self.label} ({address})"
-        known = hostkeys.look_up(address, options, self._our_known_hosts)
-        return [*hops, _Hop(name, address, options, known, is_jump=depth > 0)]
 
     async def _log_in(self, hop: _Hop, tunnel: SSHClientConnection | None) -> SSHClientConnection:
         login = self._login
         password = await login.password.reveal() if login.password and not hop.is_jump else None
         offering: contextlib.AbstractAsyncContextManager[Offer]
         if hop.is_jump:
-            offering = self._keyring.offer(hop.options, also=login.key_path)
+            offering = self._keyring.offer(hop.address, only=None, also=login.key_path)
         elif password is None or login.key_path:
-            offering = self._keyring.offer(hop.options, only=login.key_path)
+            offering = self._keyring.offer(hop.address, only=login.key_path, also=None)
         else:
             offering = contextlib.nullcontext(Offer([], []))
         async with offering as offer:
             if login.key_path and not hop.is_jump and not offer.keys and password is None:
                 raise self._denied(hop, offer, password)
-            # Behind jump hosts, one address may stand for different machines: they then only share a queue.
             queue = (asyncio.get_running_loop(), hop.address.endpoint)
             try:
                 async with (
@@ -162,7 +187,7 @@ class Dialer:
                 raise TargetError(_why_unreachable(hop, error)) from None
         if doorman.is_new and doorman.key:
             try:
-                await asyncio.to_thread(hostkeys.record, hop.known.name, doorman.key, self._our_known_hosts)
+                await asyncio.to_thread(hostkeys.record, hop.known.our_name, doorman.key, self._our_known_hosts)
             except BaseException:
                 connection.abort()
                 raise
@@ -174,21 +199,28 @@ class Dialer:
     ) -> tuple[SSHClientConnection, _Doorman]:
         """Shake hands until the host shows a key that we accept. It has several, and shows one each time."""
         pinned = None if hop.is_jump else self._pinned
-        certificates = get_default_certificate_algs() if hop.known.authorities and not pinned else []
-        algorithms = _key_algorithms(hop)
+        allowed = _key_algorithms(hop)
+        algorithms = [name for name in allowed if name not in get_certificate_algs()]
+        # A certificate may vouch for the key, or show that it comes from a revoked authority.
+        matters = (hop.known.authorities and not pinned) or hop.known.revoked or hostkeys.must_see_key(hop.address)
+        certificates = [name for name in allowed if matters and name not in algorithms]
         first_refusal: str | None = None
-        drops = 0
+        drops = looks = 0
         while True:
             doorman = _Doorman(hop, pinned, self._strict)
             try:
                 return await _handshake(hop, tunnel, doorman, [*certificates, *algorithms], offer, password), doorman
             except asyncssh.HostKeyNotVerifiable as error:
+                if doorman.unseen and (looks := looks + 1) <= len(allowed):
+                    hop.seen = doorman.unseen
+                    hop.known = await asyncio.to_thread(hostkeys.look_up, hop.address, self._our_known_hosts, hop.seen)
+                    continue
                 if "is revoked" in error.reason:
                     raise TargetError(
-                        f"The host key of {hop.name} is revoked in known_hosts. No credential was sent. "
-                        "Ask the host's owner for a new key."
+                        f"The host key of {hop.name}, or its authority, is revoked in known_hosts or RevokedHostKeys. "
+                        "No credential was sent. Ask the host's owner for a new key."
                     ) from None
-                if certificates and not doorman.key:
+                if certificates and algorithms and not doorman.key:
                     certificates = []  # as in ssh, a certificate that does not hold leaves the plain key to judge
                     continue
                 if not (doorman.key and doorman.refusal):
@@ -226,11 +258,9 @@ class Dialer:
 
 def _key_algorithms(hop: _Hop) -> list[bytes]:
     """Kinds of key that we know for the host come first, so that another of its keys does not look like a change."""
-    usual = get_default_public_key_algs()
-    if "ssh-rsa" in hop.options.get("HostKeyAlgorithms", "").lstrip("+^").split(","):
-        usual = [*usual, b"ssh-rsa"]
     known = [name for key in hop.known.keys or hop.known.portless_keys for name in key.sig_algorithms]
-    return sorted(dict.fromkeys(usual), key=lambda name: (name not in known, name != b"ssh-ed25519"))
+    allowed = transport.host_key_algorithms(hop.address)
+    return sorted(allowed, key=lambda name: (name not in known, not name.startswith(b"ssh-ed25519")))
 
 
 async def _handshake(
@@ -241,36 +271,29 @@ async def _handshake(
     offer: Offer,
     password: str | None,
 ) -> SSHClientConnection:
-    return await asyncssh.connect(
-        hop.address.alias or hop.address.hostname,
-        hop.address.port,
-        username=hop.address.user,
-        config=config_files(),
-        canonicalize_hostname=False,
-        tunnel=tunnel,
-        proxy_command=hop.options.get("ProxyCommand"),
-        # With no key trusted beforehand, every key and authority goes to the doorman.
-        known_hosts=([], [], hop.known.revoked),
-        client_factory=lambda: doorman,
-        server_host_key_algs=[name.decode() for name in algorithms],
-        x509_trusted_certs=None,
-        client_keys=offer.keys or None,
-        client_certs=[],
-        password=password,
-        agent_path=None,
-        agent_identities=None,
-        pkcs11_provider=None,
-        gss_host=None,
-        host_based_auth=False,
-        agent_forwarding=False,
-        x11_forwarding=False,
-        encryption_algs=() if "Ciphers" in hop.options else _CIPHERS,
-        compression_algs=None,
-        connect_timeout=None,
-        keepalive_interval=KEEPALIVE_SECS,
-        keepalive_count_max=_KEEPALIVES_MISSED,
-        utf8_decode_errors="replace",
-    )
+    options = transport.connect_options(hop.address)
+    if hop.address.proxy:
+        options["sock"], doorman.proxy = transport.start_proxy(hop.address)
+    try:
+        return await asyncssh.connect(
+            hop.address.hostname,
+            hop.address.port,
+            tunnel=tunnel,
+            # With no key trusted beforehand, every key and authority goes to the doorman.
+            known_hosts=([], [], hop.known.revoked),
+            client_factory=lambda: doorman,
+            server_host_key_algs=[name.decode() for name in algorithms],
+            client_keys=offer.keys or None,
+            password=password,
+            keepalive_interval=KEEPALIVE_SECS,
+            keepalive_count_max=_KEEPALIVES_MISSED,
+            **options,
+        )
+    except BaseException:
+        if doorman.proxy:
+            options["sock"].close()
+            doorman.connection_lost(None)
+        raise
 
 
 def _why_unreachable(hop: _Hop, error: Exception) -> str:
@@ -287,7 +310,7 @@ def _why_unreachable(hop: _Hop, error: Exception) -> str:
     if isinstance(error, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in reason:
         return f"Connection refused by {hop.name}. Check the port, and that sshd is running."
     if isinstance(error, asyncssh.ConnectionLost | ConnectionError):
-        proxy = " and its ProxyCommand" if hop.options.get("ProxyCommand") else ""
+        proxy = " and its ProxyCommand" if hop.address.proxy else ""
         return f"{hop.name} closed the connection before the login. Check the port{proxy}, and its sshd log."
     if isinstance(error, OSError) and error.errno:
         reason = os.strerror(error.errno) + (f": {error.filename}" if error.filename else "")

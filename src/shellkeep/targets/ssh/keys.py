@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import copy
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import asyncssh
-from asyncssh import SSHKeyPair
+from asyncssh import SSHCertificate, SSHKeyPair
+from asyncssh.public_key import decode_ssh_certificate
 
 from shellkeep.targets.secret import Secret
+from shellkeep.targets.ssh.address import Address
 
 _AGENT_TIMEOUT_SECS = 3.0
 _MAX_KEY_BYTES = 1 << 20
@@ -24,7 +27,7 @@ class _KeyFile:
     problem: str | None = None
     locked: bool = False
     public_data: bytes | None = None
-    """Of a key that we cannot use ourselves, but the agent may hold."""
+    """By which the agent's copy of the key, and its certificates, are found."""
 
 
 @dataclass(frozen=True)
@@ -40,41 +43,47 @@ class Keyring:
         self._unlocked: dict[tuple[Path, bytes], _KeyFile] = {}  # unlocking is slow by design
 
     @contextlib.asynccontextmanager
-    async def offer(
-        self, options: Mapping[str, Any], *, only: Path | None = None, also: Path | None = None
-    ) -> AsyncIterator[Offer]:
+    async def offer(self, address: Address, *, only: Path | None, also: Path | None) -> AsyncIterator[Offer]:
         """Named keys come first, since a server allows few tries. The agent's keys work only inside the block."""
-        named = [only] if only else [_expand(name) for name in options.get("IdentityFile", ())]
+        listed = address.setting("IdentityFile").splitlines()
+        is_default = {f"~/.ssh/{name}" for name in _USUAL_NAMES} <= set(listed) and all("/id_" in n for n in listed)
+        named = [only] if only else [] if is_default else [address.path(name) for name in listed]
         defaults = [] if named else await asyncio.to_thread(_default_paths)
-        paths = dict.fromkeys([*named, *filter(None, [also]), *defaults])
-        certificates = [_expand(name) for name in options.get("CertificateFile", ())]
-        files = {path: await self._load(path, certificates) for path in paths}
-        async with _agent_keys(options) as held:
+        files = {path: await self._load(path) for path in dict.fromkeys([*named, *filter(None, [also]), *defaults])}
+        places = [address.path(name) for name in address.setting("CertificateFile").splitlines()]
+        places += [Path(str(path).removesuffix(".pub").removesuffix("-cert") + "-cert.pub") for path in files]
+        certificates = await asyncio.to_thread(_certificates, places)
+        async with _agent_keys(address) as held:
             keys: list[SSHKeyPair] = []
             problems: list[str] = []
-            strangers = [] if only or options.get("IdentitiesOnly") else held
+            certified = {certificate.key.public_data for certificate in certificates}
+            is_choosy = only or address.setting("IdentitiesOnly")
+            strangers = [key for key in held if not is_choosy or key.key_public_data in certified]
             for path, file in files.items():
-                usable = file.pairs or [key for key in held if key.key_public_data == file.public_data]
+                usable = [*file.pairs, *(key for key in held if _bare(key) == file.public_data)]
                 keys += [*strangers, *usable] if path in defaults else usable
                 if not usable and file.problem and (file.locked or path not in defaults):
                     problems.append(file.problem)
-            yield Offer(list({key.public_data: key for key in [*keys, *strangers]}.values()), problems)
+            forms = [form for key in [*keys, *strangers] for form in _with_certificates(key, certificates)]
+            first = {key.public_data: key for key in reversed(forms)}
+            yield Offer([first[data] for data in dict.fromkeys(key.public_data for key in forms)], problems)
 
-    async def _load(self, path: Path, certificates: list[Path]) -> _KeyFile:
-        file = await asyncio.to_thread(self._read, path, certificates, None)
+    async def _load(self, path: Path) -> _KeyFile:
+        file = await asyncio.to_thread(self._read, path, None)
         if file.locked and self._passphrase:
-            file = await asyncio.to_thread(self._read, path, certificates, await self._passphrase.reveal())
+            file = await asyncio.to_thread(self._read, path, await self._passphrase.reveal())
         return file
 
-    def _read(self, path: Path, certificates: list[Path], passphrase: str | None) -> _KeyFile:
+    def _read(self, path: Path, passphrase: str | None) -> _KeyFile:
         try:
             if not path.is_file() or path.stat().st_size > _MAX_KEY_BYTES:
-                return _KeyFile(problem=f"There is no key file at {path}. Correct the path.")
+                problem = f"There is no key file at {path}. Correct the path."
+                return _KeyFile(problem=problem, public_data=_public_half(Path(f"{path}.pub")))
             content = path.read_bytes()
             if cached := self._unlocked.get((path, content)):
                 return cached
-            present = [name for name in certificates if name.is_file()]
-            file = _KeyFile(asyncssh.load_keypairs([path], passphrase, present))
+            key = asyncssh.import_private_key(content, passphrase)
+            file = _KeyFile(asyncssh.load_keypairs([key]), public_data=key.public_data)
             if passphrase:
                 self._unlocked[path, content] = file
             return file
@@ -94,31 +103,51 @@ class Keyring:
             return _KeyFile(problem=problem, locked=locked, public_data=_public_half(path))
 
 
-def _expand(name: str) -> Path:
-    return Path(os.path.expanduser(name))  # unlike Path's own, this leaves an unknown ~user alone
+def _certificates(paths: Iterable[Path]) -> list[SSHCertificate]:
+    found: list[SSHCertificate] = []
+    for path in paths:
+        with contextlib.suppress(OSError, ValueError):
+            found += asyncssh.read_certificate_list(path) if path.is_file() else ()
+    return found
+
+
+def _with_certificates(key: SSHKeyPair, certificates: list[SSHCertificate]) -> Iterable[SSHKeyPair]:
+    for certificate in certificates:
+        if certificate.key.public_data == key.key_public_data:
+            certified = copy.copy(key)
+            certified.set_certificate(certificate)
+            yield certified
+    yield key
+
+
+def _bare(key: SSHKeyPair) -> bytes:
+    """The agent lists a certificate as if it were a key of its own."""
+    with contextlib.suppress(ValueError):
+        return decode_ssh_certificate(key.public_data).key.public_data
+    return key.public_data
 
 
 def _default_paths() -> list[Path]:
-    found = [path for path in (Path.home() / ".ssh").glob("id_*") if path.suffix != ".pub"]
+    found = {Path(re.sub(r"(-cert)?\.pub$", "", str(path))) for path in (Path.home() / ".ssh").glob("id_*")}
     return sorted(found, key=lambda path: (path.name not in _USUAL_NAMES, path.name))
 
 
 def _public_half(path: Path) -> bytes | None:
     for candidate in (path, Path(f"{path}.pub")):
         with contextlib.suppress(OSError, ValueError):
-            return asyncssh.read_public_key(candidate).public_data
+            return asyncssh.read_public_key(candidate).public_data if candidate.is_file() else None
     return None
 
 
 @contextlib.asynccontextmanager
-async def _agent_keys(options: Mapping[str, Any]) -> AsyncIterator[Sequence[SSHKeyPair]]:
-    socket = options.get("IdentityAgent", "SSH_AUTH_SOCK") or ""
-    if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
+async def _agent_keys(address: Address) -> AsyncIterator[Sequence[SSHKeyPair]]:
+    socket = address.setting("IdentityAgent") if "identityagent" in address.options else "SSH_AUTH_SOCK"
+    if socket == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", socket):
         socket = os.environ.get(socket.removeprefix("$"), "")
     if not socket:
         yield ()
         return
-    agent = asyncssh.SSHAgentClient(str(_expand(socket)))
+    agent = asyncssh.SSHAgentClient(str(address.path(socket)))
     try:
         keys: Sequence[SSHKeyPair] = ()
         with contextlib.suppress(OSError, ValueError):  # a stale or stuck agent leaves the files to try

@@ -9,6 +9,7 @@ from shellkeep.errors import TargetError
 from shellkeep.targets.base import TerminalSize
 from shellkeep.targets.ssh.channel import ChannelProcess
 from shellkeep.targets.ssh.dial import Dialer
+from shellkeep.tasks import Tasks
 
 IDLE_SECS = 30.0
 OPEN_TIMEOUT_SECS = 30.0
@@ -43,7 +44,7 @@ class Pool:
     def __init__(self, dialer: Dialer) -> None:
         self.dialer = dialer
         self._links: list[_Link] = []
-        self._opening: set[asyncio.Task[ChannelProcess | None]] = set()
+        self._tasks = Tasks()
         self._closed = False
 
     async def open(self, command: str, terminal: TerminalSize | None) -> ChannelProcess:
@@ -51,9 +52,7 @@ class Pool:
         while True:
             link = await self._reserve()
             # asyncssh leaks a channel whose opening is cancelled, so the opening always runs to its end.
-            opening = asyncio.create_task(self._open_on(link, command, terminal))
-            self._opening.add(opening)
-            opening.add_done_callback(self._opening.discard)
+            opening = self._tasks.start(self._open_on(link, command, terminal))
             try:
                 await asyncio.wait([opening])  # from Python 3.14, shield would log an abandoned opening's failure
             except asyncio.CancelledError:
@@ -67,8 +66,7 @@ class Pool:
         links = list(self._links)
         for link in links:
             self._drop(link)
-        if tasks := [*(link.dialing for link in links), *self._opening]:
-            await asyncio.wait(tasks)
+        await self._tasks.wait()
         for link in links:
             if link.connection:
                 link.connection.close()
@@ -85,7 +83,7 @@ class Pool:
                 if len(dials) >= (_DIALS_AT_ONCE if len(dials) < len(self._links) else 1):
                     await self._connected(dials[0])
                     continue
-                link = _Link(asyncio.create_task(self.dialer.dial()))
+                link = _Link(self._tasks.start(self.dialer.dial()))
                 self._links.append(link)
             link.users += 1
             return link
