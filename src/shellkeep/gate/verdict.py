@@ -46,6 +46,58 @@ class Use(StrEnum):
     WORD = "word"
     """A glob whose matches would be taken for options if they began with a dash."""
 
+    @property
+    def changes(self) -> bool:
+        return self in USUAL_WAYS
+
+
+class How(StrEnum):
+    """What happens to a path that a command changes."""
+
+    REMOVED = "removed"
+    MOVED = "moved"
+    """Renamed away. It lives on at the touch that has it as a source."""
+    REPLACED = "replaced"
+    """The name is made, or given to another file."""
+    WRITTEN = "written"
+    """Made, or written in place and through links."""
+    METADATA = "metadata"
+    CREATED = "created"
+    """Made if it is missing, and otherwise left alone."""
+
+
+USUAL_WAYS = {
+    Use.DELETE: How.REMOVED,
+    Use.MOVE: How.MOVED,
+    Use.ALTER: How.METADATA,
+    Use.WRITE: How.WRITTEN,
+    Use.CREATE: How.WRITTEN,
+    Use.EDIT: How.WRITTEN,
+}
+
+
+class Source(NamedTuple):
+    path: str
+    glob: bool = False
+
+
+class Touch(NamedTuple):
+    path: str
+    """Written as in PathUse. A glob with no match stands for itself."""
+    how: How
+    glob: bool = False
+    recursive: bool = False
+    parents: bool = False
+    """The folders above it are made if missing, or removed once empty."""
+    sources: tuple[Source, ...] = ()
+    """If `path` turns out to be a folder, what is touched is the last name of each of these, inside it."""
+    keeps_link: bool = False
+    """A link to a folder does not count as a folder for `sources`."""
+    find: tuple[str, ...] = ()
+    """If given, `find` with these arguments, run in `path`, prints all that is touched, each name ended by a NUL."""
+    may_link: bool = False
+    """It can put a symbolic link there."""
+
 
 class PathUse(NamedTuple):
     path: str
@@ -98,6 +150,11 @@ class Part:
     bounded: bool = False
     """It changes nothing but its `paths`."""
     effect: Effect | None = None
+    touches: tuple[Touch, ...] = ()
+    exact: bool = False
+    """Its `touches` are all that it does."""
+    wipes: bool = False
+    """It deletes, moves or gives away the root, a system or home folder, or overwrites a disk."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +167,14 @@ class Verdict:
     """It has a way to put its own text into a file."""
     may_detach: bool = False
     """It could leave a child running."""
+    ordered: bool = True
+    """Its parts run once each, in their order."""
+    estimated: str | None = None
+    """A word, such as a substitution, that was judged by what it most likely expands to."""
+
+    @property
+    def wipes(self) -> bool:
+        return any(part.wipes for part in self.parts)
 
     @property
     def risk(self) -> Risk:

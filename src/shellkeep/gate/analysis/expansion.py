@@ -67,6 +67,8 @@ class Expander:
             elif (choices := _braces(word.pieces, self._walk.afford)) is None:
                 arguments += [*self._fields(word.pieces), Unknown(word.source, splits=True)]
             else:
+                if ".." in word.source and not re.fullmatch(r"[^{]*\{([1-9]\.\.1?[0-5]|\d\.\.\d)\}[^{]*", word.source):
+                    self._walk.estimated = word.source  # see _range
                 arguments += [field for pieces in choices for field in self._fields(pieces)]
         return arguments
 
@@ -103,6 +105,8 @@ class Expander:
             for number, item in enumerate(value if isinstance(value, tuple) else (value,)):
                 if number:
                     fields.append([])
+                if isinstance(item, Glob) and len(pieces) > 1 and any(p[0] for p in pieces if p is not piece):
+                    self._walk.estimated = piece.source  # `$f.bak` is no match of `*.bak` yet
                 if quoted or isinstance(item, Glob):
                     fields[-1].append((item, quoted))
                 elif self._scope.assigned("IFS") or "IFS" in self._scope.context.changed_variables:

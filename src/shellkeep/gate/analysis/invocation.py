@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import Any
 
+from shellkeep.gate.analysis import widening
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.paths import PathLog
 from shellkeep.gate.analysis.scope import ShellScope
@@ -14,7 +16,7 @@ from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, 
 from shellkeep.gate.analysis.variables import changed_for
 from shellkeep.gate.analysis.walk import Walk
 from shellkeep.gate.rules.table import Details, ProgramRule, Rating, rule_for
-from shellkeep.gate.verdict import Effect, Part, Remote, Risk, Use
+from shellkeep.gate.verdict import Effect, How, Part, Remote, Risk, Use
 
 SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CONSUMER_OPTION = r"(?i)-(i$|.*(env|key|cert|identity|conf|cred|secret|netrc|ssl|tls|pem|auth|exclude|ignore))"
@@ -38,6 +40,7 @@ class Invocation:
         self.reason = ""
         self.hidden = False
         self.bounded = False
+        self.exact = False
         self.remote = self.scope.remote
         self.effect: Effect | None = None
         self.output: str = _UNKNOWN_OUTPUT
@@ -54,10 +57,16 @@ class Invocation:
         self.hidden = True
         self.rate(Risk.DESTRUCTIVE, reason)
 
-    def use(self, path: str, use: Use) -> None:
+    def use(self, path: str, use: Use, **how: Any) -> None:
+        """`how` holds the fields of its Touch that differ from the usual for this use."""
+        touches = self.paths.touches
+        start = len(touches)
         if self.paths.add(path, use, recursive=self.recursive) and use in _WRITES:
             self.rate(Risk.CHANGE, f"writes {path[:200]}")
+        if how:
+            touches[start:] = [touch._replace(**how) for touch in touches[start:]]
         if use is Use.WRITE and self.paths.is_device(path):
+            self.exact = False
             self.rate(Risk.DESTRUCTIVE, f"writes to {path[:200]}, which is a device or a kernel setting")
 
     def run(self, arguments: Sequence[str], scope: ShellScope | None = None) -> str:
@@ -102,7 +111,7 @@ class Invocation:
                 self.rate(Risk.CHANGE, "is not a known read")
                 self.guess(self.arguments[1:])
             if slash and folder not in SYSTEM_FOLDERS and not is_docker:
-                self.name, self.bounded = str(program), False
+                self.name, self.bounded, self.exact = str(program), False, False
                 self.rate(Risk.CHANGE, "is a file that could do anything")
                 if may_be_several(program) and trust_of(program) is Trust.ANY:
                     self.hide("is a program whose name is only known when it runs")
@@ -112,7 +121,7 @@ class Invocation:
         scope, uses = self.scope, tuple(self.paths.uses)
         part = Part(
             self.text, self.risk, self.reason, words, self.plain, self.hidden, self.remote, scope.away, uses,
-            self.bounded, self.effect,
+            self.bounded, self.effect, tuple(self.paths.touches), self.exact, self.paths.wipes,
         )  # fmt: skip
         others = [replace(part, remote=remote) for remote in self._remotes[:-1]]
         return [part, *others, *self.paths.refusals(self.text, self.name, self.remote)]
@@ -127,6 +136,7 @@ class Invocation:
         self._rate_by_rule(details)
         self.recursive = bool(details.recursive) and options.meets(details.recursive)
         self.bounded = "simple" in details.traits
+        self.exact = not options.unlisted
         self.walker.writes_files |= "writes-text" in details.traits
         if details.prints:
             self._predict_output(details.prints)
@@ -143,12 +153,31 @@ class Invocation:
             self.run_command()
         if moves:
             self.scope.leave(subshell=True)
+        if self.risk is not Risk.READ:
+            self._settle_footprint(details)
+
+    def _settle_footprint(self, details: Details) -> None:
+        options, paths = self.options, self.paths
+        paths.wipes |= "wipes" in details.traits
+        if details.touches:
+            how, parents = How(details.touches[0]), options.meets(details.touches[1:])
+            paths.touches = [touch._replace(how=how, parents=parents) for touch in paths.touches]
+        self.exact &= self.bounded and bool(paths.touches) and not self.hidden
+        self.exact &= not any(isinstance(argument, Unknown) for argument in self.arguments)
+        if self.exact:
+            self._mind_globs(options)
+
+    def _mind_globs(self, options: Options) -> None:
+        for operand in options.operands[: options.dashes]:
+            if isinstance(operand, Glob) and operand[0] in "*?[":
+                self.paths.add(operand, Use.WORD)
 
     def _mind_session(self, rule: ProgramRule) -> None:
         context = self.scope.context
         if context.changed_variables and "builtin" not in rule.details.traits:
             program = rule.name.partition(" ")[0]
             if variable := changed_for(program, context.changed_variables, context.variables):
+                self.exact = False
                 self.rate(Risk.CHANGE, f"obeys {variable}, which this session has changed")
 
     def _only_describes_itself(self, argument: str) -> bool:
@@ -184,9 +213,7 @@ class Invocation:
         else:
             self.rate(*outcome)
         if not details.any_flag and self.risk is Risk.READ:
-            for operand in options.operands[: options.dashes]:
-                if isinstance(operand, Glob) and operand[0] in "*?[":
-                    self.paths.add(operand, Use.WORD)
+            self._mind_globs(options)
 
     def _judge_operands(self, details: Details) -> None:
         options = self.options
@@ -237,8 +264,8 @@ class Invocation:
             if operand and "://" not in operand and "\n" not in operand:
                 path = after(operand, 1) if operand.startswith("@") else operand
                 self.paths.add(path, Use.LIST if is_consumed else Use.GUESS)
-        if any(operand.endswith("shellkeep") for operand in arguments) and "approve" in arguments:
-            self.rate(Risk.BLOCKED, "would run `shellkeep approve`, which only a person may")
+        if widening.among(arguments):
+            self.rate(Risk.BLOCKED, widening.REASON)
 
     def run_command(self, scope: ShellScope | None = None) -> None:
         """Judge the command that follows a wrapper's own arguments."""

@@ -6,12 +6,17 @@ import re
 from shellkeep.gate.analysis.scope import ShellScope, join_path
 from shellkeep.gate.analysis.values import HOLE, Glob, Unknown, escape_glob, shape_of
 from shellkeep.gate.credentials import OWN, Credentials
-from shellkeep.gate.verdict import Part, PathUse, Remote, Risk, Use
+from shellkeep.gate.verdict import USUAL_WAYS, Part, PathUse, Remote, Risk, Touch, Use
 
 _STREAMS = frozenset({"", "-", "/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty", "/dev/zero"})
 _STREAMS |= {"/dev/fd/0", "/dev/fd/1", "/dev/fd/2", "/dev/urandom", "/dev/random"}
 PIPE = "/dev/fd/63"
 """What a process substitution expands to."""
+_DISK = r"/+dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper|r?disk)"
+_VITAL = (
+    r"(?i)(/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|srv|usr|var|users|system|library|applications|private)"
+    r"|/(home|users)/[^/]+)?"
+)
 _VERBS = {
     Use.READ: "read",
     Use.SEARCH: "read",
@@ -46,6 +51,8 @@ class PathLog:
     def __init__(self, scope: ShellScope) -> None:
         self._scope = scope
         self.uses: list[PathUse] = []
+        self.touches: list[Touch] = []
+        self.wipes = False
         self._refused: list[tuple[str, str, PathUse, bool]] = []
 
     def add(self, path: str, use: Use, *, recursive: bool = False, away: bool = False) -> bool:
@@ -62,9 +69,29 @@ class PathLog:
         record = PathUse(full.replace(HOLE, "*"), use, is_glob, HOLE not in full, elsewhere, recursive)
         if not away:
             self.uses.append(record)
+        if use in USUAL_WAYS:
+            self.wipes |= any(self._wipes(each, record) for each in (full, *others))
+            if not (away or scope.away):
+                known = dict.fromkeys(each for each in (full, *others) if HOLE not in each)
+                self.touches += [Touch(each, USUAL_WAYS[use], is_glob, recursive) for each in known]
         if why := self._why(path, full if away else scope.absolute(full), record, away or scope.away):
             self._refused.append((str(path), why, record, away or scope.away))
         return True
+
+    def _wipes(self, path: str, record: PathUse) -> bool:
+        if "dev/" in (whole := self._scope.absolute(path)) and re.match(_DISK, posixpath.normpath(whole)):
+            return record.use is not Use.ALTER
+        if not (record.recursive or record.glob) or record.use not in (Use.DELETE, Use.MOVE, Use.ALTER):
+            return False
+        # An unknown value may be empty, as in `rm -r "$UNSET"/*`.
+        if path.startswith(HOLE) and "/" not in path:
+            return False
+        path = self._scope.absolute(path.replace(HOLE, ""))
+        path = re.sub(r"^~(?=/|$)", lambda _: self._scope.context.home or "/home/~", path)
+        if not path.startswith("/"):
+            return False
+        path = re.sub(r"(/\.?(\[[^\]/]{0,9}\]|\?)*\*+)+$", "", "/" + posixpath.normpath(path).lstrip("/")).rstrip("/")
+        return path == (self._scope.context.home or "").rstrip("/") or bool(re.fullmatch(_VITAL, path))
 
     def _why(self, path: str, full: str, record: PathUse, away: bool) -> str | None:
         credentials = self._scope.context.credentials
@@ -83,7 +110,7 @@ class PathLog:
 
     def is_device(self, path: str) -> bool:
         full = posixpath.normpath(self._scope.absolute(join_path(self._scope.folders[0], shape_of(path))))
-        return bool(re.match(r"/+(dev/(sd|hd|vd|xvd|nvme|mmcblk|md|dm-|loop|mapper|disk|r?k?mem)|proc/sys|sys/)", full))
+        return bool(re.match(rf"{_DISK}|/+(dev/k?mem|proc/sys|sys/)", full))
 
     def refusals(self, text: str, subject: str, remote: Remote | None) -> list[Part]:
         return [

@@ -27,11 +27,15 @@ class Walk(ABC):
         self.parts: list[Part] = []
         self.programs: set[str] = set()
         self.writes_files = self.may_detach = False
+        self.ordered = True
+        self.estimated: str | None = None
         self._work = _EXTRA_WORK + size
 
     def verdict(self) -> Verdict:
         parts = tuple(dict.fromkeys(self.parts)) if len(self.parts) > 1 else tuple(self.parts)
-        return Verdict(parts, True, frozenset(self.programs), self.writes_files, self.may_detach)
+        ordered = self.ordered and len(parts) == len(self.parts)
+        programs = frozenset(self.programs)
+        return Verdict(parts, True, programs, self.writes_files, self.may_detach, ordered, self.estimated)
 
     def afford(self, characters: int) -> bool:
         self._work -= characters

@@ -96,7 +96,10 @@ class Walker(Walk):
         if piece.process:
             self._piped = output
             return PIPE
-        return Unknown(piece.source, trust_of(output)) if isinstance(output, Unknown) else output.rstrip("\n")
+        if isinstance(output, Unknown):
+            return Unknown(piece.source, trust_of(output))
+        self.estimated = piece.source
+        return output.rstrip("\n")
 
     def set_variable(self, text: str, name: str, values: Sequence[Value]) -> None:
         self.scope.assign(name, values)
@@ -146,6 +149,7 @@ class Walker(Walk):
         if len(pipeline.commands) == 1 and pipeline.then != "&":
             return self._command(pipeline.commands[0])
         self.may_detach |= pipeline.then == "&"
+        self.ordered = False
         stdin, output = self.stdin, ""
         for command in pipeline.commands:
             self.scope.enter()
@@ -295,6 +299,7 @@ class Walker(Walk):
     def _loop(self, command: nodes.Compound) -> None:
         """Go round until the variables have all the values that a later turn could see."""
         scope, folders = self.scope, self.scope.folders
+        self.ordered = False
         for turn in range(4):
             scope.enter()
             for body in command.bodies:
@@ -357,7 +362,11 @@ class Walker(Walk):
                 risk, reason = Risk.DESTRUCTIVE, f"{reason}, which is a device or a kernel setting"
             self.writes_files |= not reads
             scope = self.scope
-            self.parts.append(Part(text, risk, reason, (), False, False, scope.remote, scope.away, (*log.uses,), True))
+            exact = reason == f"writes {target[:200]}"
+            self.parts.append(Part(
+                text, risk, reason, (), False, False, scope.remote, scope.away, tuple(log.uses), True,
+                touches=tuple(log.touches), exact=exact, wipes=log.wipes,
+            ))  # fmt: skip
             self.parts += log.refusals(text, "a redirection", scope.remote)
         return plain
 

@@ -7,34 +7,76 @@ from urllib.parse import unquote
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.options import Options
-from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_option, may_be_several, shape_of
-from shellkeep.gate.verdict import Risk, Use
+from shellkeep.gate.analysis.scope import join_path
+from shellkeep.gate.analysis.values import (
+    Glob,
+    Trust,
+    Unknown,
+    after,
+    escape_glob,
+    joined,
+    may_be_option,
+    may_be_several,
+    shape_of,
+)
+from shellkeep.gate.verdict import How, Risk, Source, Use
 
 
 def copy(call: Invocation) -> None:
     """cp, mv, ln and install: sources, then a destination."""
     options = call.options
     sources, destinations = options.operands, options.values("-t", "--target-directory")
-    if call.name == "install" and options.has("-d"):
+    if call.name == "install" and options.has("-d", "--directory"):
         for path in sources:
-            call.use(path, Use.ALTER)
+            call.use(path, Use.ALTER, parents=True)
+            call.use(path, Use.ALTER, how=How.CREATED, parents=True)
         return
     into_folder = bool(destinations) or len(sources) > 2
     if not destinations and len(sources) > 1:
         sources, destinations = sources[:-1], sources[-1:]
+    elif not destinations and call.name == "ln":
+        destinations = ["."]
+    call.exact &= (
+        bool(destinations) and not any(map(may_be_several, destinations)) and not options.has("-S", "--suffix")
+    )
     credentials = call.scope.context.credentials
     for source in sources:
         call.use(source, Use.MOVE if call.name == "mv" else Use.COPY)
     for destination in destinations:
         is_template = len(sources) == 1 and re.search(r"example|sample|template|dist|tmpl|default", sources[0])
         creates = call.name == "cp" and is_template and credentials.may_create(shape_of(destination))
-        if not (creates and options.has("-n", "--no-clobber")):
-            call.use(destination, Use.CREATE if creates else Use.WRITE)
+        if creates and options.has("-n", "--no-clobber"):
+            call.exact = False
+        else:
+            call.use(destination, Use.CREATE if creates else Use.WRITE, **_arrival(call, sources))
         if into_folder or destination.endswith("/") or credentials.why_folder(shape_of(destination)):
+            told = len(call.paths.touches)
             for source in sources[:64]:
                 if type(source) is str:
                     call.use(joined([destination.rstrip("/"), posixpath.basename(source)], "/"), Use.WRITE)
+            del call.paths.touches[told:]  # the destination's own touch covers them
     call.walker.writes_files |= any(source.startswith(("/dev/stdin", "/dev/fd/")) for source in sources)
+
+
+def _arrival(call: Invocation, sources: list[str]) -> dict[str, object]:
+    """How the destination of a copy, move or link is touched."""
+    options, folder = call.options, call.scope.folders[0]
+    named = [
+        Source(join_path(escape_glob(folder), source.pattern), True)
+        if isinstance(source, Glob)
+        else Source(join_path(folder, "./." if source == "." else source))
+        for source in sources
+        if not isinstance(source, Unknown)
+    ]
+    is_link = call.name in ("ln", "link")
+    return {
+        "how": How.WRITTEN if call.name == "cp" else How.REPLACED,
+        "sources": () if options.has("-T", "--no-target-directory") else tuple(named),
+        "recursive": call.recursive and not is_link,
+        "parents": options.has("-D"),
+        "keeps_link": is_link and options.has("-n", "-h", "--no-dereference"),
+        "may_link": call.recursive or options.has("-P", "-d", "--no-dereference"),
+    }
 
 
 def permissions(call: Invocation) -> None:
@@ -46,6 +88,7 @@ def permissions(call: Invocation) -> None:
 
 
 def dd(call: Invocation) -> None:
+    call.exact &= not any(map(may_be_several, call.options.operands))
     for operand in call.options.operands:
         if operand.startswith(("if=", "of=")):
             call.use(after(operand, 3), Use.READ if operand[0] == "i" else Use.WRITE)
@@ -91,6 +134,7 @@ def tar(call: Invocation) -> None:
             call.use(path, Use.SEARCH if shows else Use.COPY)
         call.scope.leave(subshell=True)
         call.bounded = not options.unlisted
+        call.exact &= not options.has("-I", "--use-compress-program")
     elif to_output or not options.has("-t", "--list", "-d", "--diff", "--compare") or options.has("-x", "--extract"):
         for member in options.operands:
             call.paths.add(member, Use.READ, away=True)

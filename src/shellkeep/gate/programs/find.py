@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, may_be_option, may_be_several
 from shellkeep.gate.programs.launchers import filled
-from shellkeep.gate.verdict import Effect, Risk, Use
+from shellkeep.gate.verdict import Effect, How, Risk, Touch, Use
 
 _ALONE = frozenset(
     "( ) ! , -a -and -o -or -not -true -false -print -print0 -ls -prune -quit -empty -readable -writable -executable "  # noqa: SIM905
@@ -36,6 +37,7 @@ def find(call: Invocation) -> None:
         elif isinstance(root, Glob) and root[0] in "*?[":
             call.use(root, Use.WORD)
     call.output = Unknown("", Trust.ANY if "-printf" in words or "-ls" in words else Trust.NAME)
+    first_inner = len(call.walker.parts)
     listing = _expression(call, words[index:], roots)
     if listing is not None:
         call.rate(Risk.DESTRUCTIVE, "deletes the files that it finds")
@@ -44,6 +46,21 @@ def find(call: Invocation) -> None:
         is_known = listing is not None and all(type(word) is str for word in arguments)
         folders = () if HOLE in call.scope.folders[0] else call.scope.folders[:1]
         call.effect = Effect("find", folders, tuple(arguments) if is_known else None)
+        call.exact = is_known and bool(folders) and not {"-L", "-follow", *_WRITERS} & {*words}
+        if call.exact:
+            _touch_what_it_finds(call, tuple(arguments), first_inner)
+
+
+def _touch_what_it_finds(call: Invocation, arguments: tuple[str, ...], first_inner: int) -> None:
+    """All that it runs is `rm` on its finds, so find's own part speaks for those too."""
+    parts = call.walker.parts
+    whole = any(re.match(r"-\w*[rR]|--r", word) for part in parts[first_inner:] for word in part.words[1:])
+    folders = call.scope.folders
+    call.exact = call.bounded = not any(HOLE in folder for folder in folders)
+    call.paths.touches = [
+        Touch(each or ".", How.REMOVED, recursive=whole, find=arguments) for each in folders if HOLE not in each
+    ]
+    parts[first_inner:] = [replace(part, exact=True, paths=()) if part.words else part for part in parts[first_inner:]]
 
 
 def _expression(call: Invocation, words: Sequence[str], roots: Sequence[str]) -> list[str] | None:
@@ -68,6 +85,8 @@ def _expression(call: Invocation, words: Sequence[str], roots: Sequence[str]) ->
             _run(call, command, roots, names, in_their_folder=word.endswith("dir"))
             removes = command[:1] == ["rm"] and all(part == "{}" or part.startswith("-") for part in command[1:])
             listing += ["-print0"]
+            for root in roots if removes else ():
+                call.paths.add(root, Use.DELETE, recursive=True)
             deletes, is_exact = deletes or removes, is_exact and removes
         elif word in _WRITERS:
             call.walker.writes_files = True

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from shellkeep.gate.analysis import widening
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.paths import PIPE
 from shellkeep.gate.analysis.scope import ShellScope
@@ -15,7 +16,6 @@ _DELETES = (
     r"\b(rmtree|os\.(remove|unlink|rmdir|kill)|unlink(Sync)?|rm(dir)?Sync|FileUtils\.rm\w*|File\.delete)\b"
     r"|['\"`](sudo|rm) "
 )
-_APPROVES = r"shellkeep\b.{0,200}\bapprove"
 
 
 def shell(call: Invocation) -> None:
@@ -96,8 +96,8 @@ def interpreter(call: Invocation) -> None:
         call.walker.writes_files |= bool(re.search(r"write|open\b|>", text))
         if shape_of(text).strip() == HOLE:
             call.hide("runs text that is only known when it runs")
-        elif re.search(_APPROVES, text, re.DOTALL):
-            call.rate(Risk.BLOCKED, "would run `shellkeep approve`, which only a person may")
+        elif widening.in_code(text):
+            call.rate(Risk.BLOCKED, widening.REASON)
         elif re.search(_DELETES, text):
             call.rate(Risk.DESTRUCTIVE, "runs code that deletes or stops things")
     if options.has("-i") and call.name in ("perl", "ruby"):
@@ -208,10 +208,8 @@ def screen(call: Invocation) -> None:
 
 
 def shellkeep(call: Invocation) -> None:
-    words = call.arguments[1:]
-    subcommand = next((word for word in words if not word.startswith("-")), "")
-    if subcommand == "approve" or type(subcommand) is not str or (subcommand != "explain" and "approve" in words):
-        call.rate(Risk.BLOCKED, "approve is for a person to run, in their own terminal")
+    if widening.widens(call.arguments[1:]):
+        call.rate(Risk.BLOCKED, "is for a person to run, in their own terminal")
     elif call.name == "shellkeep run":
         call.run_code(joined(call.options.operands))
 

@@ -3,8 +3,8 @@
 import re
 
 from shellkeep.gate.analysis.invocation import Invocation
-from shellkeep.gate.analysis.values import HOLE, Trust, Unknown, joined, shape_of
-from shellkeep.gate.verdict import Risk, Use
+from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, joined, shape_of
+from shellkeep.gate.verdict import How, Risk, Use
 
 _BRACKETS = r"\[\^?\]?(?>\[:\w+:\]|[^\]\n]){0,256}+\]"
 _SED_ADDRESS = re.compile(r"[\s;{}!,]+|\d+(?:~\d+)?|[+~]\d+|\$")
@@ -29,8 +29,14 @@ def sed(call: Invocation) -> None:
         call.rate(Risk.CHANGE, "has a script that is not a known read")
         call.bounded = False
     call.walker.writes_files |= in_place
+    call.exact &= not any(isinstance(each, Glob) for each in scripts)
     for path in files:
-        call.use(path, Use.EDIT if in_place else Use.READ)
+        call.use(path, Use.EDIT if in_place else Use.READ, how=How.REPLACED)
+        for suffix in filter(None, options.values("-i", "--in-place")):
+            if type(path) is str and not re.search(r"[*/]", suffix):
+                call.use(path + suffix, Use.WRITE, how=How.REPLACED)
+            else:
+                call.exact = False
 
 
 def _sed_script(call: Invocation, script: str) -> bool:

@@ -19,6 +19,7 @@ when      `when -f --force drop = destructive: reason`. A condition is an option
           `(none)` for no operands, or several joined by `&`. It lowers the risk only if every option is listed.
 else      The risk and reason of a read with an option or operand that is not listed. It is a change by default.
 recursive The options that make it descend into folders, or `always`.
+touches   What happens to the paths that it changes, as a verdict.How; then the options that take in their parents.
 runs      It runs the command that follows its options and this many operands.
 prints    Its output is a `number`, `names`, or lines of its `input`; then any conditions for that.
 traits    See TRAITS.
@@ -46,6 +47,7 @@ TRAITS = {
     "assigns": "NAME=value may come before the command that it runs",
     "joins": "it hands the command that it runs to a shell, as text",
     "away": "the command that it runs sees other files",
+    "wipes": "it formats or erases a disk",
     "attached": "an option's value may only follow `=`",
 }
 SWITCH, ATTACHED = "", "?"
@@ -87,6 +89,7 @@ class Details:
         self.pattern = lines.pop("pattern", [])
         self.recursive = lines.pop("recursive", [])
         self.prints = lines.pop("prints", [])
+        self.touches = lines.pop("touches", [])
         self.runs = int(lines.pop("runs")[0]) if "runs" in lines else None
         self.handler = "".join(lines.pop("handler", ()))
         if unknown := [*lines, *self.traits - TRAITS.keys()]:
