@@ -88,6 +88,31 @@ def test_as_root_needs_a_grant_for_root_and_for_every_part(person):
         assert decision(person, command, as_root=True) is Ask, command
 
 
+WIPES = [
+    "rm -rf /",
+    "rm -rf ~",
+    'rm -rf "$HOME"/',
+    "rm -rf /home/ann/*",
+    "cd / && rm -rf *",
+    "sudo rm -rf /*",
+    "ssh db rm -rf /",
+    "sh -c 'rm -rf ~'",
+    "find / -delete",
+    "dd if=/dev/zero of=/dev/sda",
+    "mkfs.ext4 /dev/nvme0n1p1",
+]
+
+
+@pytest.mark.parametrize("command", WIPES)
+def test_nothing_given_in_advance_covers_a_wipe(person, command):
+    person.configure(hosts=HOSTS, allow=["rm", command.split()[0], command])
+    for host in HOSTS:
+        person.desk.grant(host, 60, "destructive")
+        person.desk.grant(host, 60, "destructive", command.split()[0], root=True)
+    assert [decision(person, command, as_root=root) for root in (False, True)] == [Ask, Ask]
+    assert decision(person, "rm -rf junk") is Allow
+
+
 def test_blocked_deny_read_only_and_a_pause_outrank_a_grant(person):
     person.configure(hosts=HOSTS | {"db": {"ssh": "db.invalid", "read_only": True}}, deny=["mkdir"])
     for host in HOSTS:

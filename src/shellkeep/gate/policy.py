@@ -140,6 +140,8 @@ def decide(
                 "Do not retry or work round it: tell the user, who ends the pause with `shellkeep resume`."
             )
     asking = [(part, its_rules) for part, its_rules in judged if as_root or its_rules.asks_before(part.risk)]
+    if asking and verdict.wipes:
+        return Ask()  # nothing said in advance is a yes to that
     left = [(part, its_rules) for part, its_rules in asking if as_root or not _allowed(part, verdict, its_rules.allow)]
     if not left:
         return Allow("allow rule" if asking else None)
