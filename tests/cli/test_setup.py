@@ -3,17 +3,20 @@ import os
 import shlex
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
 from shellkeep.cli.setup import CLIENTS, setup
 from shellkeep.errors import ShellkeepError
+from shellkeep.settings import Settings
+from tests.support.agent import made_up_secret
 
 
 @pytest.fixture(autouse=True)
 def program(tmp_path, monkeypatch):
     """Started by a relative path, from a folder whose name needs quoting in every format."""
-    for name in [name for name in os.environ if name.startswith(("SHELLKEEP_", "XDG_"))]:
+    for name in [name for name in os.environ if name.startswith(("SHELLKEEP_", "XDG_", "SSH_AUTH_SOCK"))]:
         monkeypatch.delenv(name)
     path = tmp_path / 'it\'s "my" \\ 🐚' / "shellkeep"
     path.parent.mkdir()
@@ -87,3 +90,57 @@ def test_obvious_spellings_are_understood(spelling, client, capsys):
 def test_an_unclear_client_gets_the_choices(name):
     with pytest.raises(ShellkeepError, match=r"claude-code.*claude-desktop"):
         setup(name)
+
+
+@pytest.mark.parametrize(
+    ("client", "reference"),
+    [("gemini", "${%s}"), ("cursor", "${env:%s}"), ("vscode", "${env:%s}"), ("claude-desktop", None), ("codex", None)],
+)
+def test_the_variables_that_settings_name_are_passed_on_but_never_printed(client, reference, capsys, monkeypatch):
+    secret = made_up_secret()
+    Path("my.toml").write_text('[hosts.web]\nssh = "me@web"\npassword_env = "WEB_PW"\nsudo_password_env = "WEB_SUDO"\n')
+    for name, value in {"SHELLKEEP_CONFIG": "my.toml", "WEB_PW": secret, "SSH_AUTH_SOCK": "/run/agent"}.items():
+        monkeypatch.setenv(name, value)
+    setup(client)
+    stdout, stderr = capsys.readouterr()
+    server, names = entry(client, stdout), ["SSH_AUTH_SOCK", "WEB_PW", "WEB_SUDO"]
+    assert secret not in stdout + stderr
+    if client == "codex":
+        assert server["env_vars"] == names
+    elif reference:
+        assert [server["env"][name] for name in names] == [reference % name for name in names]
+    else:
+        assert [server["env"][name] for name in names] == ["/run/agent", "", ""]
+        assert ("Fill in" in stderr, "60 s" in stderr) == (True, True)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_for_code_gives_a_workspace_trust_and_the_small_set(client, program, capsys):
+    setup(client, purpose="code")
+    env = entry(client, capsys.readouterr().out)["env"]
+    settings = Settings.load(env)
+    assert (settings.workspace, settings.trust_undo, settings.tools) == (program.parent, True, ["code"])
+    assert (env["SHELLKEEP_WORKSPACE"] == ".") == (client not in ("claude-desktop", "cursor"))
+
+
+@pytest.mark.parametrize("client", [name for name in CLIENTS if name != "claude-desktop"])
+def test_the_http_form_refers_to_the_token(client, capsys, monkeypatch):
+    monkeypatch.setenv("SHELLKEEP_HTTP_TOKEN", secret := made_up_secret())
+    setup(client, url="https://keep.example.com/mcp")
+    stdout, stderr = capsys.readouterr()
+    server = shlex.split(stdout) if client == "claude-code" else entry(client, stdout).values()
+    assert "https://keep.example.com/mcp" in server
+    assert ("SHELLKEEP_HTTP_TOKEN" in stdout, secret in stdout + stderr) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"purpose": "ops"}, "--for code"),
+        ({"http": True}, "Leave --http out"),
+        ({"http": True, "purpose": "code"}, "own"),
+    ],
+)
+def test_what_cannot_be_set_up_says_what_can(options, advice):
+    with pytest.raises(ShellkeepError, match=advice):
+        setup("claude-desktop", **options)

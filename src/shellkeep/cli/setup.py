@@ -1,108 +1,84 @@
 """`shellkeep setup CLIENT`: what to paste or run so that a client starts this installation. It changes no file."""
 
-import json
 import os
 import re
 import sys
 import sysconfig
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
-from shellkeep.errors import InvalidRequest
-from shellkeep.quoting import display
+from shellkeep.cli.clients import CLIENTS, NAME, TOKEN_VARIABLE, Client, Program
+from shellkeep.errors import InvalidRequest, SettingsError
+from shellkeep.settings import Settings
 
-NAME = "shellkeep"
-# The longest call is an approval dialog and then execute_command, at 300 s each.
-CALL_TIMEOUT_SECS = 660
 # Clients start servers with little of the user's environment, and `log` and `watch` must find the same folders.
 _PLACES = ("SHELLKEEP_CONFIG", "SHELLKEEP_STATE_DIR", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_AGENT = "SSH_AUTH_SOCK"
+_URL = "http://127.0.0.1:8765/mcp"
 
 
-class Program(NamedTuple):
-    command: str
-    args: list[str]
-    env: dict[str, str]
-
-
-class Client(NamedTuple):
-    render: Callable[[Program], str]
-    advice: str
-    aliases: tuple[str, ...] = ()
-
-
-def _claude_code(launch: Program) -> str:
-    # --env takes any number of values, so another option must come between it and the name.
-    env = [word for key, value in launch.env.items() for word in ("--env", f"{key}={value}")]
-    options = [*env, "--transport", "stdio", "--scope", "user"]
-    return display(["claude", "mcp", "add", *options, NAME, "--", launch.command, *launch.args])
-
-
-def _codex(launch: Program) -> str:
-    def toml(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)  # TOML has no surrogate pairs
-
-    lines = [
-        f"[mcp_servers.{NAME}]",
-        f"command = {toml(launch.command)}",
-        f"args = {toml(launch.args)}",
-        'env_vars = ["SSH_AUTH_SOCK"]',
-        f"tool_timeout_sec = {CALL_TIMEOUT_SECS}",
-    ]
-    return "\n".join(lines + [f"env.{key} = {toml(value)}" for key, value in launch.env.items()])
-
-
-def _json(table: str, **extra: object) -> Callable[[Program], str]:
-    def render(launch: Program) -> str:
-        env = {"env": launch.env} if launch.env else {}
-        return json.dumps({table: {NAME: {"command": launch.command, "args": launch.args, **env, **extra}}}, indent=2)
-
-    return render
-
-
-CLIENTS = {
-    "claude-code": Client(_claude_code, "Run this command, then check with `claude mcp list`.", ("claudecli",)),
-    "claude-desktop": Client(
-        _json("mcpServers"),
-        "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), then restart Claude Desktop.",
-        ("claudeapp", "claudefordesktop", "desktop"),
-    ),
-    "cursor": Client(
-        _json("mcpServers", type="stdio"),
-        "Merge this into ~/.cursor/mcp.json, or into .cursor/mcp.json for one project, then restart Cursor.",
-        ("cursoride", "cursorcli"),
-    ),
-    "vscode": Client(
-        _json("servers", type="stdio"),
-        "Merge this into the mcp.json that the command 'MCP: Open User Configuration' opens, "
-        "or into .vscode/mcp.json for one workspace.",
-        ("code", "visualstudiocode", "vscodeinsiders"),
-    ),
-    "codex": Client(
-        _codex,
-        "Add this to the end of ~/.codex/config.toml. Codex passes on few variables: "
-        "list any that your hosts' *_env settings name in env_vars.",
-        ("codexcli", "openaicodex"),
-    ),
-    "gemini": Client(
-        _json("mcpServers", timeout=CALL_TIMEOUT_SECS * 1000),
-        "Merge this into ~/.gemini/settings.json, then check with `gemini mcp list`.",
-        ("geminicli", "googlegemini"),
-    ),
-}
-
-
-def setup(client: Annotated[str, typer.Argument(help=f"One of: {', '.join(CLIENTS)}.")]) -> None:
+def setup(
+    client: Annotated[str, typer.Argument(help=f"One of: {', '.join(CLIENTS)}.")],
+    purpose: Annotated[
+        str | None, typer.Option("--for", help="`code`: the project as workspace, few tools and few questions.")
+    ] = None,
+    http: Annotated[bool, typer.Option("--http", help="Connect to `shellkeep serve --http` instead.")] = False,
+    url: Annotated[str | None, typer.Option(help=f"That server's address. Default: {_URL}.")] = None,
+) -> None:
     """Print the configuration that adds Shellkeep to an MCP client."""
     chosen = _find(client)
+    if http or url:
+        _print_http(chosen, url or _URL, purpose)
+    else:
+        _print_stdio(chosen, purpose)
+
+
+def _print_stdio(chosen: Client, purpose: str | None) -> None:
     env = {key: str(Path(value).expanduser().absolute()) for key in _PLACES if (value := os.getenv(key, "").strip())}
+    env |= _settings_for(purpose, chosen)
     command, *args = _program()
+    needed = _variables_needed()
     typer.echo(chosen.advice, err=True)
-    if others := sorted(key for key in os.environ if key.startswith("SHELLKEEP_") and key not in _PLACES):
+    if purpose and not chosen.starts_in_project:
+        typer.echo("This client may start servers anywhere, so the workspace is the folder that you are in.", err=True)
+    if needed and chosen.on_variables:
+        typer.echo(chosen.on_variables, err=True)
+    if others := sorted(key for key in os.environ if key.startswith("SHELLKEEP_") and key not in (*env, *needed)):
         typer.echo(f"Not copied: {', '.join(others)}. Put those settings in the settings file.", err=True)
-    typer.echo(chosen.render(Program(command, args, env)))
+    typer.echo(chosen.stdio(Program(command, args, env, needed)))
+
+
+def _settings_for(purpose: str | None, client: Client) -> dict[str, str]:
+    if purpose is None:
+        return {}
+    if purpose.strip().lower() not in ("code", "coding"):
+        raise InvalidRequest(f"Unknown purpose {purpose!r}. Use --for code, or leave it out to get every tool.")
+    workspace = "." if client.starts_in_project else os.getcwd()
+    return {"SHELLKEEP_WORKSPACE": workspace, "SHELLKEEP_TRUST_UNDO": "true", "SHELLKEEP_TOOLS": "code"}
+
+
+def _variables_needed() -> list[str]:
+    try:
+        settings = Settings.load()
+    except SettingsError as error:
+        typer.echo(f"The variables that your settings name are left out. {error}", err=True)
+        settings = Settings()
+    uses_agent = os.getenv(_AGENT) or any(host.ssh for host in settings.hosts.values())
+    return [*([_AGENT] if uses_agent else []), *sorted(settings.secret_variables() - {TOKEN_VARIABLE})]
+
+
+def _print_http(client: Client, url: str, purpose: str | None) -> None:
+    if purpose:
+        raise InvalidRequest("Over HTTP the server has its own settings. Set workspace, trust_undo and tools there.")
+    if client.http is None:
+        raise InvalidRequest("This client's configuration file takes no HTTP server with a token. Leave --http out.")
+    if not re.fullmatch(r"https?://\S+", url := url.strip()):
+        raise InvalidRequest(f"--url is an address such as {_URL}.")
+    typer.echo(client.advice, err=True)
+    typer.echo(f"Set {TOKEN_VARIABLE} to one secret for both the client and `shellkeep serve --http`.", err=True)
+    typer.echo(client.http(url))
 
 
 def _find(name: str) -> Client:
