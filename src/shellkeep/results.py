@@ -15,6 +15,10 @@ class Result(_Model):
     status: Status = "done"
     note: str | None = None
 
+    @property
+    def failed(self) -> bool:
+        return bool(getattr(self, "exit_code", 0))
+
     def text(self) -> str:
         return _lines(self._body(), self.note and f"[note] {self.note}")
 
@@ -85,10 +89,12 @@ class ExecResult(_Output):
 
 class HostOutcome(_Model):
     host: str
+    status: Literal["done", "failed", "running", "untouched"] = "done"
     exit_code: int | None = None
     job_id: str | None = None
     output_id: str | None = None
     error: str | None = None
+    backup_id: str | None = None
 
 
 class RunResult(_Output):
@@ -136,6 +142,7 @@ class JobResult(_Output):
 class FileResult(GatedResult):
     result: str
     backup_id: str | None = None
+    hosts: list[HostOutcome] | None = None
 
     def _body(self) -> str:
         named = self.backup_id and self.backup_id not in self.result

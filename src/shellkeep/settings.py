@@ -26,7 +26,7 @@ def _fold(value: object) -> object:
 _Folded = BeforeValidator(_fold)
 AskBefore = Annotated[Literal["changes", "destructive", "never"], _Folded]
 ConfirmBy = Annotated[Literal["auto", "argument", "person"], _Folded]
-Family = Annotated[Literal["execute", "session", "output", "server", "docker"], _Folded]
+Family = Annotated[Literal["execute", "session", "output", "server", "docker", "code", "terminal", "change"], _Folded]
 LocalPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Text = Annotated[str, Field(min_length=1)]
 
@@ -106,6 +106,7 @@ class Settings(_Table):
     max_parallel_hosts: int = Field(64, ge=1)
     docker: str = "docker"
     hosts: dict[str, HostSettings] = {}
+    workspace: LocalPath | None = None
 
     @classmethod
     def load(cls, environ: Mapping[str, str] = os.environ) -> Self:
@@ -124,6 +125,11 @@ class Settings(_Table):
             if name != LOCAL and not host.ssh:
                 raise SettingsError(f'{path}: hosts.{name} has no address. Add ssh = "user@host:port".')
         return settings
+
+    @property
+    def default_workspace(self) -> Path | None:
+        """Where calls work that name no session. The coding tools need one, as they have no session_create."""
+        return self.workspace or (Path.cwd() if "code" in (self.tools or ()) else None)
 
     def secret_variables(self) -> set[str]:
         """The variables that hold the server's own passwords, which no command inherits."""

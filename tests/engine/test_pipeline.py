@@ -38,6 +38,8 @@ def ways(tool):
         "one": "container" not in describe(tool).input_schema.get("required", ()),
         "several": several,
         "container": "container" in given or "session_id" in given,
+        "rolling": "batch" in given,
+        "session": "session_id" in given and "host" in given,
         "root": "as_root" in given,
         "background": "background" in given,
         "several background": several and "background" in given,
@@ -92,13 +94,15 @@ class Trial:
             "content": "new",
             "old_string": "old",
             "new_string": "new",
-            "host": "@all" if "several" in self.way else "local",
+            "host": "@all" if "several" in self.way or self.way == "rolling" else "local",
+            "batch": 1 if self.way == "rolling" else None,
             "container": place.container,
             "shell": True,
             "as_root": self.way == "root",
             "background": "background" in self.way,
         }
-        if self.tool.startswith("session_"):
+        if self.tool.startswith("session_") or self.way == "session":
+            del samples["host"]
             has_git = self.tool == "session_restore"
             opened = await keep.session_create(**place.session_arguments, workspace=place.folder if has_git else None)
             samples["session_id"] = opened.session_id

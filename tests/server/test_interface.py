@@ -25,14 +25,15 @@ ARGUMENTS = {
     "session_restore": "session_id checkpoint_id? confirm?",
     "output_read": "output_id stream? grep? context? offset? limit?",
     "server_hosts": "",
-    "server_run": "command host? as_root? timeout? background? budget? confirm?",
+    "server_run": "command host? as_root? timeout? background? budget? confirm? batch?",
     "server_job": "job_id? action? host? wait_for? wait_port? timeout? offset?",
-    "server_file_read": "path host? container? as_root? offset? limit? confirm?",
+    "server_file_read": "path host? container? as_root? offset? limit? confirm? session_id?",
     "server_file_write": "path content? from_backup? host? container? mode? encoding? make_dirs? backup? validate? "
-    "as_root? confirm?",
-    "server_file_edit": "path old_string new_string replace_all? host? container? backup? validate? as_root? confirm?",
+    "as_root? confirm? session_id? batch?",
+    "server_file_edit": "path old_string new_string replace_all? host? container? backup? validate? as_root? "
+    "confirm? session_id? batch?",
     "docker_exec": "container command host? shell? workdir? user? timeout? confirm?",
-    "docker_cli": "args host? as_root? timeout? background? confirm?",
+    "docker_cli": "args host? as_root? timeout? background? confirm? batch?",
 }
 
 
@@ -68,7 +69,7 @@ async def test_names_schemas_and_descriptions(agent):
         assert "status" in tool.output_schema["properties"]
         assert tool.annotations.read_only_hint == ("Changes nothing" in tool.description or tool.name == "output_read")
         assert "Unknown argument bogus" in await agent.error(tool.name, bogus=1)
-    assert sum(len(tool.description) + len(json.dumps(tool.input_schema)) for tool in tools) < 20_000
+    assert sum(len(tool.description) + len(json.dumps(tool.input_schema)) for tool in tools) < 24_000
     assert "session_exec" in agent.client.instructions
 
 

@@ -60,6 +60,9 @@ class Action(ABC, Generic[T]):
     """It only ends the caller's own work, which must wait neither for a yes nor for the log."""
     place: Place = field(init=False)
 
+    alike_everywhere: ClassVar[bool] = False
+    """Whether its preview is the same on any host, so that a yes can cover one that has not answered yet."""
+
     @property
     @abstractmethod
     def shown(self) -> str:

@@ -49,6 +49,8 @@ class Call:
         self.tool = tool
         self.arguments = arguments
         self.redactor = core.redactor
+        self.notes: list[str] = []
+        """For its result, whatever that turns out to be."""
         self.record_is_open = True
         """False once the record's end is written, or is another task's to write."""
         self.slots: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from shellkeep.audit.log import AuditLog
@@ -147,6 +148,9 @@ class Session:
 class Sessions:
     def __init__(self, settings: Settings, audit: AuditLog) -> None:
         self.open: dict[str, Session] = {}
+        self.defaults: dict[Path, Session] = {}
+        """By the `workspace` setting, the latest session for calls that name none."""
+        self.opening_default = asyncio.Lock()
         self._settings = settings
         self._audit = audit
         self._opening = 0
@@ -187,7 +191,7 @@ class Sessions:
 
     def end(self, session: Session, why: str) -> asyncio.Task[list[int]]:
         del self.open[session.id]
-        self._endings[session.id] = why
+        self._endings[session.id] = session.ended = why
         if len(self._endings) > _ENDINGS_KEPT:
             del self._endings[next(iter(self._endings))]
         self._audit.session_closed(session.id, why, session.redactor.redact)

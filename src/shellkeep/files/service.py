@@ -13,6 +13,7 @@ from shellkeep.content import diffing
 from shellkeep.content.text import FileText, printable, with_stand_ins
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetError
 from shellkeep.files import editing, reading
+from shellkeep.files.comparing import Copy, copy_at
 from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, locate
 from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, writing
 from shellkeep.gate.credentials import Credentials
@@ -89,6 +90,10 @@ class Files:
         place = await self._locate(path)
         read = reading.list_folder if place.kind == "folder" else reading.read_file
         return await read(self._machine, place, offset or 1, limit, self._redactor.spans)
+
+    async def copy_of(self, path: str) -> Copy | None:
+        place = await self._locate(path)
+        return None if place.kind == "folder" else await copy_at(self._machine, place, self._redactor.spans)
 
     async def plan_write(
         self,

@@ -15,7 +15,7 @@ from shellkeep import __version__, viewer
 from shellkeep.engine.call import Caller
 from shellkeep.errors import ShellkeepError
 from shellkeep.library import Shellkeep
-from shellkeep.server.catalog import INSTRUCTIONS, describe, offered
+from shellkeep.server.catalog import describe, instructions, offered
 from shellkeep.server.dialog import ClientDialog
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def build(keep: Shellkeep) -> Server[Any]:
 
     @functools.cache
     def listing() -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[describe(name) for name in names])
+        return types.ListToolsResult(tools=[describe(name, keep.settings) for name in names])
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return listing()
@@ -63,7 +63,11 @@ def build(keep: Shellkeep) -> Server[Any]:
         )
 
     server: Server[Any] = Server(
-        "shellkeep", version=__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+        "shellkeep",
+        version=__version__,
+        instructions=instructions(keep.settings),
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
     )
     server.middleware.clear()  # the SDK's tracing costs time on every call, and the audit log is our record
     return server

@@ -10,6 +10,7 @@ from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
 from shellkeep.results import ChangedFile, CheckpointEntry, CheckpointList, CheckpointTaken, DiffResult, RestoreResult
 from shellkeep.tools.arguments import Confirm, SessionId
+from shellkeep.tools.default_session import session_for
 from shellkeep.tools.replies import fit_reply
 
 if TYPE_CHECKING:
@@ -26,20 +27,20 @@ CheckpointId = Annotated[str | None, Field(description="Default: the latest that
 
 async def session_checkpoint(
     call: Call,
-    session_id: SessionId,
+    session_id: SessionId = None,
     label: Annotated[str | None, Field(description="A name to know it by (default none)")] = None,
 ) -> CheckpointTaken:
     """Save the files of a session's workspace, outside the user's repository, for session_restore. Only files are
     saved: no databases, packages or network effects, and no ignored or credential files."""
-    session, workspace = _open(call, session_id, "checkpoint")
+    session, workspace = await _open(call, session_id, "checkpoint")
     async with session.turn(call.time_left, beside_job=True):
         action = TakeCheckpoint(workspace=workspace, label=label, folder=session.root or "", **session.setting)
         return await perform(call, action)
 
 
-async def session_checkpoints(call: Call, session_id: SessionId) -> CheckpointList:
+async def session_checkpoints(call: Call, session_id: SessionId = None) -> CheckpointList:
     """List the checkpoints of a session's workspace, newest first, from any session. Changes nothing."""
-    _, workspace = _open(call, session_id, "list checkpoints")
+    _, workspace = await _open(call, session_id, "list checkpoints")
     found = await workspace.list()
     entries = [
         CheckpointEntry(id=each.id, label=call.redact(each.label or "")[:200], created=each.created, kind=each.kind)
@@ -50,12 +51,12 @@ async def session_checkpoints(call: Call, session_id: SessionId) -> CheckpointLi
 
 async def session_diff(
     call: Call,
-    session_id: SessionId,
+    session_id: SessionId = None,
     checkpoint_id: CheckpointId = None,
     path: Annotated[str | None, Field(description="One file or folder in the workspace (default all)")] = None,
 ) -> DiffResult:
     """Show what changed in a session's workspace since a checkpoint, as a unified diff. Changes nothing."""
-    _, workspace = _open(call, session_id, "diff")
+    _, workspace = await _open(call, session_id, "diff")
     found = await workspace.diff(checkpoint_id, path)
     output = await fit_reply(call, _KEY_LINE.sub(r"\1[REDACTED:private_key]", call.redact(found.diff)))
     files = [ChangedFile(path=call.redact(file.path), status=file.status) for file in found.files[:_MOST_LISTED]]
@@ -64,18 +65,18 @@ async def session_diff(
 
 
 async def session_restore(
-    call: Call, session_id: SessionId, checkpoint_id: CheckpointId = None, confirm: Confirm = False
+    call: Call, session_id: SessionId = None, checkpoint_id: CheckpointId = None, confirm: Confirm = False
 ) -> RestoreResult:
     """Put a session's workspace back as it was at a checkpoint. Destructive, so it previews; it saves the present
     files first and returns that as undo_id. Only files come back: no database, network or package effects."""
-    session, workspace = _open(call, session_id, f"restore {checkpoint_id or 'the latest checkpoint'}")
+    session, workspace = await _open(call, session_id, f"restore {checkpoint_id or 'the latest checkpoint'}")
     async with session.turn(call.time_left):
         action = Restore(workspace=workspace, checkpoint_id=checkpoint_id, folder=session.root or "", **session.setting)
         return await perform(call, action)
 
 
-def _open(call: Call, session_id: str, what: str) -> tuple[Session, "Workspace"]:
-    session = call.core.sessions.get(session_id)
+async def _open(call: Call, session_id: str | None, what: str) -> tuple[Session, "Workspace"]:
+    session = await session_for(call, session_id)
     call.looks(what, session)
     if session.workspace is None:
         raise InvalidRequest(

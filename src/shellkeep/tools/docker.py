@@ -4,18 +4,21 @@ from typing import Annotated
 
 from pydantic import Field
 
+from shellkeep.engine.action import Permit
 from shellkeep.engine.actions.command import Command
 from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
 from shellkeep.engine.hops import route_to
+from shellkeep.engine.host import Host as Server
 from shellkeep.engine.pipeline import perform
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.quoting import display, split_words
-from shellkeep.results import RunResult
+from shellkeep.results import ExecResult, RunResult
 from shellkeep.shell.protocol import TAG_VARIABLE
 from shellkeep.targets.docker import program_words
-from shellkeep.tools.arguments import AsRoot, Background, Confirm, Host, Timeout
+from shellkeep.tools.arguments import AsRoot, Background, Batch, Confirm, Host, Hosts, Timeout
+from shellkeep.tools.groups import run_on_hosts
 from shellkeep.tools.replies import as_one_text
 
 _EXEC_OPTION_WITH_VALUE = re.compile(r"-[dit]*[euw]|--(?:env|env-file|user|workdir|detach-keys)")
@@ -56,41 +59,51 @@ async def docker_exec(
 async def docker_cli(
     call: Call,
     args: Annotated[str, Field(description="What follows `docker`, such as `compose up -d`; no shell")],
-    host: Host = None,
+    host: Hosts = None,
     as_root: AsRoot = False,
     timeout: Timeout = None,
     background: Background = False,
     confirm: Confirm = False,
+    batch: Batch = None,
 ) -> RunResult:
-    """Run the docker command line, Compose included, on a host, in the stacks folder. Reads such as ps and logs run
+    """Run the docker command line, Compose included, on hosts, in the stacks folder. Reads such as ps and logs run
     at once; anything else returns a preview first. For a command inside a container, use docker_exec."""
     check_text(args)
     words = split_words(args, instead="server_run")
     if words[:1] == ["docker"]:
         raise InvalidRequest("args is what follows `docker`. Leave that first word out.")
-    server = await call.core.hosts.one(host)
-    server.refuse_if_sandboxed("Docker")
-    program = program_words(server.docker)
-    action = Command(
-        text=f"docker {args}",
-        words=["docker", *words],
-        argv=[*program, *words],
-        route=route_to(server, as_root=as_root),
-        rules=server.rules.by_default("changes"),
-        timeout=timeout,
-        background=background,
-    )
-    if container := _exec_container(words):
-        # Killing `docker exec` leaves its process running in the container, so that one gets a tag to be found by.
-        tag = secrets.token_hex(8)
-        action.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
-        action.inside = container, tag
-    result = as_one_text(await perform(call, action))
-    if result.exit_code == 127 and not (await action.place.machine.script('command -v "$1"', program[0])).stdout:
-        raise InvalidRequest(
-            f"{display(program)} is not installed on {server.name}. Install it, or fix the docker setting."
+
+    def on(server: Server) -> Command:
+        server.refuse_if_sandboxed("Docker")
+        program = program_words(server.docker)
+        action = _DockerCommand(
+            text=f"docker {args}",
+            words=["docker", *words],
+            argv=[*program, *words],
+            route=route_to(server, as_root=as_root),
+            rules=server.rules.by_default("changes"),
+            timeout=timeout,
+            background=background,
         )
-    return result
+        if container := _exec_container(words):
+            # Killing `docker exec` leaves its process running in the container, so that one gets a tag to be found by.
+            tag = secrets.token_hex(8)
+            action.argv = [*program, "exec", "-e", f"{TAG_VARIABLE}={tag}", *words[1:]]
+            action.inside = container, tag
+        return action
+
+    return await run_on_hosts(call, host, on, batch)
+
+
+class _DockerCommand(Command):
+    async def run(self, permit: Permit) -> ExecResult:
+        done, server = await super().run(permit), self.route.host
+        program = program_words(server.docker)
+        if done.exit_code == 127 and not (await self.place.machine.script('command -v "$1"', program[0])).stdout:
+            raise InvalidRequest(
+                f"{display(program)} is not installed on {server.name}. Install it, or fix the docker setting."
+            )
+        return done
 
 
 def _exec_container(words: list[str]) -> str | None:

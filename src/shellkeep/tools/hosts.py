@@ -1,20 +1,15 @@
 import asyncio
-from typing import Annotated
-
-from pydantic import Field
 
 from shellkeep.engine.actions.command import Command
 from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
-from shellkeep.engine.group import perform_all
 from shellkeep.engine.hops import route_to
 from shellkeep.engine.host import Host
-from shellkeep.engine.pipeline import perform
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import HostEntry, HostList, RunResult
 from shellkeep.settings import LOCAL, HostSettings
-from shellkeep.tools.arguments import AsRoot, Background, Confirm, OutputBudget, ShellCommand, Timeout
-from shellkeep.tools.replies import as_one_text, fold
+from shellkeep.tools.arguments import AsRoot, Background, Batch, Confirm, Hosts, OutputBudget, ShellCommand, Timeout
+from shellkeep.tools.groups import run_on_hosts
 
 _PROBE_SECS = 12
 
@@ -48,14 +43,13 @@ async def server_hosts(call: Call) -> HostList:
 async def server_run(
     call: Call,
     command: ShellCommand,
-    host: Annotated[
-        str | None, Field(description="Name, `a,b` or `@group` (default: the only configured host, else local)")
-    ] = None,
+    host: Hosts = None,
     as_root: AsRoot = False,
     timeout: Timeout = None,
     background: Background = False,
     budget: OutputBudget = None,
     confirm: Confirm = False,
+    batch: Batch = None,
 ) -> RunResult:
     """Run a shell command on one or many hosts, in the stacks folder, keeping no state. Reads run at once; anything
     else returns a preview first. To keep folder and variables use session_exec; for files, server_file_*."""
@@ -67,10 +61,4 @@ async def server_run(
         route, rules = route_to(server, as_root=as_root), server.rules.by_default("changes")
         return Command(text=command, route=route, rules=rules, timeout=timeout, budget=budget, background=background)
 
-    hosts = call.core.hosts
-    names = hosts.names(host)
-    if len(names) == 1 and not (host or "").lstrip().startswith("@"):
-        return as_one_text(await perform(call, on(await hosts.one(names[0]))))
-    actions = [on(server) for server in await asyncio.gather(*map(hosts.one, names))]
-    results = [each if isinstance(each, Exception) else as_one_text(each) for each in await perform_all(call, actions)]
-    return await fold(call, dict(zip(names, results, strict=True)))
+    return await run_on_hosts(call, host, on, batch)

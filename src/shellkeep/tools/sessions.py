@@ -28,7 +28,8 @@ from shellkeep.settings import LOCAL
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.shell.session import ShellSession
 from shellkeep.targets.ssh import SshTarget
-from shellkeep.tools.arguments import Background, Confirm, OutputBudget, SessionId, ShellCommand
+from shellkeep.tools.arguments import REQUIRED, Background, Confirm, OutputBudget, SessionId, ShellCommand
+from shellkeep.tools.default_session import session_for
 from shellkeep.tools.replies import job_notice
 
 if TYPE_CHECKING:
@@ -180,8 +181,8 @@ async def _missing_paths(place: Place, root: str, paths: list[str]) -> list[str]
 
 async def session_exec(
     call: Call,
-    session_id: SessionId,
-    command: ShellCommand,
+    session_id: SessionId = None,
+    command: ShellCommand = REQUIRED,
     timeout_secs: Annotated[
         float | None, Field(gt=0, le=3600, description="Seconds until killed (default 3600; none in background)")
     ] = None,
@@ -193,7 +194,7 @@ async def session_exec(
     commands return a preview. After 45 s it answers `running`: follow it with server_job. There is no stdin: for
     prompts and REPLs use session_terminal."""
     check_text(command)
-    session = call.core.sessions.get(session_id)
+    session = await session_for(call, session_id)
     if budget:
         budget.check()
     budget = budget or session.budget
@@ -228,9 +229,11 @@ async def session_list(call: Call) -> SessionList:
     return SessionList(sessions=entries)
 
 
-async def session_destroy(call: Call, session_id: SessionId) -> SessionDestroyed:
+async def session_destroy(call: Call, session_id: SessionId = None) -> SessionDestroyed:
     """End a session and kill what still runs in it. Its background jobs and checkpoints stay."""
     sessions = call.core.sessions
+    if not session_id:
+        session_id = (await session_for(call, None)).id
     if session_id.strip() not in sessions.open:
         return SessionDestroyed(destroyed=False, note="There is no such open session. See session_list.")
     session = sessions.get(session_id)

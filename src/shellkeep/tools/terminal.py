@@ -15,6 +15,7 @@ from shellkeep.output.patterns import compile_pattern
 from shellkeep.results import Result, TerminalResult
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.tools.arguments import Confirm, SessionId
+from shellkeep.tools.default_session import session_for
 
 if TYPE_CHECKING:
     from shellkeep.shell.terminal import Terminal
@@ -24,7 +25,7 @@ _WAIT_FOR_SECS = 30
 
 async def session_terminal(
     call: Call,
-    session_id: SessionId,
+    session_id: SessionId = None,
     command: Annotated[str | None, Field(description="Start this program")] = None,
     input: Annotated[str | None, Field(description="Text to type; adds no Enter")] = None,
     keys: Annotated[
@@ -36,7 +37,7 @@ async def session_terminal(
 ) -> TerminalResult:
     """Drive an interactive program (prompt, REPL, debugger, editor) on a session's terminal, and return the screen.
     Starting one counts as a change, and lines typed to a shell pass the gate. Otherwise use session_exec."""
-    session = call.core.sessions.get(session_id)
+    session = await session_for(call, session_id)
     call.redactor = session.redactor
     if command is not None:
         check_text(command)

@@ -94,6 +94,8 @@ class Tool(Generic[P, R]):
                 error.args = (call.redact(str(error)),)
             raise
         call.record_end()
+        if call.notes:
+            result.note = " ".join(filter(None, [*call.notes, result.note]))
         return result
 
     @cached_property

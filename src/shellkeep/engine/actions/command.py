@@ -29,7 +29,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
     background: bool = False
     keep_output: bool = True
 
-    holds_session = True
+    holds_session = alike_everywhere = True
 
     def __post_init__(self) -> None:
         if not (self.timeout or self.background):

@@ -1,0 +1,97 @@
+"""One preview and one yes for all the hosts of a call."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from shellkeep.engine.action import Judgement
+from shellkeep.engine.approving import Matter, get_approval, record_approval, settle_by_grant
+from shellkeep.engine.call import Call
+from shellkeep.engine.group.member import Covered, Member, T
+from shellkeep.engine.host import secret_values
+from shellkeep.engine.pipeline import Case, decide_on
+from shellkeep.errors import Refused
+from shellkeep.gate.policy import Allow, Ask, Decision, Refuse
+from shellkeep.gate.verdict import Verdict
+from shellkeep.requests.request import Request
+
+_EFFECTS_SHOWN = 5
+
+
+async def approve_together(call: Call, members: list[Member[T]], outline: Verdict) -> Covered[T]:
+    """Returns what stands in for each host's own step of approval."""
+    cases = [case for member in members if (case := member.case)]
+    going = [case for case in cases if isinstance(case.decision, Allow | Ask)]
+    late = [decide_on(member.action, Judgement(outline)) for member in members if not member.examining.done()]
+    decisions = [*(case.decision for case in cases), *late]
+    verdict = max((case.judgement.verdict for case in going or cases), key=lambda v: v.risk.rank, default=outline)
+    environments = (case.action.place.facts.environment for case in cases)
+    call.redactor = call.redactor.including(value for each in environments for value in secret_values(each))
+    call.judged(verdict)
+    refusals = [decision for decision in decisions if isinstance(decision, Refuse)]
+    if refusals and len(refusals) == len(decisions):
+        raise Refused(refusals[0].reason)
+    yes, first = None, members[0].action
+    seen = [] if first.alike_everywhere else going
+    particulars = [(case.action.route.host.name, case.action.identity) for case in seen]
+    subject = [member.name for member in members], first.route.traits, first.route.as_root, first.shown, _blocks(seen)
+
+    def decide_again() -> Decision:
+        now = [*(case.decide_again() for case in going), *late]
+        granted = (each for each in now if isinstance(each, Allow) and each.grant and Ask() not in now)
+        return now[0] if all(isinstance(each, Refuse) for each in now) else next(granted, Ask())
+
+    if Ask() in decisions:
+        draw_up = partial(_draw_up, call, members, going, verdict)
+        yes = await get_approval(call, Matter(verdict.risk, subject, particulars, draw_up, decide_again))
+        record_approval(call, yes)
+    elif any(isinstance(decision, Allow) and decision.grant for decision in decisions):
+        settle_by_grant(call, subject)
+    call.record.started(required=False)
+
+    async def covered(case: Case[T]) -> Allow:
+        was_shown = first.alike_everywhere or any(case is each for each in seen)
+        if yes and was_shown and case.judgement.verdict.risk.rank <= verdict.risk.rank:
+            return yes
+        raise Refused("On this host it needs an approval of its own, so it did not run. Send it there alone.")
+
+    return covered
+
+
+async def _draw_up(call: Call, members: list[Member[T]], going: list[Case[Any]], verdict: Verdict) -> Request:
+    sample = going[:_EFFECTS_SHOWN]
+    effects = [
+        f"{case.action.route.host.name}: {case.call.redact(line)}"
+        for case, lines in zip(sample, await asyncio.gather(*(case.effects() for case in sample)), strict=True)
+        for line in lines
+    ]
+    for member in members:
+        if not member.examining.done():
+            so = "its user, folder and effects are not shown" if member.action.alike_everywhere else "it is left out"
+            effects.append(f"{member.name}: no answer yet, so {so}.")
+        elif not member.case:
+            effects.append(f"{member.name}: failed just now. {member.examining.exception()}")
+        elif isinstance(member.case.decision, Refuse):
+            effects.append(f"{member.name}: will not run. {member.case.decision.reason}")
+    action, hosts = (going or members)[0].action, ", ".join(member.name for member in members)
+    where = {name: ", ".join(dict.fromkeys(case.where[name] for case in going)) for name in ("User", "Folder")}
+    where["User"] = where["User"] or ("root (as_root)" if action.route.as_root else "")
+    if batch := call.arguments.get("batch"):
+        where["Order"] = f"{batch} at a time, stopping at the first failure"
+    blocks = {f"Hosts ({len(members)})": hosts, **(action.blocks if action.alike_everywhere else _blocks(going))}
+    return Request.about(verdict, hosts, action.shown, where, blocks, effects, call.redact)
+
+
+def _blocks(cases: list[Case[Any]]) -> Mapping[str, str | None]:
+    """What is the same on all hosts stands once. What is not names its hosts."""
+    versions: dict[str, dict[str, list[str]]] = {}
+    for case in cases:
+        for heading, text in case.action.blocks.items():
+            masked = case.call.redact(text or "")
+            versions.setdefault(heading, {}).setdefault(masked, []).append(case.action.route.host.name)
+    return {
+        heading if len(texts) == 1 else f"{heading} on {', '.join(names)}": text
+        for heading, texts in versions.items()
+        for text, names in texts.items()
+    }

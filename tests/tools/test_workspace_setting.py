@@ -1,0 +1,67 @@
+"""With the `workspace` setting no call needs a session's id, and file tools follow a session."""
+
+import asyncio
+import json
+
+import pytest
+
+from shellkeep import InvalidRequest
+from tests.support.agent import confirmed, connect, environment
+
+
+async def test_the_first_calls_share_one_session_in_the_workspace(open_engine, work):
+    (work / "sub").mkdir()
+    keep = await open_engine(workspace=".")
+    await asyncio.gather(keep.session_exec(command="cd sub"), keep.session_exec(command="export A=kept"))
+    assert (await keep.session_exec(command="echo $A $PWD")).stdout == f"kept {work}/sub\n"
+    await keep.server_file_write("note", "one\n")
+    assert (work / "sub" / "note").read_text() == "one\n"
+    assert [each.workspace for each in (await keep.session_list()).sessions] == [str(work)]
+
+
+async def test_a_session_that_ended_is_replaced_and_the_reply_says_so(open_engine, work):
+    keep = await open_engine(workspace=str(work))
+    await keep.session_exec(command="cd /")
+    assert (await keep.session_destroy()).destroyed
+    again = await keep.session_exec(command="pwd")
+    assert (again.stdout, "This is a new one" in again.note) == (f"{work}\n", True)
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"), [({}, "session_create"), ({"workspace": "/"}, "no project"), ({"workspace": "gone"}, "gone")]
+)
+async def test_with_no_usable_workspace_the_error_says_why(open_engine, config, advice):
+    with pytest.raises(InvalidRequest, match=advice):
+        await (await open_engine(**config)).session_exec(command="pwd")
+
+
+async def test_file_tools_follow_a_sessions_target_and_folder(there, place):
+    session = (await there.session_create(**place.session_arguments)).session_id
+    await there.session_exec(session, f"mkdir {place.folder}/sub; cd {place.folder}/sub")
+    await there.server_file_write("f", "one\n", session_id=session)
+    await there.server_file_edit("f", "one", "two", session_id=session)
+    assert place.sh("cat sub/f") == "two\n"
+    assert (await there.server_file_read("f", session_id=session)).result == "1\ttwo"
+    with pytest.raises(InvalidRequest, match="not both"):
+        await there.server_file_read("f", host="local", session_id=session)
+
+
+@pytest.mark.parametrize("allow_changes", [False, True])
+async def test_an_edit_in_a_session_asks_when_sed_would(open_engine, work, allow_changes):
+    (work / "f").write_text("one\n")
+    keep = await open_engine(hosts={"local": {}})
+    opened = await confirmed(keep.session_create, "local", allow_changes=True) if allow_changes else None
+    session = (opened or await keep.session_create("local")).session_id
+    edit = await keep.server_file_edit("f", "one", "two", session_id=session)
+    sed = await keep.session_exec(session, "sed -i s/two/three/ f")
+    assert edit.status == sed.status == ("done" if allow_changes else "needs_confirmation")
+
+
+async def test_the_coding_tools_are_few_and_small_and_need_no_session(tmp_path, work):
+    async with connect(environment(tmp_path, {"tools": ["code"]}), cwd=work) as agent:
+        tools = (await agent.client.list_tools()).tools
+        assert (await agent.call("session_exec", command="pwd"))["stdout"] == f"{work}\n"
+        assert "session_create" not in agent.client.instructions
+    assert len(tools) <= 8
+    assert sum(len(tool.description) + len(json.dumps(tool.input_schema)) for tool in tools) < 9000
+    assert not any("session_id" in tool.input_schema.get("required", ()) for tool in tools)
