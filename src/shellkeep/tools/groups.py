@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from shellkeep.engine.actions.command import Command
 from shellkeep.engine.call import Call
-from shellkeep.engine.group import Outcomes, Turn, perform_all
+from shellkeep.engine.group import Outcomes, Pending, perform_all
 from shellkeep.engine.host import Host
 from shellkeep.engine.pipeline import perform
 from shellkeep.errors import InvalidRequest, ShellkeepError
@@ -99,8 +99,8 @@ class _Folded:
         if result.note:
             self._notes.setdefault(result.note, []).append(name)
 
-    def add_lack(self, name: str, why: ShellkeepError | Turn) -> None:
-        if isinstance(why, Turn):
+    def add_lack(self, name: str, why: ShellkeepError | Pending) -> None:
+        if isinstance(why, Pending):
             entry = HostOutcome(host=name, status=why.value)
         else:
             entry = HostOutcome(host=name, status="failed", error=self.call.redact(str(why)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from shellkeep.engine.action import Action, Judgement
 from shellkeep.engine.call import Call
 from shellkeep.engine.group.approval import approve_together
-from shellkeep.engine.group.member import Fold, Member, Outcomes, R, T, Turn
+from shellkeep.engine.group.participant import Fold, Outcomes, Participant, Pending, R, T
 from shellkeep.engine.group.rolling import roll_out
 from shellkeep.engine.pipeline import decide_on
 from shellkeep.errors import Refused
@@ -14,7 +14,7 @@ from shellkeep.gate.policy import Refuse
 from shellkeep.gate.verdict import Risk
 from shellkeep.tasks import Tasks
 
-__all__ = ["Outcomes", "Turn", "perform_all"]
+__all__ = ["Outcomes", "Pending", "perform_all"]
 
 _STRAGGLER_SECS = 2
 
@@ -31,7 +31,7 @@ async def perform_all(call: Call, actions: Sequence[Action[T]], fold: Fold[T, R]
                 raise Refused(foreseen.reason)
     slots = asyncio.Semaphore(call.core.settings.max_parallel_hosts)
     async with Tasks() as tasks:
-        members = [Member(call, action, slots, tasks) for action in actions]
+        members = [Participant(call, action, slots, tasks) for action in actions]
         patience = _STRAGGLER_SECS if actions[0].alike_everywhere else max(_STRAGGLER_SECS, call.time_left / 2)
         await asyncio.wait([member.examining for member in members], timeout=patience)
         covered = await approve_together(call, members, outline)

@@ -8,7 +8,7 @@ from typing import Any
 from shellkeep.engine.action import Judgement
 from shellkeep.engine.approving import Matter, get_approval, record_approval, settle_by_grant
 from shellkeep.engine.call import Call
-from shellkeep.engine.group.member import Covered, Member, T
+from shellkeep.engine.group.participant import Covered, Participant, T
 from shellkeep.engine.host import secret_values
 from shellkeep.engine.pipeline import Case, decide_on
 from shellkeep.errors import Refused
@@ -19,7 +19,7 @@ from shellkeep.requests.request import Request
 _EFFECTS_SHOWN = 5
 
 
-async def approve_together(call: Call, members: list[Member[T]], outline: Verdict) -> Covered[T]:
+async def approve_together(call: Call, members: list[Participant[T]], outline: Verdict) -> Covered[T]:
     """Returns what stands in for each host's own step of approval."""
     cases = [case for member in members if (case := member.case)]
     going = [case for case in cases if isinstance(case.decision, Allow | Ask)]
@@ -59,7 +59,7 @@ async def approve_together(call: Call, members: list[Member[T]], outline: Verdic
     return covered
 
 
-async def _draw_up(call: Call, members: list[Member[T]], going: list[Case[Any]], verdict: Verdict) -> Request:
+async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[Any]], verdict: Verdict) -> Request:
     sample = going[:_EFFECTS_SHOWN]
     effects = [
         f"{case.action.route.host.name}: {case.call.redact(line)}"

@@ -7,7 +7,7 @@ from typing import Generic
 from shellkeep.engine.action import Slow
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Charge, Execution, Receipt, until
-from shellkeep.engine.group.member import Covered, Fold, Member, R, T, Turn
+from shellkeep.engine.group.participant import Covered, Fold, Participant, Pending, R, T
 from shellkeep.engine.route import Route
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_bytes
@@ -17,7 +17,7 @@ _CONNECT_SECS = 30
 _STOPPED = "It was stopped before its end here. Look at this host before you go on."
 
 
-async def roll_out(call: Call, members: list[Member[T]], covered: Covered[T], fold: Fold[T, R], batch: int) -> R:
+async def roll_out(call: Call, members: list[Participant[T]], covered: Covered[T], fold: Fold[T, R], batch: int) -> R:
     core, here = call.core, Route(call.core.hosts.local)
     stop = asyncio.get_running_loop().create_future()
     charge = Charge(members[0].action.shown, here, await here.reach(), call.record, call.redactor, Receipt(), stop)
@@ -41,9 +41,9 @@ async def roll_out(call: Call, members: list[Member[T]], covered: Covered[T], fo
 
 
 class _Rollout(Generic[T, R]):
-    def __init__(self, members: list[Member[T]], covered: Covered[T], execution: Execution[R]) -> None:
+    def __init__(self, members: list[Participant[T]], covered: Covered[T], execution: Execution[R]) -> None:
         self._members, self._covered, self._execution = members, covered, execution
-        self.outcomes: dict[str, T | ShellkeepError | Turn] = {member.name: Turn.UNTOUCHED for member in members}
+        self.outcomes: dict[str, T | ShellkeepError | Pending] = {member.name: Pending.UNTOUCHED for member in members}
         self.failed = False
 
     async def run(self, batch: int) -> None:
@@ -56,10 +56,10 @@ class _Rollout(Generic[T, R]):
                         return
         except ShellkeepError as stopped:
             self.failed = True
-            self.outcomes |= {name: stopped for name, outcome in self.outcomes.items() if outcome is Turn.RUNNING}
+            self.outcomes |= {name: stopped for name, outcome in self.outcomes.items() if outcome is Pending.RUNNING}
 
-    async def _see_through(self, member: Member[T], tasks: Tasks) -> None:
-        self.outcomes[member.name] = Turn.RUNNING
+    async def _see_through(self, member: Participant[T], tasks: Tasks) -> None:
+        self.outcomes[member.name] = Pending.RUNNING
         if member.examining.cancelled():  # it had not answered by the time of the yes
             member.start_examining(tasks)
         if isinstance(member.action, Slow):

@@ -17,19 +17,19 @@ T = TypeVar("T", bound=GatedResult)
 R = TypeVar("R", bound=GatedResult)
 
 
-class Turn(enum.Enum):
+class Pending(enum.Enum):
     """Why a host of a rolling change has no result."""
 
     UNTOUCHED = "untouched"
     RUNNING = "running"
 
 
-Outcomes = Mapping[str, T | ShellkeepError | Turn]
+Outcomes = Mapping[str, T | ShellkeepError | Pending]
 Fold = Callable[[Call, Outcomes[T]], Awaitable[R]]
 Covered = Callable[[Case[T]], Awaitable[Allow]]
 
 
-class Member(Generic[T]):
+class Participant(Generic[T]):
     def __init__(self, whole: Call, action: Action[T], slots: asyncio.Semaphore, tasks: Tasks) -> None:
         self.action = action
         self.name = action.route.host.name
