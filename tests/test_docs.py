@@ -13,6 +13,7 @@ from shellkeep import Budget, Settings, classify
 from shellkeep.cli.app import app
 from shellkeep.library import TOOLS
 from shellkeep.settings import HostSettings
+from tests.support import transcripts
 from tests.support.agent import environment
 
 ROOT = Path(__file__).parent.parent
@@ -40,6 +41,22 @@ def test_python_examples_run(code, tmp_path):
     subprocess.run([sys.executable, "-c", code], env=environment(tmp_path), cwd=tmp_path, check=True)
 
 
+TRANSCRIPTS = [
+    pytest.param(*block, id=page.name) for page in PAGES for block in transcripts.BLOCK.findall(page.read_text())
+]
+
+
+@pytest.mark.parametrize(("comments", "transcript"), TRANSCRIPTS)
+async def test_transcripts_are_real(comments, transcript, tmp_path, request, client_home):
+    sshd = request.getfixturevalue("sshd") if transcripts.needs_hosts(transcript) else None
+    await transcripts.Player(tmp_path, comments, sshd).play(transcript)
+
+
+def test_a_transcript_that_is_not_real_fails(tmp_path):
+    with pytest.raises(AssertionError, match="not where it should be"):
+        transcripts.Player(tmp_path, "").compare("two\none\n", "one\ntwo\n")
+
+
 @examples("toml")
 def test_settings_examples_load(code, tmp_path):
     (tmp_path / "config.toml").write_text(code)
@@ -58,7 +75,9 @@ def test_the_readmes_verdicts_hold():
 def test_the_tool_reference_matches():
     documented = {quoted(name)[0]: quoted(arguments) for name, arguments, _ in table("docs/tools.md", "# Tools")}
     assert documented == {
-        name: [key + "?" * (value.default is not value.empty) for key, value in tool.signature.parameters.items()]
+        name: [
+            key + "?" * (value.default not in (value.empty, ...)) for key, value in tool.signature.parameters.items()
+        ]
         for name, tool in TOOLS.items()
     }
     commands = {
