@@ -83,6 +83,18 @@ async def test_server_hosts_says_who_answers(open_engine, sshd, closed_port, doc
     assert [(host.name, host.reachable, host.docker) for host in found] == [("up", True, True), ("down", False, False)]
 
 
+async def test_server_hosts_tries_a_fresh_login_and_leaves_the_open_one(open_engine, new_sshd):
+    server = new_sshd()
+    keep = await open_engine(hosts={"web": table(server)})
+    assert server.fingerprint in (await keep.server_hosts()).note
+    await eventually(lambda: server.connections == 0)
+    assert (await keep.server_run("true")).note is None
+    server.authorized_keys.write_text("")
+    (entry,) = (await keep.server_hosts()).hosts
+    assert (entry.reachable, "Authentication" in entry.error) == (False, True)
+    assert (await keep.server_run("echo still")).result == "still\n"
+
+
 async def test_a_hosts_rules_follow_it(open_engine, sshd, client_home):
     user, _, port = sshd.address.replace("@", ":").split(":")
     (client_home / ".ssh" / "config").write_text(f"Host other\n HostName 127.0.0.1\n Port {port}\n")

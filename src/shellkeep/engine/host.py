@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import copy
 import json
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
 
 from shellkeep.engine.place import Place
 from shellkeep.errors import InvalidRequest, Refused, TargetError
@@ -20,7 +21,7 @@ from shellkeep.targets.base import Target
 from shellkeep.targets.docker import program_words
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
-from shellkeep.targets.ssh import Address, SshTarget
+from shellkeep.targets.ssh import Address
 
 _DOCKER_PROBE_SECS = 5
 _MOST_SHARED_SECRETS = 1000
@@ -54,7 +55,6 @@ class Host:
         stacks: str | None = None,
     ) -> None:
         self.name = name
-        self.target = target
         self.address = address
         self.rules = Rules.for_host(name, settings, tables)
         self.docker = next((table.docker for table in tables if table.docker), settings.docker)
@@ -65,11 +65,19 @@ class Host:
         self.credentials = credentials
         self._redactor = redactor
         self.sudo_password = sudo_password
-        self._machine = Machine(target, data_folder=None if address else str(settings.state_dir))
+        self._path_extended = address is not None or not settings.login_path
+        self._use(target)
+
+    def _use(self, target: Target) -> None:
+        self.target = target
+        self._machine = Machine(target, data_folder=str(self.settings.state_dir) if self.is_local else None)
         self._behind: dict[Hashable, Machine] = {}
         self._login: Place | None = None
         self._opening = asyncio.Lock()
-        self._path_extended = address is not None or not settings.login_path
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.target, LocalTarget)
 
     @property
     def locator(self) -> str:
@@ -106,7 +114,7 @@ class Host:
 
     def take_notices(self) -> list[str]:
         """Which host keys were new and are now recorded. Each is told once."""
-        notice = self.target.take_notice() if isinstance(self.target, SshTarget) else None
+        notice = self.target.take_notice()
         return [notice] if notice else []
 
     async def login(self) -> Place:
@@ -115,6 +123,17 @@ class Host:
             async with self._opening:
                 self._login = self._login or await self._open()
         return self._login
+
+    @contextlib.asynccontextmanager
+    async def afresh(self) -> AsyncIterator["Host"]:
+        """This host with no link or shell yet. A pooled link outlives the key or the sshd that let it in."""
+        twin = copy.copy(self)
+        twin._redactor = self._login.redactor if self._login else self._redactor
+        twin._use(self.target.anew())
+        try:
+            yield twin
+        finally:
+            await twin.close()
 
     async def machine_behind(self, hops: Hashable, make: Callable[[], Awaitable[Machine]]) -> Machine:
         if machine := self._behind.get(hops):

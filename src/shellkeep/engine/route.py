@@ -1,6 +1,8 @@
 """Where an action runs: a host, then hops. The engine knows routes, and not what kinds of hop there are."""
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -56,6 +58,12 @@ class Route:
             machine = await self.host.machine_behind(self.hops[:depth], partial(hop.wrap, self.host, place))
             place = await hop.arrive(machine, place)
         return place
+
+    @contextlib.asynccontextmanager
+    async def afresh(self) -> AsyncIterator[Place]:
+        """The route's end over a login of its own, which ends with the block."""
+        async with self.host.afresh() as host:
+            yield await Route(host, self.hops).reach()
 
     def describe(self, place: Place, folder: str | None) -> dict[str, str]:
         """The opening lines of a preview."""

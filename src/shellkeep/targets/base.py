@@ -62,6 +62,14 @@ class Target(ABC):
         Raises TargetError, naming the hop and the cause, if the place cannot be reached.
         """
 
+    def anew(self) -> "Target":
+        """The same place over links of its own, for its caller to close. Most targets hold no links."""
+        return self
+
+    def take_notice(self) -> str | None:
+        """What the user should hear of the way here, once."""
+        return None
+
     async def close(self) -> None:  # noqa: B027 - most targets hold nothing
         """Release what this target holds. A wrapper leaves its inner target open."""
 

@@ -24,13 +24,13 @@ async def server_hosts(call: Call) -> HostList:
     async def probe(name: str, table: HostSettings) -> HostEntry:
         entry = HostEntry(name=name, reachable=False, docker=False, address=table.ssh, groups=table.groups or None)
         try:
-            async with asyncio.timeout(_PROBE_SECS):
-                host = await core.hosts.one(name)
-                entry.read_only = host.rules.read_only or None
-                await (await host.login()).machine.script(":")
+            host = await core.hosts.one(name)
+            entry.read_only = host.rules.read_only or None
+            async with host.afresh() as fresh, asyncio.timeout(_PROBE_SECS):
+                await fresh.login()
                 entry.reachable = True
-                notes.extend(host.take_notices())
-                entry.docker = (await host.probe_docker()).exit_code == 0
+                notes.extend(fresh.take_notices())
+                entry.docker = (await fresh.probe_docker()).exit_code == 0
         except (ShellkeepError, TimeoutError) as error:
             entry.error = call.redact(str(error) or f"No answer within {_PROBE_SECS} s.")
         return entry

@@ -30,7 +30,7 @@ class Sandbox(Hop):
             target,
             workspace=workspace,
             network=host.settings.sandbox_network,
-            hidden=[await outer.machine.data_folder(), *([] if host.address else [str(config_path())])],
+            hidden=[await outer.machine.data_folder(), *([str(config_path())] if host.is_local else [])],
             find_credentials=host.credentials.find_expression(),
             is_credential=lambda path: host.credentials.why(path) is not None,
         )

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
 
 class SshTarget(Target):
-    def __init__(self, label: str, login: Login, settings: Settings) -> None:
+    def __init__(self, label: str, login: Login, settings: Settings, *, beside: "SshTarget | None" = None) -> None:
         self.label = label
         self.login = login
         self._settings = settings
+        self._beside = beside
         self._pool: Pool | None = None
         self._loading = asyncio.Lock()
         self._closed = False
@@ -33,6 +34,9 @@ class SshTarget(Target):
     def take_notice(self) -> str | None:
         """Which hosts were new and are now recorded, with their fingerprints. Each is told once."""
         return self._pool.dialer.take_notice() if self._pool else None
+
+    def anew(self) -> "SshTarget":
+        return SshTarget(self.label, self.login, self._settings, beside=self)
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
         handshake = Handshake(argv, terminal)
@@ -62,7 +66,8 @@ class SshTarget(Target):
                 from shellkeep.targets.ssh.dial import Dialer
                 from shellkeep.targets.ssh.pool import Pool
 
-                self._pool = Pool(Dialer(self.label, self.login, self._settings))
+                shared = self._beside and (await self._beside._load_pool()).dialer
+                self._pool = Pool(shared or Dialer(self.label, self.login, self._settings))
             if self._closed:
                 await self._pool.close()
             return self._pool
