@@ -12,6 +12,7 @@ from shellkeep.engine import pipeline
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.gate.policy import Allow
 from shellkeep.library import TOOLS
+from shellkeep.requests.controls import Controls
 from shellkeep.server.catalog import describe
 from tests.support.agent import audit_events, engine, eventually
 from tests.support.fixtures import required
@@ -22,6 +23,7 @@ WHY = {
     "blocked": ("blocked",),
     "denied": ("deny rule",),
     "read-only": ("read-only",),
+    "paused": ("paused",),
     "unapproved": ("risk: ",),
     "half-parsed": ("not a valid command", "quot"),
 }
@@ -49,7 +51,8 @@ def ways(tool):
 
 def obstacles(tool):
     has_text = takes(tool).keys() & {"command", "args", "validate"}
-    return ["read-only", "unapproved", "log unwritable", *(["blocked", "denied", "half-parsed"] if has_text else [])]
+    for_text = ["blocked", "denied", "half-parsed"] if has_text else []
+    return ["read-only", "paused", "unapproved", "log unwritable", *for_text]
 
 
 CHANGING = [tool for tool in TOOLS if not describe(tool).annotations.read_only_hint and tool not in CHANGES_NO_FILE]
@@ -116,6 +119,8 @@ class Trial:
         async with engine(self.config) as keep:
             arguments, told = await self.arguments(keep), ""
             before = self.files()
+            if self.obstacle == "paused":
+                Controls(keep.settings.state_dir).pause("local")
             for confirm in [False] if self.obstacle == "unapproved" else [False, True]:
                 try:
                     result = await keep.call(self.tool, arguments | {"confirm": confirm})

@@ -1,4 +1,5 @@
 import asyncio
+import html
 import json
 import re
 import subprocess
@@ -6,6 +7,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from jeepney import HeaderFields, MessageType, message_bus, new_method_return
+from jeepney.io.blocking import open_dbus_connection
 
 from tests.support.agent import eventually, long_sleep, made_up_secret, running
 from tests.support.fixtures import need
@@ -81,24 +84,35 @@ async def test_the_manuals_webhook(person):
     assert (id in text, AWKWARD in text, (person.work / "ran").exists()) == (True, True, False)
 
 
+def take_notice(desktop):
+    """Plays the desktop's notice service until it is given one, and returns that one's title and body."""
+    replies = {
+        "GetServerInformation": ("ssss", ("test", "test", "1", "1.2")),
+        "GetCapabilities": ("as", (["body"],)),
+        "Notify": ("u", (1,)),
+    }
+    while True:
+        message = desktop.receive(timeout=60)
+        if message.header.message_type is MessageType.method_call:
+            method = message.header.fields[HeaderFields.member]
+            desktop.send(new_method_return(message, *replies[method]))
+            if method == "Notify":
+                return message.body[3:5]
+
+
 async def test_the_manuals_desktop_notice(person, tmp_path):
-    """The real notify-send, on a bus of its own, to a service that only takes the message."""
-    need("jq", "jq"), need("notify-send", "libnotify-bin"), need("dbus-test-tool", "dbus-tests")
-    address, seen = f"unix:path={tmp_path}/bus", tmp_path / "seen"
-    environ = person.env | {"DBUS_SESSION_BUS_ADDRESS": address}
-
-    def start(*program, stdout=subprocess.DEVNULL):
-        process = person.enter_context(subprocess.Popen(program, env=environ, stdout=stdout))
-        person.callback(process.kill)
-
-    start(need("dbus-daemon", "dbus-daemon"), "--session", "--nofork", f"--address={address}")
-    await eventually((tmp_path / "bus").exists)
-    start("dbus-monitor", stdout=person.enter_context(seen.open("w")))
-    await eventually(lambda: lines(seen))
-    start("dbus-test-tool", "echo", "--name=org.freedesktop.Notifications")
-    await eventually(lambda: "org.freedesktop.Notifications" in seen.read_text())
+    """The real notify-send, on a bus of its own."""
+    need("jq", "jq"), need("notify-send", "libnotify-bin")
+    address = f"unix:path={tmp_path}/bus"
+    program = [need("dbus-daemon", "dbus-daemon"), "--session", "--nofork", "--print-address", f"--address={address}"]
+    bus = person.enter_context(subprocess.Popen(program, env=person.env, stdout=subprocess.PIPE))
+    person.callback(bus.kill)
+    bus.stdout.readline()
+    desktop = person.enter_context(open_dbus_connection(address))
+    desktop.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
     person.configure(notify_command=example("notify-send"))
-    async with person.engine(environ=environ) as keep:
+    async with person.engine(environ=person.env | {"DBUS_SESSION_BUS_ADDRESS": address}) as keep:
         id = (await keep.server_run(AWKWARD)).request_id
-        await eventually(lambda: id in seen.read_text() and "$(touch ran)" in seen.read_text())
-    assert ("<b>" in seen.read_text(), (person.work / "ran").exists()) == (False, False)
+        title, body = await asyncio.to_thread(take_notice, desktop)
+    assert (title, html.unescape(body), "<b>" in body) == ("Shellkeep", f"{id} on local: {AWKWARD}", False)
+    assert not (person.work / "ran").exists()
