@@ -121,3 +121,15 @@ async def test_a_forced_sandbox_holds_for_every_tool(open_engine, work, client_h
     for refused in (keep.docker_cli("ps"), keep.docker_exec("db", "true"), keep.server_run("true", as_root=True)):
         with pytest.raises(Refused, match="sandbox"):
             await refused
+
+
+async def test_after_the_tests_ran_a_diff_and_a_restore_show_the_way_to_the_last_change(keep, work):
+    (work / "a").write_text("good\n")
+    session = (await keep.session_create("local", workspace=str(work), paths=["a", "b"])).session_id
+    broke = (await keep.session_exec(session, "echo bad > a")).checkpoint_id
+    await keep.session_exec(session, "sh -c 'touch outside'")
+    way = f'(taken before `echo bad > a`): pass checkpoint_id="{broke}"'
+    assert way in (await keep.session_diff(session)).note
+    assert way in (await keep.session_restore(session)).preview
+    await keep.session_exec(session, "touch b")
+    assert way in (await keep.session_diff(session, path="a")).note

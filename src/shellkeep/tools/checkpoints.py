@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from shellkeep.engine.actions.restore import Restore, TakeCheckpoint
+from shellkeep.engine.actions.restore import Restore, TakeCheckpoint, described, skipped, way_back
 from shellkeep.engine.call import Call
 from shellkeep.engine.pipeline import perform
 from shellkeep.engine.sessions import Session
@@ -22,7 +22,7 @@ _KEY_LINE = re.compile(
     r"^([-+ ][ \t]*+)(?=.*[G-Z])(?=.*[g-z])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\r?$)", re.MULTILINE
 )
 
-CheckpointId = Annotated[str | None, Field(description="Default: the latest that no restore made")]
+CheckpointId = Annotated[str | None, Field(description="An id or label (default: the latest that no restore made)")]
 
 
 async def session_checkpoint(
@@ -60,7 +60,12 @@ async def session_diff(
     found = await workspace.diff(checkpoint_id, path)
     output = await fit_reply(call, _KEY_LINE.sub(r"\1[REDACTED:private_key]", call.redact(found.diff)))
     files = [ChangedFile(path=call.redact(file.path), status=file.status) for file in found.files[:_MOST_LISTED]]
-    note = " ".join(filter(None, [output.note, _more(len(found.files), "files")])) or None
+    notes = [output.note, _more(len(found.files), "files")]
+    if checkpoint_id is None:
+        notes += [f"This is since {described(found.checkpoint)}.", way_back(found.before_last_change)]
+    if found.reasons:
+        notes.append(f"Not shown: {', '.join(skipped(found.reasons)[:10])}.")
+    note = call.redact(" ".join(filter(None, notes))) or None
     return DiffResult(files=files, diff=output.stdout, output_id=output.output_id, note=note)
 
 

@@ -142,3 +142,18 @@ async def test_a_huge_diff_is_cut_and_says_so(space, root):
     assert len(found.files) == 6
     assert len(found.diff) < MAX_DIFF_BYTES + 1000
     assert found.diff.endswith("4\n[The diff is cut here. Ask for one path to see more.]\n")
+
+
+async def test_a_label_stands_for_the_newest_checkpoint_that_was_given_it(space, root):
+    for content, label, automatic in [
+        ("1", "Good", False),
+        ("2", "Good", False),
+        ("3", "Good", True),
+        ("4", "x", False),
+    ]:
+        write(root, {"file": content})
+        await space.checkpoint(label, automatic=automatic)
+    for typed in ("Good", " good "):
+        write(root, {"file": "5"})
+        await space.restore(typed)
+        assert (root / "file").read_text() == "2"

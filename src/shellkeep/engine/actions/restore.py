@@ -1,5 +1,6 @@
 """Saving a workspace's files, and putting them back."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,10 +14,9 @@ from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.results import CheckpointTaken, RestoreResult
 
 if TYPE_CHECKING:
-    from shellkeep.undo.checkpoints.workspace import Plan, Workspace
+    from shellkeep.undo.checkpoints import Checkpoint, Plan, Workspace
 
 _FILES_PREVIEWED = 30
-_ALREADY_THERE = "The files already match this checkpoint. To go further back, pass an id from session_checkpoints."
 _UNDOING = {"added": "delete", "deleted": "bring back", "modified": "overwrite"}
 
 
@@ -40,7 +40,7 @@ class TakeCheckpoint(Slow[CheckpointTaken]):
         async with until(permit.stop, "The checkpoint was stopped before its end. Try again."):
             taken = await self.workspace.checkpoint(call.redact(self.label) if self.label else None)
         call.record.checkpoint(taken.id, self.label)
-        return CheckpointTaken(checkpoint_id=taken.id, skipped=[*map(call.redact, _skipped(taken.reasons))] or None)
+        return CheckpointTaken(checkpoint_id=taken.id, skipped=[*map(call.redact, skipped(taken.reasons))] or None)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -63,10 +63,16 @@ class Restore(Slow[RestoreResult]):
 
     @property
     def blocks(self) -> Mapping[str, str | None]:
-        changes = [f"{_UNDOING[change.status]} {change.path}" for change in self._plan.changes]
-        if len(changes) > _FILES_PREVIEWED:
-            changes[_FILES_PREVIEWED:] = ["..."]
-        return {"Files": "\n".join(changes), "Left alone": "\n".join(_skipped(self._plan.reasons)[:_FILES_PREVIEWED])}
+        return {
+            "Files": _some([f"{_UNDOING[change.status]} {change.path}" for change in self._plan.changes]),
+            "Come back as this user's own, who cannot give them their owner or group": _some(self._plan.unowned),
+            "Left alone": _some(skipped(self._plan.reasons)),
+        }
+
+    @property
+    def _way_back(self) -> str:
+        earlier = self._plan.before_last_change
+        return f"The files already match this checkpoint, but for any that are left alone. {way_back(earlier)}"
 
     async def judge(self, call: Call) -> Judgement:
         self._plan = await self.workspace.plan_restore(self.checkpoint_id)
@@ -76,7 +82,7 @@ class Restore(Slow[RestoreResult]):
         checkpoint, counts = self._plan.checkpoint, Counter(_UNDOING[change.status] for change in self._plan.changes)
         return [
             f"Checkpoint: {checkpoint.id}, {_age(checkpoint.created)} ago, label: {checkpoint.label or 'none'}",
-            *([] if counts else [_ALREADY_THERE]),
+            *([] if counts else [self._way_back]),
             f"Would: {', '.join(f'{verb} {count}' for verb, count in counts.items()) or 'change no files'}",
             "Undo: the present files are saved first. No database, network or package effects are undone.",
         ]
@@ -90,16 +96,36 @@ class Restore(Slow[RestoreResult]):
         if failed := [path for path, reason in done.reasons.items() if reason.startswith("NOT RESTORED")]:
             permit.receipt.notes.append(f"NOT RESTORED: {', '.join(failed[:20])}. See skipped.")
         elif not done.files_changed:
-            permit.receipt.notes.append(_ALREADY_THERE)
+            permit.receipt.notes.append(self._way_back)
         return RestoreResult(
             restored_to=done.restored_to,
             files_changed=done.files_changed,
             undo_id=done.undo_id,
-            skipped=[*map(call.redact, _skipped(done.reasons))] or None,
+            skipped=[*map(call.redact, skipped(done.reasons))] or None,
         )
 
 
-def _skipped(reasons: Mapping[str, str]) -> list[str]:
+def way_back(before_last_change: "Checkpoint | None") -> str:
+    if before_last_change is None:
+        return "To go further back, pass an id or label from session_checkpoints, or see change_list."
+    return (
+        f"The last change came after {described(before_last_change)}: "
+        f'pass checkpoint_id="{before_last_change.id}" to session_diff to see it, or to session_restore to undo it.'
+    )
+
+
+def described(checkpoint: "Checkpoint") -> str:
+    if not checkpoint.label:
+        return f"checkpoint {checkpoint.id}"
+    label = textwrap.shorten(checkpoint.label, 200, placeholder=" ...")
+    return f"checkpoint {checkpoint.id} ({'taken before ' if checkpoint.kind == 'automatic' else ''}`{label}`)"
+
+
+def _some(lines: list[str]) -> str:
+    return "\n".join([*lines[:_FILES_PREVIEWED], "..."] if len(lines) > _FILES_PREVIEWED else lines)
+
+
+def skipped(reasons: Mapping[str, str]) -> list[str]:
     return [f"{path} ({reason})" for path, reason in reasons.items()]
 
 

@@ -1,7 +1,7 @@
 . ./job.sh
 take() { { printf c && list "$1" >&3; } || full; }
-# Each argument is a type letter and a path. Prints a letter for each (copied, readable folder, unreadable or gone),
-# then the ids of the copies.
+# Each argument is a type letter and a path. Prints a letter for each (copied, writable or read-only folder, unreadable
+# or gone), then the ids of the copies.
 copy() {
   enter . || { for item; do printf u; done; return; }
   # A file can vanish or shrink between the test and the read.
@@ -19,7 +19,7 @@ copy() {
       elif [ "$item" = "-$path" ] && [ -f "$path" ]; then
         if [ -r "$path" ]; then take "$path"; else printf u; fi
       elif [ "$item" = "d$path" ] && [ -d "$path" ]; then
-        if [ -r "$path" ] && [ -x "$path" ]; then printf r; else printf u; fi
+        if [ ! -r "$path" ] || [ ! -x "$path" ]; then printf u; elif [ -w "$path" ]; then printf w; else printf r; fi
       else printf g; fi
     done >>"$tmp/outcomes" 3>>"$tmp/readable"
     ids=$(isolated xargs -0 -r git hash-object -w --no-filters -- <"$tmp/readable") || continue

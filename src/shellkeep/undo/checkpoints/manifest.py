@@ -84,10 +84,18 @@ def stored_name(path: str, entry: Entry) -> str:
 
 def read_tree(listing: str) -> Manifest:
     """Parse the output of `git ls-tree -r`."""
-    manifest = {}
-    for line in listing.splitlines():
-        about, name = line.split("\t")
-        kind, mode, owner, signature, path = name[3:].split(",")
-        entry = Entry(PathKind(kind), int(mode, 8), owner, about[-40:], signature)
-        manifest[unquote(path, errors="surrogateescape")] = entry
+    return dict(_stored(line[12:52], line[56:]) for line in listing.splitlines())
+
+
+def patched(base: Manifest, difference: str) -> Manifest:
+    """Apply the output of `git diff-tree -r`."""
+    changes = [line.split() for line in difference.splitlines()]
+    gone = {_stored(old, name[3:])[0] for _, _, old, _, status, name in changes if status == "D"}
+    manifest = {path: entry for path, entry in base.items() if path not in gone}
+    manifest.update(_stored(new, name[3:]) for _, _, _, new, status, name in changes if status != "D")
     return manifest
+
+
+def _stored(blob: str, name: str) -> tuple[str, Entry]:
+    kind, mode, owner, signature, path = name.split(",")
+    return unquote(path, errors="surrogateescape"), Entry(PathKind(kind), int(mode, 8), owner, blob, signature)

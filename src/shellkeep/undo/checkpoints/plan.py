@@ -1,6 +1,6 @@
 """What differs between a checkpoint and the workspace, and which of that a restore may touch. Pure."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -42,8 +42,13 @@ class Past(NamedTuple):
     ignore_files: IgnoreFiles
 
 
-def compare(past: Past, entries: Manifest, scope: Coverage, busy: Mapping[str, str]) -> Comparison:
-    """A path is touched only if both sides covered it: there is a copy to put back, and a copy of what goes."""
+def compare(
+    past: Past, entries: Manifest, scope: Coverage, busy: Mapping[str, str], hindrance: Callable[[Step], str | None]
+) -> Comparison:
+    """A path is touched only if both sides covered it: there is a copy to put back, and a copy of what goes.
+
+    `hindrance` says why a step that has its copies cannot be taken all the same.
+    """
     steps: dict[str, Step] = {}
     left: dict[str, str] = {}
     closed: set[str] = set()
@@ -53,7 +58,11 @@ def compare(past: Past, entries: Manifest, scope: Coverage, busy: Mapping[str, s
             closed.add(path)
         elif not same(step.then, step.now):
             obstacle = busy.get(path) or _obstacle(step, past, scope)
-            if obstacle is None:
+            if obstacle is None and (reason := hindrance(step)):
+                left[path] = reason
+                if not is_folder(step.now):
+                    closed.add(path)
+            elif obstacle is None:
                 steps[path] = step
             elif obstacle:
                 left[path] = obstacle

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from shellkeep.quoting import join, quote, to_name
 from shellkeep.undo.checkpoints import listing
+from shellkeep.undo.checkpoints.access import Access
 from shellkeep.undo.checkpoints.listing import Stat
 from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Manifest, PathKind, parent
 from shellkeep.undo.checkpoints.plan import Step, is_folder
@@ -25,12 +26,13 @@ def unlock_job(steps: Iterable[Step]) -> str:
     return "\n".join([*lines, ":"])
 
 
-def restore_job(steps: list[Step], entries: Manifest, stats: Mapping[str, Stat]) -> str:
+def restore_job(steps: list[Step], access: Access, stats: Mapping[str, Stat]) -> str:
+    entries = access.now
     files = {step.path: step.then for step in steps if step.then and not is_folder(step.then)}
     by_folder = _grouped(files, lambda path, _: parent(path))
     watched = _watched(steps, entries)
     copied = b"".join(stats[path].record + listing.END for path in watched if path in stats)
-    lines = ["begin", *_staging(files, by_folder), f"commit {quote(to_name(copied))} {join(watched)}"]
+    lines = ["begin", *_staging(files, by_folder, access), f"commit {quote(to_name(copied))} {join(watched)}"]
 
     def apply(command: str, paths: list[str], only: str = "any") -> None:
         if paths:
@@ -43,13 +45,21 @@ def restore_job(steps: list[Step], entries: Manifest, stats: Mapping[str, Stat])
     removed = [step.path for step in reversed(steps) if is_folder(step.now) and not is_folder(step.then)]
     apply("rmdir", removed, "folders")
     new = {path: then for path, then, now in steps if then and is_folder(then) and not is_folder(now) and path != ROOT}
-    for _, paths in sorted(_grouped(new, lambda path, _: path.count("/")).items()):
-        apply("mkdir", paths)
+    # A chmod by one who is not in a folder's group clears its setgid bit, so such a folder is made with its mode.
+    born = {path for path, then in new.items() if access.inherits(path) and then.mode & 0o7700 == 0o2700}
+    masks = _grouped(new, lambda path, then: (path.count("/"), ~then.mode & 0o77 if path in born else 0o77))
+    for (_, mask), paths in sorted(masks.items()):
+        lines.append(f"(umask {mask:03o}; reachable any {join(paths)} | xargs -0 -r mkdir)")
+    ways = {path: "make_in" for path in files if access.inherits(path)}
+    ways |= {step.path: "write_into" for step in steps if access.in_place(step)}
     for number, (folder, paths) in enumerate(by_folder.items()):
-        lines.append(f"place {quote(folder)} {number} {join(map(_name, paths))}")
+        if renamed := [_name(path) for path in paths if path not in ways]:
+            lines.append(f"place {quote(folder)} {number} {join(renamed)}")
+        for path in filter(ways.__contains__, paths):
+            lines.append(f"{ways[path]} {quote(folder)} {number} {quote(_name(path))} {files[path].mode:04o}")
     lines.append('cd /; rm -rf "$stage"')
 
-    folders = read_only | {step.path: step.then for step in steps if step.then and is_folder(step.then)}
+    folders = read_only | {path: then for path, then, _ in steps if then and is_folder(then) and path not in born}
     for owner, paths in _grouped(folders, lambda _, entry: entry.owner).items():
         apply(f"chown -h {quote(owner)}", paths, "folders")
     for mode, paths in _grouped(folders, lambda _, entry: entry.mode).items():
@@ -70,7 +80,7 @@ def _watched(steps: list[Step], entries: Manifest) -> list[str]:
     return [path for path, _, now in steps if not is_folder(now) and is_folder(entries.get(parent(path)))]
 
 
-def _staging(files: Manifest, by_folder: dict[str, list[str]]) -> list[str]:
+def _staging(files: Manifest, by_folder: dict[str, list[str]], access: Access) -> list[str]:
     """Write each folder's files into a numbered folder of the stage, with their names, owners and modes."""
     staged: Manifest = {}
     index = []
@@ -85,7 +95,8 @@ def _staging(files: Manifest, by_folder: dict[str, list[str]]) -> list[str]:
                 place = alias
             index.append((place, f"{120000 if entry.kind is PathKind.LINK else 100644} {entry.blob}\t{place}"))
     lines = [f"write_out {join(line for _, line in sorted(index))}", *renames]
-    for owner, paths in _grouped(staged, lambda _, entry: entry.owner).items():
+    ownable = {place: entry for place, entry in staged.items() if access.user.can_give(entry)}
+    for owner, paths in _grouped(ownable, lambda _, entry: entry.owner).items():
         lines.append(f"list {join(paths)} | xargs -0 chown -h {quote(owner)}")
     regular = {place: entry for place, entry in staged.items() if entry.kind is PathKind.FILE}
     for mode, paths in _grouped(regular, lambda _, entry: entry.mode).items():

@@ -29,6 +29,20 @@ commit() {
   trap '' HUP INT TERM PIPE
   put "$store/epoch" "$nonce"
 }
+# The other two ways to put a staged file in its place keep an owner that chown cannot give. Each takes FOLDER,
+# NUMBER, NAME and MODE.
+write_into() (
+  enter "$1" || exit
+  [ -n "$(find "./$3" -prune -type f -links 1)" ] || { place "$1" "$2" "$3"; exit; }
+  [ -w "./$3" ] || chmod u+w "./$3"
+  cat "$stage/$2/$3" >"./$3"
+  [ -n "$(find "./$3" -prune -perm "$4")" ] || chmod "$4" "./$3"
+)
+make_in() (
+  enter "$1" && draft=./${stage##*/}-new && rm -f "$draft" || exit
+  { cp -P "$stage/$2/$3" "$draft" && { [ -L "$draft" ] || chmod "$4" "$draft"; } && mv -f "$draft" "./$3"; } ||
+    rm -f "$draft"
+)
 place() {
   (enter "$1" && from=$stage/$2 && shift 2 && for name; do list "$from/$name"; done |
     xargs -0 sh -c 'exec mv -f "$@" .' sh)

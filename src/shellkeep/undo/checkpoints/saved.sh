@@ -1,7 +1,12 @@
 . ./job.sh
 read_blobs() { printf '%s\n' "$@" | git cat-file --batch; }
 read_labels() { git for-each-ref --format='%(contents)' refs/checkpoints; }
-load() { [ -s "$store/$1" ] || exit 75; git cat-file commit "$1" && printf '\0' && git ls-tree -r "$1"; }
+# load REF [TREE]: the commit, then its entries or how they differ from TREE.
+load() {
+  [ -s "$store/$1" ] || exit 75
+  git cat-file commit "$1" && printf '\0' || exit
+  if [ -n "$2" ]; then git diff-tree -r "$2" "$1"; else git ls-tree -r "$1"; fi
+}
 # save KNOWN_REFS STREAM DEBT [REF_TO_DROP...]. With no debt, unused objects are deleted.
 save() {
   checkpoints; [ "$refs" = "$1" ] || exit 75

@@ -18,8 +18,9 @@ from shellkeep.scripts import script
 from shellkeep.shell.machine import Completed, Machine
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import listing
+from shellkeep.undo.checkpoints.access import User
 from shellkeep.undo.checkpoints.listing import Delta, Listing, Stat
-from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Manifest, read_tree, stored_name
+from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Manifest, patched, read_tree, stored_name
 from shellkeep.undo.checkpoints.scope import STAGE_PREFIX, Coverage
 
 FORMAT = 1
@@ -85,10 +86,11 @@ class Scan(NamedTuple):
 
 
 class Store:
-    def __init__(self, machine: Machine, root: str, data_folder: str, tool: str) -> None:
+    def __init__(self, machine: Machine, root: str, data_folder: str, tool: str, user: User) -> None:
         self._machine = machine
         self._root = root
         self._tool = tool
+        self.user = user
         self.data_folder = data_folder
         self.folder = f"{data_folder}/checkpoints/v{FORMAT}/{_digest(root)}"
         self.epoch = ""
@@ -106,8 +108,8 @@ class Store:
         done = await machine.script(script(__file__, "probe"), await machine.data_folder())
         if done.exit_code:
             raise ShellkeepError(f"Checkpoints have no folder on {machine.target.label}: {_last_line(done.stderr)}.")
-        tool, _, data_folder = to_name(done.stdout).partition(" ")
-        return cls(machine, root, data_folder, tool)
+        tool, uid, groups, data_folder, _ = to_name(done.stdout).split("\0")
+        return cls(machine, root, data_folder, tool, User(uid, frozenset(groups.split())))
 
     def wait_until(self, deadline: float, what: str) -> None:
         """Until when jobs wait for the lock, and what they tell others who wait for it."""
@@ -161,7 +163,7 @@ class Store:
         return await asyncio.to_thread(listing.records, done.stdout)
 
     async def copy(self, stats: Sequence[Stat]) -> list[str]:
-        """Copy files and links in. For each: its blob, or "r" (a readable folder), "u" (unreadable) or "g" (gone)."""
+        """Copy files and links in. For each: its blob, or the letter by which copy.sh says why it has none."""
         items = await asyncio.to_thread(join, (stat.type + stat.path for stat in stats))
         done = await self.run("copy", f"copy {items}")
         outcomes, *blobs = done.stdout.decode().split()
@@ -192,12 +194,13 @@ class Store:
         found = [_checkpoint(json.loads(line)) for line in done.stdout.splitlines() if line]
         return sorted(found, key=lambda checkpoint: -int(checkpoint.id.partition("-")[0]))
 
-    async def load(self, ref: Ref) -> Saved:
-        done = await self.run("saved", f"load {ref.name}")
+    async def load(self, ref: Ref, near: Saved | None = None) -> Saved:
+        """Given a checkpoint that is `near`, only the differences from it cross the link."""
+        done = await self.run("saved", f"load {ref.name} {near.tree if near else ''}")
         try:
             commit, tree = done.stdout.decode().split("\0")
             about = json.loads(commit.partition("\n\n")[2])
-            entries = await asyncio.to_thread(read_tree, tree)
+            entries = await asyncio.to_thread(lambda: patched(near.entries, tree) if near else read_tree(tree))
             return Saved(
                 _checkpoint(about), commit.split()[1], entries, about["paths"], about["ignores"], about["undoes"]
             )

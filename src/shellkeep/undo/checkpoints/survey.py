@@ -30,6 +30,8 @@ class Survey:
         """The entries that are not covered."""
         self.stats: dict[str, Stat] = {}
         self.folders = {ROOT}
+        self.sealed: set[str] = set()
+        """The folders in which the user can make no file."""
         self.ignore_files: dict[str, Patterns] = {}
         self._records: set[bytes] = set()
         self._mirrors = ""  # the token of the scan that holds just these records, if there is one
@@ -191,7 +193,7 @@ class Survey:
                 kind = PathKind.UNLISTABLE if stat.type == "d" else PathKind.UNREADABLE
                 self._put(stat.path, Entry(kind, stat.mode, stat.owner))
             elif stat.type == "d":
-                continue
+                (self.sealed.add if outcome == "r" else self.sealed.discard)(stat.path)
             elif outcome == "g":
                 self._unsettled.add(stat.path)
             else:

@@ -8,7 +8,8 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.credentials import Credentials
@@ -17,9 +18,10 @@ from shellkeep.shell.machine import Machine
 from shellkeep.tasks import Tasks
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import plan, restore
+from shellkeep.undo.checkpoints.access import OWNER_DIFFERS, UNWRITABLE, Access
 from shellkeep.undo.checkpoints.diff import unified
 from shellkeep.undo.checkpoints.kept import Kept
-from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same
+from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same, shown
 from shellkeep.undo.checkpoints.plan import Comparison, FileChange, Past, Step
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, inside, is_ignored
 from shellkeep.undo.checkpoints.store import WAIT, Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
@@ -27,9 +29,17 @@ from shellkeep.undo.checkpoints.survey import Survey, read_patterns
 
 MAX_LABEL_CHARS = 2000
 _ATTEMPTS = 30
+_FURTHEST_BACK = 20
 _TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
 _Result = TypeVar("_Result")
-_Compared = tuple[Survey, Saved, Comparison]
+_Hindrance = Callable[[Access, Step], str | None]
+
+
+class _Compared(NamedTuple):
+    survey: Survey
+    saved: Saved
+    access: Access
+    found: Comparison
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +62,9 @@ class Taken(_Report):
 class Diff(_Report):
     files: list[FileChange]
     diff: str
+    checkpoint: Checkpoint
+    before_last_change: Checkpoint | None
+    """If nothing differs from the default checkpoint, the newest from which something does."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,9 @@ class Altered(_Report):
 class Plan(_Report):
     checkpoint: Checkpoint
     changes: list[FileChange]
+    unowned: list[str]
+    """The paths that would come back as the user's own, since the user cannot give them their owners."""
+    before_last_change: Checkpoint | None
 
 
 @dataclass(frozen=True)
@@ -99,6 +115,7 @@ class Workspace:
         self._store: Store | None = None
         self._survey: Survey | None = None
         self._latest: Saved | None = None
+        self._loaded: Saved | None = None
 
     async def checkpoint(self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT) -> Taken:
         """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead."""
@@ -122,7 +139,7 @@ class Workspace:
         """What changed since a checkpoint. The old and new contents stay in `kept` until `keep_as` is released."""
 
         async def record(store: Store) -> Altered:
-            _, _, (steps, left) = await self._compare(store, checkpoint_id, {})
+            steps, left = (await self._compare(store, checkpoint_id, {}, lambda *_: None)).found
             if steps:
                 await store.keep(keep_as, (entry.blob for _, *both in steps for entry in both if entry))
             return Altered(steps, await asyncio.to_thread(plan.changes, steps), reasons=plan.left_alone({}, left))
@@ -138,19 +155,24 @@ class Workspace:
         below = inside(self._relative(path), "path") + "/" if path else ""
 
         async def compare(store: Store) -> Diff:
-            _, _, (steps, left) = await self._compare(store, checkpoint_id, {})
+            survey, saved, _, (steps, left) = await self._compare(store, checkpoint_id, {}, _only_the_owner)
             steps = [step for step in steps if (step.path + "/").startswith(below)]
             left = {path: reason for path, reason in left.items() if (path + "/").startswith(below)}
             files = await asyncio.to_thread(plan.changes, steps)
-            return Diff(files, await unified(store, steps), reasons=plan.left_alone({}, left))
+            earlier = None if steps or checkpoint_id else await self._before_last_change(store, survey, saved, below)
+            text = await unified(store, steps)
+            return Diff(files, text, saved.checkpoint, earlier, reasons=plan.left_alone({}, left))
 
         return await self._attempt(compare, "a diff", patience)
 
     async def plan_restore(self, checkpoint_id: str | None = None, *, patience: float = WAIT) -> Plan:
         async def preview(store: Store) -> Plan:
-            survey, saved, (steps, left) = await self._compare(store, checkpoint_id, {})
+            survey, saved, access, (steps, left) = await self._compare(store, checkpoint_id, {})
             reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, left)
-            return Plan(saved.checkpoint, await asyncio.to_thread(plan.changes, steps), reasons=reasons)
+            unowned = [shown(step.path) for step in steps if access.loses_owner(step)]
+            earlier = None if steps or checkpoint_id else await self._before_last_change(store, survey, saved, "")
+            changes = await asyncio.to_thread(plan.changes, steps)
+            return Plan(saved.checkpoint, changes, unowned, earlier, reasons=reasons)
 
         return await self._attempt(preview, "a preview", patience)
 
@@ -173,7 +195,8 @@ class Workspace:
 
         async def judge(store: Store) -> builtins.list[str]:
             survey = await self._look(store)
-            return await asyncio.to_thread(self._uncovered, survey, paths)
+            access = Access(store.user, survey.entries, survey.entries, survey.sealed)
+            return await asyncio.to_thread(self._uncovered, survey, access, paths)
 
         return await self._attempt(judge, "a preview", patience) if paths else []
 
@@ -211,7 +234,12 @@ class Workspace:
         return survey
 
     async def _load(self, store: Store, ref: Ref) -> Saved:
-        return self._latest if self._latest and self._latest.checkpoint.id == ref.id else await store.load(ref)
+        held = {each.id for each in store.refs}
+        known = [saved for saved in (self._latest, self._loaded) if saved and saved.checkpoint.id in held]
+        if found := next((saved for saved in known if saved.checkpoint.id == ref.id), None):
+            return found
+        self._loaded = await store.load(ref, known[0] if known else None)
+        return self._loaded
 
     async def _save(
         self,
@@ -234,14 +262,32 @@ class Workspace:
         survey.was_saved_as(self._latest.entries)
         return self._latest
 
-    async def _compare(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
+    async def _compare(
+        self, store: Store, checkpoint_id: str | None, busy: dict[str, str], hindrance: _Hindrance = Access.obstacle
+    ) -> _Compared:
         scan = await self._scan(store)
-        saved = await self._load(store, _find(store, checkpoint_id))
+        saved = await self._load(store, await _find(store, checkpoint_id))
         # An undo must take away what the restore made, even where a .gitignore names that.
         sources = [await self._load(store, ref) for ref in store.refs if ref.id == saved.undoes]
         survey = await self._look(store, scan, [saved, *sources])
-        past = await self._past(store, saved)
-        return survey, saved, await asyncio.to_thread(plan.compare, past, survey.entries, self._scope, busy)
+        return await self._against(store, survey, saved, busy, hindrance)
+
+    async def _against(
+        self, store: Store, survey: Survey, saved: Saved, busy: dict[str, str], hindrance: _Hindrance
+    ) -> _Compared:
+        past, access = await self._past(store, saved), Access(store.user, saved.entries, survey.entries, survey.sealed)
+        found = await asyncio.to_thread(
+            plan.compare, past, survey.entries, self._scope, busy, partial(hindrance, access)
+        )
+        return _Compared(survey, saved, access, found)
+
+    async def _before_last_change(self, store: Store, survey: Survey, saved: Saved, below: str) -> Checkpoint | None:
+        older = [ref for ref in store.refs if ref.kind != "undo" and ref.id != saved.checkpoint.id]
+        for ref in reversed(older[-_FURTHEST_BACK:]):
+            compared = await self._against(store, survey, await self._load(store, ref), {}, _only_the_owner)
+            if any((step.path + "/").startswith(below) for step in compared.found.steps):
+                return compared.saved.checkpoint
+        return None
 
     async def _past(self, store: Store, saved: Saved) -> Past:
         files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
@@ -254,13 +300,13 @@ class Workspace:
         spare_undo: builtins.list[Ref] = []
 
         async def run(store: Store) -> Restored:
-            survey, saved, found = await self._unlock(store, checkpoint_id, busy)
+            survey, saved, access, found = await self._unlock(store, checkpoint_id, busy)
             source = saved.checkpoint.id
             undo = await self._save(store, survey, f"before restoring {source}", "undo", spare_undo, source)
             spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
             writing.set()
             try:
-                errors = await _apply(store, survey, found.steps, busy)
+                errors = await _apply(store, survey, access, found.steps, busy)
                 store.deadline = time.monotonic() + patience
                 survey = await _retry(lambda: self._look(store, wanted=[saved]), self.root)
             except ShellkeepError as error:
@@ -275,9 +321,9 @@ class Workspace:
         """Compare, giving the owner back the access that a chmod took, since what is unreadable cannot be copied."""
         tried: set[str] = set()
         while True:
-            survey, saved, found = await self._compare(store, checkpoint_id, busy)
-            if not (locked := [step for step in found.steps if plan.is_locked(step)]):
-                return survey, saved, found
+            compared = await self._compare(store, checkpoint_id, busy)
+            if not (locked := [step for step in compared.found.steps if plan.is_locked(step)]):
+                return compared
             busy.update((step.path, "now not readable, so it has no copy") for step in locked if step.path in tried)
             await store.run("restore", restore.unlock_job(step for step in locked if step.path not in tried))
             tried.update(step.path for step in locked)
@@ -288,8 +334,9 @@ class Workspace:
         relative = posixpath.relpath(path, self.root)
         return path if relative.split("/")[0] == ".." else relative
 
-    def _uncovered(self, survey: Survey, paths: Sequence[str]) -> builtins.list[str]:
-        partial = plan.holders(survey.uncopied)
+    def _uncovered(self, survey: Survey, access: Access, paths: Sequence[str]) -> builtins.list[str]:
+        at_risk = access.at_risk()
+        lacking = at_risk | plan.holders([*survey.uncopied, *at_risk])
 
         def is_covered(absolute: str) -> bool:
             if (relative := self._relative(absolute)).startswith("/"):
@@ -298,12 +345,14 @@ class Workspace:
             names = relative.split("/") if relative != ROOT else []
             for depth, name in enumerate(names, 1):
                 path, is_folder = f"{path}/{name}", depth < len(names)
+                if not (is_folder and path in survey.entries) and access.is_closed(parent(path)):
+                    return False
                 if entry := survey.entries.get(path):
                     if entry.kind not in (PathKind.FILE, PathKind.FOLDER):  # a write to a link lands somewhere else
                         return False
                 elif self._scope.exclusion(path, is_folder) or is_ignored(path, is_folder, survey.ignore_files):
                     return False
-            return path not in partial
+            return path not in lacking
 
         return [path for path in paths if not is_covered(path)]
 
@@ -317,12 +366,12 @@ async def _retry(operation: Callable[[], Awaitable[_Result]], root: str) -> _Res
     raise ShellkeepError(f"Other sessions keep changing {to_text(root)} or its checkpoints. Try again.")
 
 
-async def _apply(store: Store, survey: Survey, steps: list[Step], busy: dict[str, str]) -> bytes:
+async def _apply(store: Store, survey: Survey, access: Access, steps: list[Step], busy: dict[str, str]) -> bytes:
     """Take the steps and return their error messages. Files that changed after their copy are added to `busy`."""
     if not steps:
         return b""
     nonce = secrets.token_hex(8)
-    job = await asyncio.to_thread(restore.restore_job, steps, survey.entries, survey.stats)
+    job = await asyncio.to_thread(restore.restore_job, steps, access, survey.stats)
     done = await store.run("restore", job, nonce=nonce)
     if (late := restore.busy_paths(done.stdout, steps, survey.entries, survey.stats)) is not None:
         busy.update(dict.fromkeys(late, "being written by a running process"))
@@ -331,14 +380,24 @@ async def _apply(store: Store, survey: Survey, steps: list[Step], busy: dict[str
     return done.stderr
 
 
-def _find(store: Store, checkpoint_id: str | None) -> Ref:
+def _only_the_owner(access: Access, step: Step) -> str | None:
+    """No restore could take such a path off a diff."""
+    return OWNER_DIFFERS if access.obstacle(step) == OWNER_DIFFERS else None
+
+
+async def _find(store: Store, checkpoint_id: str | None) -> Ref:
+    """By its id, or else by its label: a named one before an automatic one, and the newest of several."""
     for ref in reversed(store.refs):
-        if ref.id == checkpoint_id or (checkpoint_id is None and ref.kind != "undo"):
+        if ref.id == (checkpoint_id or "").strip() or (checkpoint_id is None and ref.kind != "undo"):
             return ref
+    if wanted := (checkpoint_id or "").strip().casefold():
+        labelled = [each for each in await store.checkpoints() if (each.label or "").strip().casefold() == wanted]
+        if best := min(labelled, key=lambda each: (each.label != checkpoint_id, each.kind != "named"), default=None):
+            return await _find(store, best.id)
     if checkpoint_id is None:
         raise InvalidRequest("This workspace has no checkpoint yet. Take one with session_checkpoint.")
     raise InvalidRequest(
-        f"This workspace has no checkpoint {checkpoint_id[:80]!r}; old automatic ones are pruned. "
+        f"This workspace has no checkpoint with the id or label {checkpoint_id[:80]!r}; old automatic ones are pruned. "
         "session_checkpoints lists those that it has."
     )
 
@@ -350,7 +409,8 @@ def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
 
 
 def _outcome(saved: Saved, undo: Saved, found: Comparison, entries: Manifest, errors: bytes) -> Restored:
-    steps, left = found
+    steps = found.steps
+    left = {path: f"NOT RESTORED: {why}" if why == UNWRITABLE else why for path, why in found.left.items()}
     cause = to_text(errors).strip().rpartition(": ")[2][:100] or "it changed again"
     failed, unowned = {}, {}
     for path, then, before in steps:
