@@ -21,6 +21,10 @@ class TargetError(ShellkeepError):
     """A host, container, sandbox or sudo could not start a process."""
 
 
+class Overdue(TargetError):
+    """One of our own scripts did not finish in its time."""
+
+
 class LinkLost(TargetError):
     """The target went away while a command ran, so its outcome is unknown."""
 

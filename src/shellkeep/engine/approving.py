@@ -153,7 +153,7 @@ class _Asking:
     def _use(self, by: str | None = None, who: str | None = None) -> Allow | None:
         """Of several calls at once, only one gets it."""
         used = self.tickets.move(self.ticket, State.USED, by, who)
-        return used and Allow(used.by, previewed=True, request=used.id, who=used.who)
+        return Allow(used.by, previewed=True, request=used.id, who=used.who) if used else None
 
     def _refuse(self, ticket: Ticket) -> NoReturn:
         reason = f" Their reason: {ticket.reason}" if ticket.reason else ""

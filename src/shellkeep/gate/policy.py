@@ -1,16 +1,20 @@
 """Whether a command with a given verdict is refused, waits for a yes, or runs. Pure."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from shellkeep.gate.analysis.invocation import SYSTEM_FOLDERS
 from shellkeep.gate.standing import EVERY_HOST, NO_ORDERS, Grant, Standing
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.quoting import split_words
-from shellkeep.settings import AskBefore, HostSettings, Settings
+
+if TYPE_CHECKING:
+    from shellkeep.settings import AskBefore, HostSettings, Settings
 
 Words = tuple[str, ...]
 

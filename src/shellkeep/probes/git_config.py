@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from shellkeep.gate.context import Context
 from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
+from shellkeep.probes.probing import Prober
 from shellkeep.quoting import to_text
 from shellkeep.scripts import script
-from shellkeep.shell.machine import Machine
 
 _MAX_FOLDERS = 100
 _LOOKS_AT_NO_FILE = r"git (config|rev-parse|branch|tag|remote|symbolic-ref|show-ref|for-each-ref|merge-base|version)\b"
@@ -23,7 +23,7 @@ _ON_THE_NETWORK = (
 _NO_PROGRAM = frozenset({"", "true", "false", "yes", "no", "on", "off", "0", "1", "cat", "less", "never"})
 
 
-async def check_repositories(verdict: Verdict, machine: Machine, context: Context) -> Verdict:
+async def check_repositories(verdict: Verdict, machine: Prober, context: Context) -> Verdict:
     reads = {part: part.effect for part in verdict.parts if part.effect and _is_git_read(part, part.effect)}
     if not reads:
         return verdict

@@ -1,21 +1,26 @@
-"""Completes a verdict with what only the target knows. No part of the command runs, and names travel as data."""
+"""Completes a verdict with what only the target knows. No part of the command runs, and names travel as data.
 
-import asyncio
+A hook runs `check` with no event loop, before each read: keep its imports light, and let it await only `machine`.
+"""
+
 import posixpath
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from shellkeep.errors import Overdue
 from shellkeep.gate.analysis.paths import blocked_part, refusal
 from shellkeep.gate.context import Context
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
 from shellkeep.probes.git_config import check_repositories
-from shellkeep.probes.probing import absolute, request
-from shellkeep.probes.secret_values import look_up_secrets
+from shellkeep.probes.probing import Prober, absolute, request
 from shellkeep.quoting import to_name, to_text
 from shellkeep.scripts import script
-from shellkeep.shell.machine import Machine
+
+if TYPE_CHECKING:
+    from shellkeep.shell.machine import Machine
 
 _RESOLVE = script(__file__, "resolve")
 _RESOLVE_SECS = 10
@@ -38,33 +43,46 @@ class _Step(NamedTuple):
     path: str
 
 
-async def inspect(verdict: Verdict, machine: Machine, context: Context, *, check_git_config: bool) -> Inspection:
+async def inspect(verdict: Verdict, machine: "Machine", context: Context, *, check_git_config: bool) -> Inspection:
     """Call it for a blocked verdict too: writing a `.env` that does not exist yet is lowered to a change."""
-    local = [(part, use) for part in verdict.parts if not part.away for use in part.paths]
-    if not all(_may_be_lifted(part, context) for part in verdict.parts if part.risk is Risk.BLOCKED):
+    from shellkeep.probes.secret_values import look_up_secrets
+
+    uses = _local_uses(verdict)
+    verdict, found = await check(verdict, machine, context, check_git_config=check_git_config)
+    if found is None:
         return Inspection(verdict)
-    wanted = {name: None for _, use in local if use.known and use.use is not Use.LIST for name in _requests(use)}
-    found: dict[str, list[_Step]] = {}
-    if wanted:
-        try:
-            async with asyncio.timeout(_RESOLVE_SECS):
-                found = await _resolve(machine, context, list(wanted))
-        except TimeoutError:
-            late = Part("", Risk.DESTRUCTIVE, f"its paths could not be checked in {_RESOLVE_SECS} s", plain=False)
-            return Inspection(replace(verdict, parts=(*verdict.parts, late)))
-        parts = (judged for part in verdict.parts for judged in _judge_again(part, found, context))
-        verdict = replace(verdict, parts=tuple(parts))
-    if verdict.risk is Risk.BLOCKED:
-        return Inspection(verdict)
-    if check_git_config:
-        verdict = await check_repositories(verdict, machine, context)
-    roots = _unnamed_reads(verdict, [use for _, use in local], found, context.credentials)
+    roots = _unnamed_reads(verdict, uses, found, context.credentials)
     repositories = [
-        step.path for _, use in local if use.use is Use.REPOSITORY for step in _steps(use, found) if step.kind == "d"
+        step.path for use in uses if use.use is Use.REPOSITORY for step in _steps(use, found) if step.kind == "d"
     ]
     if not roots and not repositories:
         return Inspection(verdict)
     return Inspection(verdict, *await look_up_secrets(machine, context, roots, repositories))
+
+
+async def check(
+    verdict: Verdict, machine: Prober, context: Context, *, check_git_config: bool
+) -> tuple[Verdict, dict[str, list[_Step]] | None]:
+    """The whole verdict, and where its paths lead, unless it is blocked or that could not be told."""
+    if not all(_may_be_lifted(part, context) for part in verdict.parts if part.risk is Risk.BLOCKED):
+        return verdict, None
+    uses = (use for use in _local_uses(verdict) if use.known and use.use is not Use.LIST)
+    found: dict[str, list[_Step]] = {}
+    if wanted := {name: None for use in uses for name in _requests(use)}:
+        try:
+            found = await _resolve(machine, context, list(wanted))
+        except Overdue:
+            late = Part("", Risk.DESTRUCTIVE, f"its paths could not be checked in {_RESOLVE_SECS} s", plain=False)
+            return replace(verdict, parts=(*verdict.parts, late)), None
+        parts = (judged for part in verdict.parts for judged in _judge_again(part, found, context))
+        verdict = replace(verdict, parts=tuple(parts))
+    if verdict.risk is Risk.BLOCKED:
+        return verdict, None
+    return await check_repositories(verdict, machine, context) if check_git_config else verdict, found
+
+
+def _local_uses(verdict: Verdict) -> list[PathUse]:
+    return [use for part in verdict.parts if not part.away for use in part.paths]
 
 
 def _requests(use: PathUse) -> list[str]:
@@ -75,18 +93,19 @@ def _steps(use: PathUse, found: dict[str, list[_Step]]) -> list[_Step]:
     return [step for name in _requests(use) for step in found.get(name, ())] if use.known else []
 
 
-async def _resolve(machine: Machine, context: Context, wanted: list[str]) -> dict[str, list[_Step]]:
+async def _resolve(machine: Prober, context: Context, wanted: list[str]) -> dict[str, list[_Step]]:
     results: list[list[_Step]] = []
     wanted = [name for name in wanted if len(name) < _BATCH_CHARS // 4]  # a longer one names no file
+    deadline = time.monotonic() + _RESOLVE_SECS
     for batch in _batches(wanted):
-        done = await machine.script(_RESOLVE, context.folder or "", *batch, timeout=_RESOLVE_SECS + 5)
+        done = await machine.script(_RESOLVE, context.folder or "", *batch, timeout=deadline - time.monotonic())
         for record in to_name(done.stdout).split("\0")[:-1]:
             if record == "#":
                 results.append([])
             else:
                 results[-1].append(_Step(record[0], record[1:]))
     if len(results) != len(wanted):
-        raise TimeoutError  # the script was cut short, which leaves us as unsure as a timeout does
+        raise Overdue  # the script was cut short, which leaves us as unsure as a timeout does
     return dict(zip(wanted, results, strict=True))
 
 

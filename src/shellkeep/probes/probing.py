@@ -1,11 +1,24 @@
 """What the scripts that look at a target before a command runs have in common."""
 
+from typing import Protocol
+
 from shellkeep.gate.analysis.values import escape_glob
 from shellkeep.gate.context import Context
 from shellkeep.gate.verdict import PathUse
 
 LATE = "shellkeep: cut short"
 """A line on stderr that says that a script's answer is partial."""
+
+
+class Printed(Protocol):
+    @property
+    def stdout(self) -> bytes: ...
+
+
+class Prober(Protocol):
+    """As much of a Machine as judging needs."""
+
+    async def script(self, text: str, *arguments: str, timeout: float = ...) -> Printed: ...
 
 
 def request(use: PathUse, path: str | None = None) -> str:

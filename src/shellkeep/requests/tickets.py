@@ -178,7 +178,7 @@ class Tickets:
 
     def _current(self, names: list[str]) -> list[Ticket]:
         """Whoever first finds that a request has run out says so, in its file and in the log."""
-        tickets = []
+        tickets: list[Ticket] = []
         for name in names:
             with suppress(OSError):
                 tickets += filter(None, [_fold(name, (self._folder.path / name).read_bytes())])

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from shellkeep.errors import TargetError
+from shellkeep.errors import Overdue, TargetError
 from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel
@@ -62,7 +62,7 @@ class Machine:
                 async with self._slots:
                     return await self._run_warm(join(argv))
         except TimeoutError:
-            raise TargetError(f"{self.target.label} did not answer within {timeout:g} s. Try again.") from None
+            raise Overdue(f"{self.target.label} did not answer within {timeout:g} s. Try again.") from None
 
     async def facts(self, *, anew: bool = False) -> Facts:
         if self._facts is None or anew:

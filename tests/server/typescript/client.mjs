@@ -7,7 +7,7 @@ import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 const [command, ...args] = process.argv.slice(2);
 const client = new Client({ name: "test", version: "1" }, { capabilities: { elicitation: {} } });
 let dialogs = 0;
-client.setRequestHandler(ElicitRequestSchema, () => ({ action: ++dialogs === 1 ? "decline" : "accept", content: {} }));
+client.setRequestHandler(ElicitRequestSchema, () => ({ action: ++dialogs === 1 ? "cancel" : "accept", content: {} }));
 await client.connect(new StdioClientTransport({ command, args, env: process.env }));
 
 const { tools } = await client.listTools();
