@@ -23,6 +23,7 @@ class Shellkeep:
     """The engine, as an async context manager. Its methods are the tools, with the same gate and results.
 
     `settings` default to the operator's. `dialog`, if given, asks a person instead of the two-step flow.
+    `client` is the caller's name in the audit log.
     """
 
     execute_command = Tool(execute.execute_command)
@@ -52,10 +53,11 @@ class Shellkeep:
         dialog: Dialog | None = None,
         environ: Mapping[str, str] | None = None,
         approvals_across_runs: bool = False,
+        client: str = "library",
     ) -> None:
         self._environ = dict(os.environ if environ is None else environ)
         self.settings = settings or Settings.load(self._environ)
-        self._caller = Caller(dialog)
+        self._caller = Caller(dialog, client=client)
         self._approvals_across_runs = approvals_across_runs
         self._core: Core | None = None
 

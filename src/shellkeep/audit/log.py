@@ -11,7 +11,7 @@ from json.encoder import encode_basestring_ascii as _string
 from pathlib import Path
 
 from shellkeep.audit.presence import Presence
-from shellkeep.audit.sampler import Piece, Sampler
+from shellkeep.audit.sampler import OpenLines, Piece, Sampler
 from shellkeep.audit.segments import Appender, CutShort
 from shellkeep.errors import ShellkeepError
 from shellkeep.reserve import Reserve
@@ -20,12 +20,12 @@ VERSION = 1
 FLUSH_SECS = 0.06
 NAME_CHARS = 1_000
 TEXT_CHARS = 64_000
-MAX_REASONS = 20
+LIST_ITEMS = 20
 OUTPUT_SHARE = 200  # one call's output stops streaming once it fills this fraction of the log
 _LONG_FIELDS = frozenset(("command", "text", "reason", "message"))
 
 Redact = Callable[[str], str]
-Value = str | int | float | None
+Value = str | int | float | list[str] | None
 
 
 class AuditError(ShellkeepError):
@@ -129,8 +129,9 @@ class Record:
         self._lines: list[str] = []
         self._began = time.monotonic()
         self._sampler: Sampler | None = None
+        self._open_lines: OpenLines | None = None
         self._output_left = log._output_bytes
-        self._capped = self._lost_output = False
+        self._capped = self._lost_output = self._has_gaps = False
         self._vital = False  # whether its events, though never its output, may use up the reserve
 
     def note(self, event: str, /, **fields: Value) -> None:
@@ -141,8 +142,7 @@ class Record:
             self.note("located", **where)
 
     def verdict(self, risk: str, reasons: Iterable[str]) -> None:
-        listed = ",".join([_text(reason, self._redact) for reason in itertools.islice(reasons, MAX_REASONS)])
-        self._note("verdict", f',"risk":{_string(risk)},"reasons":[{listed}]')
+        self.note("verdict", risk=risk, reasons=list(itertools.islice(reasons, LIST_ITEMS)))
 
     def previewed(self, text: str, **fields: Value) -> None:
         self._vital = True
@@ -168,11 +168,37 @@ class Record:
 
     def output(self, stream: str, text: str) -> None:
         """Text that is already redacted. See Sampler for what is kept of a flood."""
+        if self._sampler is None:
+            self._sampler = Sampler(self._output_left, time.monotonic())
         if text and self._log._enabled:
-            if self._sampler is None:
-                self._sampler = Sampler(self._output_left, time.monotonic())
-            self._sampler.add(stream, text)
+            self._has_gaps |= not self._sampler.add(stream, text)
+            if self._open_lines:
+                self._open_lines.end(stream)
             self._log._flush_soon(self)
+
+    def open_line(self, stream: str, text: str) -> None:
+        """Redacted text that has no line end yet, so that it can be watched. It comes again as output."""
+        if self._log._enabled and (text or self._open_lines):
+            self._open_lines = self._open_lines or OpenLines(self._log._output_bytes)
+            self._open_lines.set(stream, text)
+            self._log._flush_soon(self)
+
+    def replied(self, text: Callable[[], str], note: str | None) -> None:
+        """What the agent was shown, however long. Of a reply whose output the log has whole, only its note."""
+        if not self._log._enabled:
+            return
+        if self._has_gaps or self._sampler is None:
+            reply = text()  # redacted already
+            for start in range(0, len(reply), TEXT_CHARS):
+                more = ',"more":true' if start else ""
+                self._note("reply", f'{more},"text":{_string(reply[start : start + TEXT_CHARS])}')
+        elif note:
+            self.note("remark", text=note)
+        if self._lines:
+            self._flush()
+
+    def terminal_ended(self, status: str, exit_code: int | None) -> None:
+        self._commit("terminal_ended", status=status, exit_code=exit_code)
 
     def checkpoint(self, id: str, label: str | None) -> None:
         self.note("checkpoint", checkpoint=id, label=label)
@@ -187,10 +213,11 @@ class Record:
     def finished(
         self, exit_code: int | None = None, timed_out: bool = False, summary: str | None = None, **fields: Value
     ) -> None:
-        took = self._duration_ms()
+        took, self._open_lines = self._duration_ms(), None
         self._commit("finished", exit_code=exit_code, duration_ms=took, timed_out=timed_out, summary=summary, **fields)
 
     def failed(self, message: str) -> None:
+        self._open_lines = None
         self._commit("failed", message=message, duration_ms=self._duration_ms())
 
     def _duration_ms(self) -> float:
@@ -213,15 +240,19 @@ class Record:
         return error
 
     def _flush_due(self) -> None:
-        if self._sampler is None or self._capped:
-            self._flush()
-            return
-        output = self._output_lines(self._sampler.take(time.monotonic()))
-        if self._output_left <= 0:
-            self._capped = True
-            output += self._log._line("output_capped", self._id)
+        output, sampler = "", None if self._capped else self._sampler
+        if sampler:
+            output = self._output_lines(sampler.take(time.monotonic()))
+            if self._output_left <= 0:
+                self._capped = self._has_gaps = True
+                output += self._log._line("output_capped", self._id)
+        is_behind = sampler is not None and sampler.holds_text
+        if self._open_lines and not (is_behind or self._capped):
+            for stream, text, more in self._open_lines.take():
+                fields = _fields({"stream": stream, "more": more, "text": text}, str)
+                output += self._log._line("open_line", self._id + fields)
         self._flush(output)
-        if self._sampler.holds_text:
+        if is_behind:
             self._log._flush_soon(self)
 
     def _output_lines(self, pieces: list[Piece]) -> str:
@@ -242,7 +273,7 @@ class Record:
             if isinstance(error, CutShort):
                 del self._lines[: error.whole_lines]
             if output and not self._lost_output:
-                self._lost_output = True
+                self._lost_output = self._has_gaps = True
                 self._lines.append(self._log._line("output_lost", self._id))
             if last:
                 self._lines.append(last)
@@ -264,6 +295,8 @@ def _fields(fields: Mapping[str, Value], redact: Redact) -> str:
         if isinstance(value, str):
             if value:
                 members += f',"{key}":{_text(value, redact, TEXT_CHARS if key in _LONG_FIELDS else NAME_CHARS)}'
+        elif isinstance(value, list):
+            members += f',"{key}":[{",".join([_text(item, redact) for item in value[:LIST_ITEMS]])}]'
         elif value is not None and value is not False:
             members += f',"{key}":{"true" if value is True else value}'
     return members

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +78,12 @@ def parse(lines: bytes) -> Iterator[Event | None]:
         # A server that wrote just as another tore its line leaves a whole line glued to the torn one.
         if event is None and (start := line.rfind(_LINE_START)) > 0 and (event := _event(line[start:])):
             yield event
+
+
+def time_of(event: Event) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(str(event.get("time"))).timestamp()
+    return None
 
 
 def _event(line: bytes) -> Event | None:

@@ -6,6 +6,7 @@ BURST_CHARS = 32_000
 CHARS_PER_SEC = 16_000
 GLIMPSE_CHARS = 2_000
 END_CHARS = 8_000
+_EVENT_CHARS = 150  # what a line of the log takes beside its text
 
 
 class Piece(NamedTuple):
@@ -27,7 +28,8 @@ class Sampler:
     def holds_text(self) -> bool:
         return bool(self._runs or self._tails)
 
-    def add(self, stream: str, text: str) -> None:
+    def add(self, stream: str, text: str) -> bool:
+        """Whether all of it is sure to be given out."""
         taken = 0
         if self._allowance > 0 and not self._tails:
             head = text[: self._allowance]
@@ -41,6 +43,7 @@ class Sampler:
             tail, count = self._tails.pop(stream, ("", 0))
             tail = text[-END_CHARS:] if rest >= END_CHARS else tail[rest - END_CHARS :] + text[taken:]
             self._tails[stream] = (tail, count + rest)
+        return not rest
 
     def take(self, now: float) -> list[Piece]:
         """What the rate allows by now."""
@@ -69,3 +72,32 @@ class Sampler:
             pieces.append(Piece(stream, text, count - len(text)))
         self._tails.clear()
         return pieces
+
+
+class OpenLines:
+    """Each stream's line that has not ended. A line that only grows, as a row of dots does, costs what it gains."""
+
+    def __init__(self, allowance: int) -> None:
+        self._allowance = allowance
+        self._now: dict[str, str] = {}
+        self._given: dict[str, str] = {}
+
+    def set(self, stream: str, text: str) -> None:
+        self._now[stream] = text
+
+    def end(self, stream: str) -> None:
+        self._now.pop(stream, None)
+        self._given.pop(stream, None)
+
+    def take(self) -> list[tuple[str, str, bool]]:
+        """For each line that has changed: its stream, text, and whether that goes on from what was given before."""
+        changes = []
+        for stream, text in self._now.items():
+            given = self._given.get(stream, "")
+            if text != given and self._allowance > 0:
+                more = bool(given) and text.startswith(given)
+                new = text[len(given) :] if more else text[-GLIMPSE_CHARS:]
+                changes.append((stream, new, more))
+                self._allowance -= len(new) + _EVENT_CHARS
+                self._given[stream] = text
+        return changes

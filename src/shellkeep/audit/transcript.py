@@ -2,14 +2,24 @@
 
 from collections import OrderedDict
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from shellkeep import quoting
-from shellkeep.audit.reader import Event
+from shellkeep.audit.reader import Event, time_of
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 _RISK_COLOURS = {"read": DIM, "change": YELLOW}
+_SHELL_TOOLS = (
+    "execute_command",
+    "session_exec",
+    "session_terminal",
+    "server_run",
+    "docker_exec",
+    "docker_cli",
+    "hook",
+)
 _CALLS_REMEMBERED = 20_000
 _REMINDER_CHARS = 60
 
@@ -30,6 +40,7 @@ class Transcript:
         self._unfinished: dict[_Key, Event] = {}
         self._current: _Key | None = None
         self._open_stream: object = None  # the stream whose last line has no end yet
+        self._early = ""  # what is printed of that line ahead of its `output`
 
     def take(self) -> str:
         out, self._out = self._out, []
@@ -53,7 +64,11 @@ class Transcript:
     def settle(self, alive: set[str], *, last: bool) -> None:
         """With nothing more to read: show the calls that are waiting, and close those whose server has died."""
         for key, call in list(self._unfinished.items()):
-            if key[0] not in alive:
+            if call.get("tool") == "hook":
+                if last:
+                    self._turn_to(key, call)
+                    self._line("handed to the client, which has reported no end", DIM)
+            elif key[0] not in alive:
                 self._turn_to(key, call)
                 self._line("interrupted: its server ended, so the outcome is unknown", RED)
                 del self._unfinished[key]
@@ -82,41 +97,24 @@ class Transcript:
                 self._reasons(event)
             case "output":
                 self._output(event)
-            case "output_capped":
-                self._line("[too much output: only its end is logged from here on]", DIM)
-            case "output_lost":
-                self._line("[some output is missing: the log could not be written]", DIM)
-            case "previewed":
-                self._line(f"preview, nothing has run:\n{get('text')}", YELLOW)
-            case "approved":
-                self._line(f"approved by {get('by')}", GREEN)
-            case "refused":
-                self._line(f"refused: {get('reason')}", RED)
-            case "checkpoint":
-                self._line(f"checkpoint {get('checkpoint')} {get('label', '')}".rstrip(), CYAN)
+            case "open_line":
+                self._open_line(event)
+            case "reply":
+                self._line(str(get("text")), "", "  < ", "  < ")
             case "diff":
                 for line in str(get("text")).removesuffix("\n").split("\n"):
                     self._line(line, {"+": GREEN, "-": RED, "@": CYAN}.get(line[:1], DIM), "  : ")
-            case "job":
-                self._line(f"goes on as job {get('job')}", CYAN)
-            case "failed":
-                self._line(f"failed: {get('message')}", RED)
             case "finished":
-                if "summary" in event:
+                outcome, colour = ending_in_words(event)
+                if get("summary", outcome) != outcome:
                     self._line(str(get("summary")))
-                outcome = "timed out" if get("timed_out") else f"exit {get('exit_code')}"
-                outcome = outcome if get("timed_out") or "exit_code" in event else "done"
-                bad = get("timed_out") or get("exit_code")
-                self._line(f"{outcome}, {_duration(get('duration_ms'))}", RED if bad else GREEN)
+                self._line(f"{outcome}, {_duration(get('duration_ms'))}", colour)
+            case _:
+                if said := _step_in_words(event):
+                    self._line(*said)
 
     def _notice(self, event: Event) -> None:
-        get = event.get
-        text = {
-            "session_opened": f"opened: {_place(event)}",
-            "session_closed": f"closed: session {get('session')} ({get('why')})",
-            "job_ended": f"ended: job {get('job')} ({get('status')}, exit {get('exit_code', 'unknown')})",
-        }.get(event["event"])
-        if text:
+        if text := _notice_in_words(event):
             self._current = None
             self._line(f"{_clock(event)}  {visible(text)}", DIM, "")
 
@@ -125,7 +123,8 @@ class Transcript:
             return
         self._current = key
         command = str(call.get("command", ""))
-        heading = visible("  ".join(filter(None, (_clock(call), _place(call), str(call.get("tool"))))))
+        client = f"from {call['client']}" if "client" in call else ""
+        heading = visible("  ".join(filter(None, (_clock(call), _place(call), str(call.get("tool")), client))))
         if self._unheaded.pop(key, None) is None:
             self._line(f"{heading}  (continued) {visible(command)}", DIM, "")
             return
@@ -135,7 +134,7 @@ class Transcript:
         badge = "  " + self._paint(f"[{visible(risk)}]", _RISK_COLOURS.get(str(risk), RED)) if risk else ""
         self._out.append(f"{self._paint(heading, DIM)}{badge}\n")
         if command:
-            self._line(command, BOLD, "  $ ", "  > ")
+            self._line(command, BOLD, "  $ " if call.get("tool") in _SHELL_TOOLS else "  * ", "  > ")
         self._reasons(call)
 
     def _reasons(self, verdict: Event) -> None:
@@ -147,10 +146,24 @@ class Transcript:
         stream = event.get("stream")
         if isinstance(skipped := event.get("skipped"), int):
             self._line(f"[{skipped:,} characters of {stream} not logged]", DIM)
-        if stream != self._open_stream:
+        text = str(event.get("text", ""))
+        if stream == self._open_stream and text.startswith(self._early):
+            text = text.removeprefix(self._early)
+        else:
             self._end_line()
+        self._early = ""
+        self._print(stream, text)
+
+    def _open_line(self, event: Event) -> None:
+        """A line that grows is printed as it comes. One that is redrawn, as a progress bar is, waits for its end."""
+        stream, text = event.get("stream"), str(event.get("text", ""))
+        if (self._early and stream == self._open_stream) if event.get("more") else not self._open_stream:
+            self._early += text
+            self._print(stream, text)
+
+    def _print(self, stream: object, text: str) -> None:
         mark, colour = ("  ! ", RED) if stream == "stderr" else ("  | ", "")
-        *lines, rest = str(event.get("text", "")).split("\n")
+        *lines, rest = text.split("\n")
         for line in lines:
             self._out.append(("" if self._open_stream else mark) + self._paint(visible(line), colour) + "\n")
             self._open_stream = None
@@ -166,10 +179,91 @@ class Transcript:
     def _end_line(self) -> None:
         if self._open_stream:
             self._out.append("\n")
-            self._open_stream = None
+            self._open_stream, self._early = None, ""
 
     def _paint(self, text: str, colour: str) -> str:
         return f"\x1b[{colour}m{text}\x1b[0m" if self._colour and colour else text
+
+
+def ending_in_words(event: Event) -> tuple[str, str]:
+    """And its colour."""
+    get = event.get
+    if get("timed_out"):
+        return "timed out", RED
+    if "stopped" in (get("status"), get("summary")):
+        return "stopped", YELLOW
+    if get("status", "done") != "done":
+        return str(get("status")), RED
+    if "exit_code" in event:
+        return f"exit {get('exit_code')}", RED if get("exit_code") else GREEN
+    return ("left running", CYAN) if get("left_running") else ("done", GREEN)
+
+
+def _step_in_words(event: Event) -> tuple[str, str] | None:
+    """Its text and its colour."""
+    get = event.get
+    request = f" (request {get('request')})" if "request" in event else ""
+    match event["event"]:
+        case "output_capped":
+            return "[too much output: only its end is logged from here on]", DIM
+        case "output_lost":
+            return "[some output is missing: the log could not be written]", DIM
+        case "previewed":
+            return f"preview, nothing has run{request}:\n{get('text')}", YELLOW
+        case "approved" if get("by") == "argument":
+            return f"confirmed by the model's own confirm=true, not by a person{request}", YELLOW
+        case "approved":
+            return f"approved by {_answerer(event)}{request}", GREEN
+        case "refused":
+            return f"refused: {get('reason')}", RED
+        case "checkpoint":
+            return f"checkpoint {get('checkpoint')} {get('label', '')}".rstrip(), CYAN
+        case "change":
+            paths = "\n".join(map(str, listed)) if isinstance(listed := get("paths"), list) else ""
+            return f"change {get('change_id')}:\n{paths}", CYAN
+        case "job":
+            return f"goes on as job {get('job')}", CYAN
+        case "remark":
+            return f"note: {get('text')}", DIM
+        case "terminal_ended":
+            text, colour = ending_in_words(event)
+            return f"the terminal's program ended: {text}", colour
+        case "failed":
+            return f"failed: {get('message')}", RED
+    return None
+
+
+def _notice_in_words(event: Event) -> str | None:
+    get, kind = event.get, event["event"]
+    by = f" by {_answerer(event)}" if "by" in event else ""
+    match kind:
+        case "session_opened":
+            return f"opened: {_place(event)}"
+        case "session_closed":
+            return f"closed: session {get('session')} ({get('why')})"
+        case "job_ended":
+            return f"ended: job {get('job')} ({ending_in_words(event)[0]})"
+        case "notify_failed":
+            return f"notify_command failed for request {get('request')}: {get('message')}"
+        case "request" if get("state") != "used":  # the call that uses it says so
+            reason = f": {get('reason')}" if "reason" in event else ""
+            return f"{get('state')}: request {get('request')}{by}{reason}"
+        case "granted":
+            what = f"`{get('command')} ...`" if "command" in event else "any call"
+            scope = f"{what} on {get('host')}, up to {get('risk')}{', also as root' if get('root') else ''}"
+            return f"granted{by}: [{get('grant')}] {scope}, until {_moment(get('expires'))}"
+        case "revoked":
+            return f"revoked{by}: grant {get('grant')}"
+        case "paused" | "resumed":
+            return f"{kind}{by}: {get('host', 'all hosts')}"
+        case "ended":
+            return f"ended{by}: " + (f"job {get('job')}" if "job" in event else f"call {get('of_call')}")
+    return None
+
+
+def _answerer(event: Event) -> str:
+    named = event.get("grant" if event.get("by") == "grant" else "who")
+    return f"{event.get('by')} ({named})" if named else str(event.get("by"))
 
 
 def _place(event: Event) -> str:
@@ -185,8 +279,12 @@ def _place(event: Event) -> str:
 
 
 def _clock(event: Event) -> str:
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(str(event.get("time"))).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    return _moment(time_of(event))
+
+
+def _moment(seconds: Any) -> str:
+    with suppress(ValueError, OverflowError, TypeError, OSError):
+        return datetime.fromtimestamp(seconds, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")
     return "unknown time"
 
 

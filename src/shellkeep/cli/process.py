@@ -24,7 +24,7 @@ def own_engine(
     from shellkeep.library import Shellkeep
 
     settings = Settings.load().model_copy(update=overrides)
-    keep = Shellkeep(settings, dialog=dialog, approvals_across_runs=approvals_across_runs)
+    keep = Shellkeep(settings, dialog=dialog, approvals_across_runs=approvals_across_runs, client="command line")
     _hide(settings.secret_variables())
     return keep
 

@@ -97,7 +97,8 @@ class _Asking:
             self.ticket = self.tickets.add(self.key, self.subject, **shown)
             self.call.core.notices.send(self.ticket)
             self.call.core.oversight.expect_expiry()
-        self.call.record.previewed(request.text, request=self.ticket.id, expires=self.ticket.expires)
+        ticket = self.ticket
+        self.call.record.previewed(request.text, request=ticket.id, expires=ticket.expires, lasting=not ticket.owner)
 
     async def _in_dialog(self, dialog: Callable[[Question], Awaitable[Answer]]) -> Allow | None:
         """An answer by another route closes the dialog."""

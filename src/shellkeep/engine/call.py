@@ -40,6 +40,8 @@ class Caller:
     progress: Callable[[str], Awaitable[None]] | None = None
     answers: Mapping[str, Answer] = field(default_factory=dict)
     """By request id, where the client answers a dialog by repeating the call."""
+    client: str | None = None
+    """Its name for the log, by its own word."""
 
 
 class Call:
@@ -56,6 +58,7 @@ class Call:
         self.slots: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
         """Held while it uses its host, so that a call to many does not use them all at once."""
         self._record: Record | None = None
+        self._parent: Call | None = None
         self._where: Mapping[str, str | None] = {}
         self._verdict: Verdict | None = None
         self._loop = asyncio.get_running_loop()
@@ -67,7 +70,8 @@ class Call:
     def record(self) -> Record:
         """It opens on first use: as late as can be, when most is known of what to mask."""
         if self._record is None:
-            self._record = self.core.audit.call(self.tool, self.redact)
+            parent = self._parent.record.number if self._parent else None
+            self._record = self.core.audit.call(self.tool, self.redact, client=self.caller.client, parent=parent)
             self.locate(**self._where or self._where_by_arguments())
             if self._verdict:
                 self.judged(self._verdict)
@@ -92,8 +96,8 @@ class Call:
 
     def fork(self) -> "Call":
         """A part of this call with an audit record of its own. No yes for the whole is a yes for it."""
-        part = Call(self.core, Caller(), self.tool, {})
-        part.redactor = self.redactor
+        part = Call(self.core, Caller(client=self.caller.client), self.tool, {})
+        part.redactor, part._parent = self.redactor, self
         return part
 
     def redact(self, text: str) -> str:
@@ -124,10 +128,10 @@ class Call:
             limit.reschedule(self._loop.time() + self._patience)
         self.limit = limit
 
-    def record_end(self, exit_code: int | None = None) -> None:
+    def record_end(self, exit_code: int | None = None, *, left_running: bool = False) -> None:
         if self.record_is_open:
             self.record_is_open = False
-            self.record.finished(exit_code)
+            self.record.finished(exit_code, left_running=left_running)
 
     def record_failure(self, error: BaseException) -> None:
         if self.record_is_open:

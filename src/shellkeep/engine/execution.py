@@ -104,6 +104,7 @@ class Execution(Generic[T]):
         self._stopped = outcome.stopped and not self.timed_out
         self.exit_code = TIMED_OUT if self.timed_out else _STOPPED if outcome.stopped else outcome.exit_code
         output = self.capture.finish()
+        self.charge.record.output("stdout", "")  # even silence is all of its output
         self.charge.receipt.notes += filter(None, [*outcome.notes, output.note])
         return output
 
@@ -174,6 +175,8 @@ class Execution(Generic[T]):
     def _flush_now(self) -> None:
         self._flush = None
         self.capture.flush()
+        for stream, text in self.capture.unfinished().items():
+            self.charge.record.open_line(stream, text)
 
     def _on_text(self, stream: str, text: str) -> None:
         for listener in self.listeners:

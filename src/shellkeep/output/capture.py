@@ -69,6 +69,10 @@ class Capture:
             for stream in STREAMS:
                 self._drain(stream)
 
+    def unfinished(self) -> dict[Stream, str]:
+        """Each stream's line that has no end yet."""
+        return {} if self._rendered else {stream: flow.unfinished() for stream, flow in self._catch_up()[1].items()}
+
     def latest_line(self) -> str:
         """The last line that has any text, finished or not, from the stream that spoke last."""
         flows = self._catch_up()[1]

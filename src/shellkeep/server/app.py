@@ -45,7 +45,9 @@ def build(keep: Shellkeep) -> Server[Any]:
             await context.session.report_progress(next(ticks), message=line)
 
         wants_progress = context.meta and "progress_token" in context.meta
-        caller = Caller(dialog if dialog.available else None, progress if wants_progress else None, dialog.answers)
+        caller = Caller(
+            dialog if dialog.available else None, progress if wants_progress else None, dialog.answers, _client(context)
+        )
         try:
             result = await keep.call(params.name, params.arguments or {}, caller)
         except ShellkeepError as error:
@@ -87,6 +89,11 @@ async def serving(keep: Shellkeep) -> AsyncIterator[Server[Any]]:
                 stack.push_async_callback(page.close)
                 print(f"shellkeep: watch at {page.url}", file=sys.stderr, flush=True)
         yield build(keep)
+
+
+def _client(context: ServerRequestContext[Any]) -> str:
+    told = context.session.client_params
+    return (told and f"{told.client_info.name} {told.client_info.version}".strip()) or "an MCP client"
 
 
 def _error(text: str) -> types.CallToolResult:

@@ -40,7 +40,7 @@ async def server_job(
     """Follow, wait for, stop or list jobs on any host, also those of an earlier server. Returns only output not yet
     shown. `stop` kills the job's whole process tree."""
     action = action or ("list" if not job_id else "wait" if wait_for or wait_port else "status")
-    what = f"{action} {job_id or 'jobs'}"
+    what = f"{action} {(job_id or 'jobs').strip()}" + ("" if offset is None else f" from offset {offset}")
     call.locate(host=host, command=what)
     if action == "list":
         return await _list(call, host)
@@ -78,7 +78,7 @@ async def _list(call: Call, host: str | None) -> JobResult:
             problems.append(f"Not listed: {where.container or where.host}. {str(error) or 'It did not answer.'}")
             return []
         for job in found[:_JOBS_LISTED]:
-            note_end(core, job.id, job.status, job.exit_code)
+            note_end(core, job.id, job.status, job.exit_code, job.timed_out)
         return [
             JobEntry(
                 job_id=job.id,

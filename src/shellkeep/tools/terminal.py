@@ -69,6 +69,7 @@ async def session_terminal(
             session.terminal, running, closing = None, False, call.fork() if input or keys else call
             notes += survivor_notes(await end_own_work(closing, "close the terminal", session, terminal.close))
             closing.record_end()
+    call.record_end(screen.exit_code, left_running=running)
     note = call.redact(" ".join(filter(None, notes))) or None
     return TerminalResult(screen=screen.text, running=running, exit_code=screen.exit_code, note=note)
 

@@ -93,6 +93,7 @@ class Tool(Generic[P, R]):
             if isinstance(error, ShellkeepError):
                 error.args = (call.redact(str(error)),)
             raise
+        call.record.replied(result.text, result.note)
         call.record_end()
         if call.notes:
             result.note = " ".join(filter(None, [*call.notes, result.note]))

@@ -38,6 +38,8 @@ class StartProgram(ShellText[Result]):
         session.terminal_redactor = permit.redactor.including(())
         session.terminal_redefined = "PATH" in shell.changed_variables
         session.terminal = await Terminal.start(self.place.unconfined, launch, session.terminal_redactor)
+        permit.call.record.note("terminal")
+        session.terminal.on_end(permit.call.record.terminal_ended)
         if session.ended:
             await session.terminal.close()
         return Result()

@@ -67,10 +67,10 @@ def jobs_at(core: Core, place: Place) -> "Jobs":
     return core.jobs[machine]
 
 
-def note_end(core: Core, job_id: str, status: str, exit_code: int | None) -> None:
+def note_end(core: Core, job_id: str, status: str, exit_code: int | None, timed_out: bool) -> None:
     if status != "running" and job_id not in core.jobs_seen_ended:
         core.jobs_seen_ended.append(job_id)
-        core.audit.job_ended(job_id, status, exit_code)
+        core.audit.job_ended(job_id, status, exit_code, timed_out=timed_out)
 
 
 @dataclass
@@ -110,7 +110,7 @@ class TargetJob:
         if self.listing.inside and (stopping or report.timed_out):
             await end_inside(self.route.host, *self.listing.inside)
         self.call.record.output("stdout", report.text)
-        note_end(self.call.core, self.id, report.status, report.exit_code)
+        note_end(self.call.core, self.id, report.status, report.exit_code, report.timed_out)
         return JobResult(
             job_id=self.id,
             status=_STATUS.get(report.status, "lost"),

@@ -5,7 +5,7 @@ import contextlib
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -66,6 +66,7 @@ class Terminal:
         self._device = ""
         self._exit_code: int | None = None
         self._ended = asyncio.Event()
+        self._tell_end: Callable[[str, int | None], None] | None = None
         self._to_shell = False
         self._last_input = self._last_write = time.monotonic()
         self._last_output = 0.0
@@ -95,6 +96,12 @@ class Terminal:
     @property
     def running(self) -> bool:
         return not self._ended.is_set()
+
+    def on_end(self, tell: Callable[[str, int | None], None]) -> None:
+        """It is told once how the program ended: done, with its exit code, or stopped or lost."""
+        self._tell_end = tell
+        if not self.running:
+            self._end()
 
     async def screen(self, wait_for: str | None = None, timeout: float = _SILENT_SECS) -> Screen:
         """The screen once it has settled or, with `wait_for`, once that matches text drawn since the last input."""
@@ -184,6 +191,14 @@ class Terminal:
     def _screen(self, *, matched: bool | None) -> Screen:
         return Screen(self._display.text(), self.running, self._exit_code, matched)
 
+    def _end(self) -> None:
+        self._ended.set()
+        tell, self._tell_end = self._tell_end, None
+        if tell and self._closing:
+            tell("stopped", None)
+        elif tell:
+            tell("lost" if self._exit_code is None else "done", self._exit_code)
+
     def _require_running(self) -> None:
         if self.running:
             return
@@ -230,7 +245,7 @@ class Terminal:
             while not pump.done() and time.monotonic() - exited < (0.1 if self._quiet > 0.1 else _RESTLESS_SECS):
                 await asyncio.wait([pump], timeout=0.05)
         finally:
-            self._ended.set()
+            self._end()
         if self._exit_code is not None:
             await self._guard.watch(None)
 
@@ -244,7 +259,7 @@ class Terminal:
                 async with asyncio.timeout(0 if survivors else 1):
                     await self._ended.wait()
         finally:
-            self._ended.set()
+            self._end()
             await self._tasks.cancel()
             await asyncio.gather(self._guard.close(ended=survivors is not None), self._process.close())
         return survivors or []
