@@ -1,4 +1,5 @@
 import json
+import re
 import string
 import sysconfig
 from pathlib import Path
@@ -149,12 +150,38 @@ machine example.com login bob password @@
 requirepass @@
 keytool -list -storepass @@
 echo @@ | docker login --password-stdin
+echo 'app:@@' | chpasswd
+echo app:@@ | sudo chpasswd -c SHA512
+printf 'app:@@\n' | chpasswd
+printf '%s:%s\n' app @@ | chpasswd
+chpasswd <<< "app:@@"
+echo '@@' | sudo passwd --stdin app
+printf '%s' '@@' | cryptsetup open /dev/vdb data
+echo @@ | sudo -S id
+usermod -a -p @@ app
+htpasswd -bc users bob @@
+htpasswd -nbB bob @@
+mysqladmin -u root password @@
+rabbitmqctl add_user bob @@
+ldapsearch -x -D cn=admin -w @@ -b dc=a
+smbclient //a/b -U bob%@@
+sqlcmd -U sa -P '@@'
+ssh-keygen -t ed25519 -N '@@' -f new
+openssl passwd -6 @@
+redis-cli AUTH @@
+aws configure set aws_secret_access_key @@
+npm config set //example.com/:_authToken @@
+gh secret set DEPLOY --body @@
+alter user app password '@@';
+CREATE LOGIN app WITH PASSWORD = '@@'
+SET PASSWORD FOR app = '@@';
 <add key="ApiPassword" value="@@"/>
 <password>@@</password>
 ["redis-server", "--requirepass", "@@"]
 {"name": "DB_PASSWORD", "value": "@@"}
 """.strip("\n").split("\n")
 FORMS += [
+    "sudo chpasswd <<EOF\napp:@@\nEOF",
     "- name: DB_PASSWORD\n  value: @@\n- name: A\n  value: b",
     '"name": "API_TOKEN",\n"value": "@@"',
     '  "--password",\n  "@@",\n  "--verbose"',
@@ -189,6 +216,26 @@ ENV API_TOKEN @@
 
 HARMLESS = r"""
 token = lexer.next_item()
+api_key: str | bytes | None
+    api_key: str | TokenProvider | None = None,
+    client_secret: params.ClientSecret | NotGiven = NOT_GIVEN,
+    client_secret: SessionClientSecret
+def sign(signing_key: 'SSHKey', data):
+LS32_PAT = "(?:{hex}:{hex})"
+UNRESERVED_PAT = r"ABCDEFabcdef0123456789._~\-"
+SESSION_KEY = "_auth_user_id"
+    return objects.filter(session_key=session_key).exists()
+POLICY_CREATE_SECRET = 0x00000020
+exports.AuthenticationMD5Password = AuthenticationMD5Password;
+const password = utils$1.getSafeProp(auth, 'password') || '';
+{email:!0,password:!0,range:!0};e.password=null;let i=1
+https://user:pass@host:port/path
+grep -E 'DB_PASSWORD=.*' conf
+echo "$NEW" | chpasswd
+echo "app:$NEW" | chpasswd
+echo root | grep -f - /etc/passwd
+ssh-keygen -N '' -f new
+git config set user.name bob
 max_tokens=512
 password: ${DB_PASS}
 DB_PASSWORD=$DB_PASSWORD
@@ -319,7 +366,7 @@ def assert_only_the_secret_goes(form, secret):
 @pytest.mark.parametrize("kind", TOKENS)
 def test_a_token_is_known_by_its_form(kind):
     token = "".join(EXAMPLES[kind])
-    assert redact(f"got {token}.") in (f"got [REDACTED:{kind}].", f"got [REDACTED:{kind}]")
+    assert Redactor().redact(f"got {token}.") in (f"got [REDACTED:{kind}].", f"got [REDACTED:{kind}]")
     for form in ("@@", '{"a":"@@"}', "x=@@ y"):
         assert_only_the_secret_goes(form, token)
 
@@ -382,7 +429,7 @@ def test_a_private_key_keeps_its_lines_and_loses_its_text(label, frame):
     lines = key.splitlines()
     lines[1:1] = ["Proc-Type: 4,ENCRYPTED", ""]
     text = "".join(map(frame.format, lines)) + r(50) + "\n"
-    assert redact(text) == "".join(
+    assert re.sub(r"_\d+]", "]", redact(text)) == "".join(
         frame.format("[REDACTED:private_key]" if line in body else line) for line in lines
     ) + (r(50) + "\n")
 
@@ -409,7 +456,9 @@ def test_known_values_are_masked_as_they_are_and_escaped():
 
 def test_thousands_of_known_values_are_all_found():
     values = [r(20, seed=seed) for seed in range(3000)]
-    assert Redactor(values).redact("\n".join(values)) == "\n".join(["[REDACTED:secret]"] * 3000)
+    assert Redactor(values).redact("\n".join(values)) == "\n".join(
+        ["[REDACTED:secret]", *(f"[REDACTED:secret_{number}]" for number in range(2, 3001))]
+    )
 
 
 @pytest.mark.parametrize("value", ["", "abc12", "1234567", "true", "password", "xxxxxxxx", "       "])

@@ -101,7 +101,10 @@ class Capture:
         if self._started or self._budget or len(out) + len(err) > REPLY_CHARS:
             return None
         cleaner = Cleaner()
-        stdout, stderr = [self._redactor.mask(cleaner.whole(bytes(raw))).decode() if raw else "" for raw in (out, err)]
+        stdout, stderr = [
+            self._redactor.of_stream(stream).mask(cleaner.whole(bytes(raw))).decode() if raw else ""
+            for stream, raw in self._raw.items()
+        ]
         if cleaner.replaced or len(stdout) + len(stderr) > REPLY_CHARS:
             return None
         if on_text := self._on_text:

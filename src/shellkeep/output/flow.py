@@ -22,7 +22,7 @@ class Flow:
         self.selection = Selection(budget, (budget and budget.max_chars) or REPLY_CHARS)
         self.highlights = Highlights()
         self._record, self._stream, self._tell = record, stream, tell
-        self._scrubber = Scrubber(record.redactor, ERROR_LOOKING)
+        self._scrubber = Scrubber(record.redactor.of_stream(stream), ERROR_LOOKING)
         self._ends = Ends(_REPLY_BYTES)  # whatever the budget or the store leaves out
 
     def feed(self, data: bytes) -> None:

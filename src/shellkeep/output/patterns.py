@@ -23,7 +23,9 @@ class Pattern(Protocol):
 
     @property
     def groups(self) -> int: ...
-    def search(self, text: str | bytes, pos: int | None = None, endpos: int | None = None) -> Match | None: ...
+    def search(
+        self, text: str | bytes | bytearray, pos: int | None = None, endpos: int | None = None
+    ) -> Match | None: ...
 
 
 def compile_pattern(text: str, *, within_line: bool = False) -> Pattern:

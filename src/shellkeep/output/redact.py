@@ -1,12 +1,15 @@
-"""Replace secrets with `[REDACTED:kind]`."""
+"""Replace secrets with `[REDACTED:word]`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shellkeep.output.secrets.known import KnownValues, forms
+from shellkeep.output.secrets.literals import in_command, is_requoted
 from shellkeep.output.secrets.names import is_secret_name
-from shellkeep.output.secrets.scanner import MASK, Findings, Span, scan, settle
-from shellkeep.output.text import ANY_CUT, char_start
+from shellkeep.output.secrets.scanner import MASK, Findings, scan, settle
+from shellkeep.output.secrets.stores import stored_values
+from shellkeep.output.secrets.wording import Wording
+from shellkeep.output.text import ANY_CUT, Span, Stream, char_start
 
 __all__ = ["MASK", "Redactor", "apply_masks", "is_secret_name"]
 
@@ -15,6 +18,11 @@ _NOTHING = KnownValues(())
 _COMPLETIONS = (b"7" * 64, b"7@h", b"7'</")
 _LAST_WORD = re.compile(rb"(?<![\w+/=.~-])(?=[\w+/=.~-]*?[0-9][A-Za-z]|[\w+/=.~-]*?[a-z][A-Z])[\w+/=.~-]{12,}\Z")
 
+_SOURCE_FILE = re.compile(
+    r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|scala|rb|php|[ch](?:pp)?|cc|cs|swift|dart|exs?|lua|vue|svelte|md|rst|snap)$"
+    r"|(?:^|/)(?:tests?|specs?|__tests__|testdata|fixtures)/(?:[^/]+/){0,3}[^/]+$"
+)
+_MOST_AUTHORED = 5000
 _SHORT = 200
 _CLEAN_KEPT = 32
 
@@ -26,9 +34,15 @@ class Redactor:
     word such as `password`. Each line of a value counts as a value.
     """
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._parent: Redactor | None = None
+    def __init__(self, secrets: Iterable[str] = (), parent: "Redactor | None" = None) -> None:
+        self._parent = parent
+        self.wording: Wording = parent.wording if parent else Wording()
+        self._authored: dict[bytes, None] = parent._authored if parent else {}
+        self._commands: Sequence[str] = parent._commands if parent else ()
+        self._from_store: bool = parent._from_store if parent else False
         self._values: set[bytes] = set()
+        self._strict: Redactor | None = None
+        self._in_sources: dict[bytes, list[Span]] = {}
         self._known = _NOTHING
         self._known_at = 0
         self._clean: dict[str, int] = {}  # every call logs the same host, user and folder
@@ -40,9 +54,42 @@ class Redactor:
 
     def including(self, values: Iterable[str]) -> "Redactor":
         """A redactor that knows these values too, and whatever this one learns later."""
-        child = Redactor(values)
-        child._parent = self
-        return child
+        return Redactor(values, self)
+
+    def about(self, commands: Sequence[str]) -> "Redactor":
+        """For what is said of these commands. Their secrets stay masked however they are quoted, and their syntax shows."""
+        if all(self._is_plain(command) for command in commands):
+            return self
+        redactor = self.including(
+            data[start:end].decode(errors="replace")
+            for data in map(_encode, commands)
+            for start, end, _ in self._literals(data)
+        )
+        redactor._commands = commands
+        return redactor
+
+    def of_secret_store(self) -> "Redactor":
+        """For the output of a program that prints secrets, in which every value counts as one."""
+        redactor = self.including(())
+        redactor._from_store = True
+        return redactor
+
+    def of_stream(self, stream: Stream) -> "Redactor":
+        """A secret store's complaints are ordinary text."""
+        if stream == "stdout" or not self._from_store:
+            return self
+        redactor = self.including(())
+        redactor._from_store = False
+        return redactor
+
+    def for_the_record(self) -> "Redactor":
+        """A redactor that also masks what the agent wrote, for the log and for requests, which others read."""
+        if not self._authored:
+            return self
+        if not self._strict:
+            self._strict = self.including(())
+            self._strict._authored = {}
+        return self._strict
 
     @property
     def version(self) -> int:
@@ -50,30 +97,57 @@ class Redactor:
         return len(self._values) + (self._parent.version if self._parent else 0)
 
     def redact(self, text: str) -> str:
+        """For a message or a label. Output goes through `mask`, `spans` or `scan`."""
         version = self.version
         if self._clean.get(text) == version:
             return text
-        data = text.encode(errors="surrogatepass")
-        if (masked := self.mask(data)) is not data:
-            return masked.decode(errors="surrogatepass")
+        data = _encode(text)
+        if spans := self._in_message(text, data):
+            return apply_masks(data, self.wording.worded(data, spans)).decode(errors="surrogatepass")
         if len(text) <= _SHORT:
             if len(self._clean) >= _CLEAN_KEPT:
                 self._clean.clear()
             self._clean[text] = version
         return text
 
+    def allow_authored(self, path: str, text: str, *, around: bytes | None = None) -> None:
+        """Stop masking what only looks secret in `text`, if the agent itself writes that into a source file.
+
+        `around` is the whole file, if `text` is a part of it.
+        """
+        if _SOURCE_FILE.search(path):
+            given = text.encode(errors="replace")
+            data = around or given
+            found = dict.fromkeys(data[start:end] for start, end, _ in scan(data, _NOTHING).spans[:_MOST_AUTHORED])
+            self._authored.update((value, None) for value in found if value in given)
+            for value in list(self._authored)[:-_MOST_AUTHORED]:
+                del self._authored[value]
+
     def mask(self, data: bytes) -> bytes:
         return apply_masks(data, spans) if (spans := self.spans(data)) else data
 
     def spans(self, data: bytes) -> list[Span]:
-        """Start, end and kind of each secret, in order. No span holds a line break."""
-        return scan(data, self._known_values()).spans
+        """Start, end and word of each secret, in order. No span holds a line break."""
+        return self.wording.worded(data, self.scan(data).spans)
 
-    def scan(self, data: bytes, also: str) -> Findings:
-        return scan(data, self._known_values(), also)
+    def scan(self, data: bytes, also: str = "") -> Findings:
+        """Its spans have kinds and not words, so looking at part of a secret uses up no word."""
+        found = self._recognised(data, also)
+        if self._from_store:
+            return found._replace(spans=settle(data, [*found.spans, *stored_values(data)]), suspects=[(0, len(data))])
+        return found
+
+    def _recognised(self, data: bytes, also: str = "") -> Findings:
+        found = scan(data, self._known_values(), also)
+        if not (self._authored and found.spans):
+            return found
+        spans = [span for span in found.spans if data[span[0] : span[1]] not in self._authored]
+        if len(spans) < len(found.spans):  # a value that is known to be a secret stays one, whoever wrote it
+            spans = settle(data, [*spans, *self._known_values().find(data, 0, len(data))])
+        return found._replace(spans=spans)
 
     def known_spans(self, data: bytes) -> list[Span]:
-        return settle(data, list(self._known_values().find(data, 0, len(data))))
+        return self.wording.worded(data, settle(data, list(self._known_values().find(data, 0, len(data)))))
 
     def mask_again(self, data: bytes) -> bytes:
         """Mask values that were learnt after `data` was redacted, and drop the parts of them that a cut left."""
@@ -91,9 +165,28 @@ class Redactor:
         if len(data) - end < 3 and data[end - 1 : end + 1].isalpha():
             end = len(data)  # a word that happens to end as some value starts
         for completion in _COMPLETIONS:
-            end = min([end, *(start for start, stop, _ in self.spans(data + completion) if stop > len(data))])
+            end = min([end, *(start for start, stop, _ in self.scan(data + completion).spans if stop > len(data))])
         word = _LAST_WORD.search(data[-256:])
         return char_start(data, min(end, len(data) - len(word[0])) if word else end)
+
+    def _is_plain(self, command: str) -> bool:
+        return self.redact(command) is command and not (is_requoted(_encode(command)) and self._literals(_encode(command)))
+
+    def _in_message(self, text: str, data: bytes) -> list[Span]:
+        if not self._commands:
+            return self._recognised(data).spans
+        spans = self._literals(data)
+        # A piece of a command may lack what tells its secret, as `echo app:x` does without `| chpasswd`.
+        if source := next((_encode(command) for command in self._commands if text in command), None):
+            at = source.find(data)
+            if (inside := self._in_sources.get(source)) is None:
+                inside = self._in_sources[source] = self._literals(source)
+            spans += [(start - at, end - at, kind) for start, end, kind in inside if at <= start and end - at <= len(data)]
+        return settle(data, spans)
+
+    def _literals(self, data: bytes) -> list[Span]:
+        spans = in_command(data, lambda text: self._recognised(text).spans)
+        return settle(data, spans) if spans else spans
 
     def _known_values(self) -> KnownValues:
         if self._parent and not self._values:
@@ -104,13 +197,17 @@ class Redactor:
         return self._known
 
 
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
 def apply_masks(data: bytes, spans: Iterable[Span], start: int = 0, end: int | None = None) -> bytes:
     """`data[start:end]`, with a mask for each span that reaches into it."""
     end = len(data) if end is None else end
     parts = []
-    for span_start, span_end, kind in spans:
+    for span_start, span_end, word in spans:
         if span_end > start and span_start < end:
-            parts += [data[start:span_start], b"[REDACTED:%b]" % kind.encode()]
+            parts += data[start:span_start], f"[REDACTED:{word}]".encode()
             start = span_end
     parts.append(data[start:end])
     return b"".join(parts)

@@ -1,11 +1,12 @@
 """Clean and redact a stream, however it is split into chunks."""
 
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import NamedTuple
 
 from shellkeep.output.clean import Cleaner
 from shellkeep.output.redact import Redactor, apply_masks
-from shellkeep.output.secrets.scanner import Span
-from shellkeep.output.text import CUT, Range, char_start
+from shellkeep.output.text import CUT, Range, Span, char_start
 
 # A line that is passed on in pieces is judged with this much of what follows and of what came before.
 _AHEAD = 4096
@@ -39,8 +40,8 @@ class Scrubber:
         if not (line := self._held + self.cleaner.unfinished()):
             return b""
         data = self._before + line
-        spans = self._redactor.spans(data)
-        return apply_masks(data, spans, self._start(spans), self._redactor.safe_length(data))
+        spans = self._redactor.scan(data).spans
+        return self._mask(data, spans, self._start(spans), self._redactor.safe_length(data))
 
     def _redact(self, text: bytes, *, last: bool) -> Scrubbed:
         if not text and not (last and self._held):
@@ -48,7 +49,8 @@ class Scrubber:
         data = self._before + self._held + text
         spans, suspects, opener = self._redactor.scan(data, self._also)
         start = self._start(spans)
-        cut_short = any(begin < start < stop for begin, stop, _ in spans)  # by a cut made before its value was known
+        # By a cut that was made before its value was known.
+        cut_short = start > 0 and any(begin < start < stop for begin, stop, _ in spans)
         if last or data.endswith(b"\n"):
             end, self._before, self._in_secret = len(data), opener, False
         else:
@@ -58,8 +60,12 @@ class Scrubber:
             moved = [(max(a, start) - start, min(b, end) - start) for a, b in suspects if b > start and a < end]
             return Scrubbed(data[start:end], moved)
         # The mark lets `mask_again` drop the part of the secret that was given out.
-        masked = (CUT if cut_short else b"") + apply_masks(data, spans, start, end)
+        masked = (CUT if cut_short else b"") + self._mask(data, spans, start, end)
         return Scrubbed(masked, [(0, len(masked))])
+
+    def _mask(self, data: bytes, spans: list[Span], start: int, end: int) -> bytes:
+        shown = spans[bisect_right(spans, start, key=itemgetter(1)) : bisect_left(spans, end, key=itemgetter(0))]
+        return apply_masks(data, self._redactor.wording.worded(data, shown), start, end)
 
     def _start(self, spans: list[Span]) -> int:
         start = len(self._before)

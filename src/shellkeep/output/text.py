@@ -6,6 +6,7 @@ from typing import Literal
 Stream = Literal["stdout", "stderr"]
 STREAMS: tuple[Stream, Stream] = ("stdout", "stderr")
 Range = tuple[int, int]
+Span = tuple[int, int, str]  # where a secret starts and ends, and its kind
 REPLACED = "Bytes that are not UTF-8 were replaced by U+FFFD: od or base64 shows them."
 
 CUT = "[…]".encode()  # stands where part of a line is left out

@@ -34,19 +34,26 @@ _CHAINED = re.compile(rb"\S*?(?:[;&][\w.-]{1,40}=|;(?:\s|$))")
 _LINE_START = re.compile(rb"""(?:\S+[:-]\d+[:-]|[^\s:./]*[./][^\s:]*:|\s*\d+[\t:]|\S+ +\| |[-+#;])?(\s*)(?:- )?["']?""")
 _LIST_ITEM = re.compile(rb"""(?:^\s*|^\s*- |\[|(?<!-c)["'], ?)\\?["']\Z""")
 _STATEMENT = re.compile(rb"\s*(?:if|elif|else|for|while|with|def|case|lambda|except|class|return)\b")
-_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*+(?>(?:\??\.|::|->)[A-Za-z_]\w*+)*+")
+_IDENTIFIER = re.compile(rb"[&*@:!]{0,2}[A-Za-z_]\w*+(?:\$[0-9]\b)?(?>(?:\??\.|::|->)[A-Za-z_]\w*+)*+")
 _ARGUMENT_END = re.compile(rb"[!?]?[)\]}]*(?:[,;)\]}]|\):)(?:\s|$)")
 _EXPRESSION = re.compile(
     rb"""
-    [&*!]?[A-Za-z_][\w.:>-]*+!?(?: \((?:[)$]|\w?["']|[\w.*]*(?:[ ,()=\[]|$))  # a call
+    [&*!]?[A-Za-z_](?>[\w.:>-]|\$[0-9]\b)*+!?(?: \((?:[)${]|\w?["']|[\w.*]*(?:[ ,()=\[]|$))  # a call
                                  | \[(?:["'\]:-]|[\w.]*(?:[ ,:\[\]]|$)) | <[A-Za-z&][\w&, <]*> | \{(?:\}|$) )
     | [(\[{`](?![^\s"',]*[0-9][^\s"',)\]}]*$) | f["'] | [bru]?(?:""|'') | [|>][-+]?$ | [-+*/%<>|&\\]+(?:\s|$)
+    | [\w.]+\ \|\ [A-Za-z_] | 0x0[0-9A-Fa-f]{1,7}\b | \w+\)+\.\w+\(  # a union of types, a flag, the end of a call
+    | (?:![01]|null|[0-9]{1,3}(?=\})|[\w$]{1,2}(?=,\w+:)|\w\.\w+\[[\w+-]+\])[,;)}]  # minified code
     | (?:await|new|not|lambda|yield|function|async|typeof|if|match|try|raise|return)\s
     | [\w.]+\ (?:[-+*/%|?=<>&]+|or|and|if|as|in|is|for)\ (?:[\w.]+[.(\[_]|["'(\[]|None|null|[\w.]+,?(?:$|\ +\#))
     """,
     re.VERBOSE,
 )
 _NUMBERED_NAME = re.compile(rb"(?:[a-z]+[0-9]{0,2}_)+[a-z]*[0-9]{0,2}|(?:pass(?:word|wd)?|token|secret|key|arg)[0-9]")
+_CAMEL_NAME = re.compile(rb"_?[a-z]+(?:[A-Z][a-z]+)+[0-9]?")
+_WORDY_NAME = re.compile(rb"_*(?:[A-Z]?[a-z]{2,}+[0-9]?_?|[A-Z]{2,}[0-9]?_?){2,}+(?:\$[0-9])?")
+_PRIVATE_NAME = re.compile(rb"(?:_[a-z]+)+")
+_SIGNATURE = re.compile(rb"\s*(?:async )?def \w+\(")
+_BOASTS = ("my", "super", "very", "top")  # as in `mySecret`, which is a poor password and not a variable
 _TYPE_ENDINGS = (b"Str", b"String", b"Type", b"Types", b"Token", b"Key", b"Field", b"Bytes")
 
 
@@ -67,6 +74,8 @@ def locate(data: bytes, match: Match) -> Iterator[tuple[int, int, str]]:
     name_end, start = match.span(1)
     before, name = name_before(data, name_end)
     if not (named := naming(name)) or before.endswith((b"${", b"[REDACTED:")):
+        return
+    if data.startswith(b": ", name_end) and b"=" not in data[name_end:start] and _SIGNATURE.match(before):
         return
     opening = _LINE_START.fullmatch(before) if len(before) < _WINDOW // 2 else None
     key = _Key(before, name, data[name_end:start], named, opening[1] if opening else None)
@@ -121,7 +130,9 @@ def _is_secret_literal(value: bytes, key: _Key) -> bool:
         return False
     if key.operator == b"=" and key.is_setting:
         return _is_secret_setting(value, key)
-    if key.named.certain or (key.name.isupper() and key.named.kind != "key" and key.name.endswith(("TOKEN", "PASS"))):
+    if _PRIVATE_NAME.fullmatch(value) or value.endswith(rb"\0"):  # a name, or a file format's magic
+        return False
+    if key.named.certain or (key.name.isupper() and key.name[0] != "_" and key.name.endswith(("TOKEN", "PASS"))):
         short = len(value.decode(errors="replace")) < (3 if key.named.certain else 8)
         return not (short or values.is_type(value) or _repeats(value, key.name) or _is_variable_name(value))
     return _is_opaque(value, key)
@@ -129,6 +140,10 @@ def _is_secret_literal(value: bytes, key: _Key) -> bool:
 
 def _is_opaque(value: bytes, key: _Key) -> bool:
     """Judge text after a name that is only sometimes a secret's."""
+    if key.name.endswith("_PAT") and not value.replace(b"_", b"").replace(b"-", b"").isalnum():
+        return False  # a pattern, and not a personal access token
+    if _CAMEL_NAME.fullmatch(value) and not values.looks_generated(value, 8):
+        return False
     letters = value.replace(b"-", b"") if key.named.kind == "token" else value
     return values.looks_generated(value, 8) or (len(letters) >= 16 and letters.isalnum())
 
@@ -151,6 +166,8 @@ def _is_secret_setting(value: bytes, key: _Key) -> bool:
 
 
 def _is_secret_number(value: bytes, key: _Key) -> bool:
+    if key.operator == b" = " and key.named.kind == "token":
+        return len(value) >= 12  # a constant's number
     return len(value) >= (4 if key.named.certain else 6 if key.named.kind == "password" else 12)
 
 
@@ -160,6 +177,10 @@ def _is_secret_word(value: bytes, rest: bytes, key: _Key) -> bool:
     listed = bool(identifier and _ARGUMENT_END.match(rest, identifier.end()))
     bare = identifier[0] if identifier and listed else _without_closers(value).rstrip(b";")
     if values.is_stand_in(bare) or values.is_stand_in(value) or values.is_type(bare) or _EXPRESSION.match(rest):
+        return False
+    if _PRIVATE_NAME.fullmatch(bare) and key.operator != b"=":
+        return False
+    if listed and _is_program_name(bare, rest[len(bare) :], key):
         return False
     if key.operator == b":" and (key.before.endswith((b"/", b":")) or not values.looks_generated(bare)):
         return False  # a path, an ARN or a scope
@@ -184,6 +205,13 @@ def _is_secret_word(value: bytes, rest: bytes, key: _Key) -> bool:
     return key.named.certain and not listed and _is_lone_word(bare, rest[len(bare) :], key, in_yaml=in_yaml)
 
 
+def _is_program_name(word: bytes, after: bytes, key: _Key) -> bool:
+    """Tell `exports.MD5Password = MD5Password;` and `password: hashed2,` from values, which may have digits too."""
+    if key.operator == b" = " and after.startswith(b";"):
+        return bool(_WORDY_NAME.fullmatch(word))
+    return key.operator == b": " and bool(_CAMEL_NAME.fullmatch(word))
+
+
 def _is_secret_with_dots(value: bytes, key: _Key, *, surely_data: bool) -> bool:
     """Tell `my.s3cret` from `config.db_password`."""
     parts = value.split(b".")
@@ -203,10 +231,11 @@ def _is_lone_word(word: bytes, after: bytes, key: _Key, *, in_yaml: bool) -> boo
         return key.operator != b" = " or key.indent == b""
     if _repeats(word, key.name) or values.is_prose(word):
         return False
-    if in_yaml:
-        return True
     parts = split_name(word.decode())
     compound = len(parts) > 1
+    if in_yaml:  # or a field of a class, or the last of an object
+        names_a_field = parts[-1] in ("string", "mgr", "manager", *split_name(key.name)) and parts[0] not in _BOASTS
+        return not (key.indent and compound and word.isalpha() and names_a_field)
     if key.operator == b"=":
         return not (compound and (key.before.endswith((b"(", b", ")) or key.before.isspace()))
     closes_string = after[:1] in b"\"'" and key.before.endswith(after[:1])
@@ -214,7 +243,7 @@ def _is_lone_word(word: bytes, after: bytes, key: _Key, *, in_yaml: bool) -> boo
         return False
     if key.operator.strip() == b":":
         return not compound
-    names_a_secret = parts[-1] in split_name(key.name) and parts[0] not in ("my", "super", "very", "top")
+    names_a_secret = parts[-1] in split_name(key.name) and parts[0] not in _BOASTS
     if key.indent is None or (compound and (names_a_secret or word.isupper())):
         return False
     return not key.indent or (len(word) >= 12 and not compound)

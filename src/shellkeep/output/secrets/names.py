@@ -40,7 +40,7 @@ _NOT_A_VALUE_AFTER = words(
     "methods policy prompt command cmd program helper provider backend driver manager store storage header prefix "
     "suffix field label env var variable ref source location region version algorithm alg issuer audience scope "
     "scopes pattern regex re chars encoding authentication encryption rounds stdin reset validators hashers error "
-    "message rate usage budget style strategy class order callback"
+    "message rate usage budget style strategy class order callback magic placeholder start end"
 )
 
 # An RE2 pattern for the end of any name that may be a secret's. `naming` has the last word.
@@ -50,7 +50,7 @@ NAME_END = (
     r"|\b(?:pass|[Pp]wd|psk|auth)|[a-z](?:Pass|Pwd)|_(?:KEY|PAT|CREDS))"
     r"(?:_[A-Z0-9_]+|[_-]?(?:[0-9]+|(?i:key|(?:key[_-]?)?base|value|data|hash|string|prod|dev|old|new|confirmation)))?"
 )
-_NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
+NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 
 
 class Naming(NamedTuple):
@@ -61,7 +61,7 @@ class Naming(NamedTuple):
 def name_before(data: bytes, end: int) -> tuple[bytes, str]:
     """The name that ends at `end`, after up to 256 bytes of what precedes it on its line."""
     line = data[max(0, end - 256) : end].rpartition(b"\n")[2]
-    before = line.rstrip(_NAME_BYTES)
+    before = line.rstrip(NAME_BYTES)
     name = line[len(before) :].decode()
     if before.endswith(b"\\") and name.startswith(("n", "t")):  # an escaped line break, in a JSON string
         return before, name[1:]

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from shellkeep.output.patterns import Match
-from shellkeep.output.secrets import assignments, blocks, values
+from shellkeep.output.secrets import assignments, blocks, feeds, values
 from shellkeep.output.secrets.names import NAME_END, naming
+from shellkeep.output.text import Span
 
-Span = tuple[int, int, str]
 Locate = Callable[[bytes, Match], Iterable[Span]]
 
 
@@ -103,7 +103,31 @@ _CUES = {
 
 _ARGUMENT = r"""("[^"\n]+"|'[^'\n]+'|[^\s"'-][^\s"']*)"""
 _OPTIONS = r"(?:[ \t][^\n|;&]*?)?[ \t]"  # the rest of one command, up to the flag in question
+_WORD = r"[^\s|;&-][^\s|;&]* +"
+_SQL_TEXT = r"""('(?:[^'\n]|'')+'|"[^"'\n]+")"""
+_SETTING = rf"[^\s]*{NAME_END}"
+# A program, and what stands between its name and the password that it takes.
+_PASSWORD_ARGUMENTS = (
+    ("user(?:add|mod) ", r"(?:[^\n|;&]*? )?-p +"),
+    ("htpasswd -", rf"[a-mo-zA-Z]*b[a-mo-zA-Z]* +(?:-[a-zA-Z]+ +)*{_WORD}{_WORD}"),
+    ("htpasswd -", rf"[a-zA-Z]*(?:n[a-zA-Z]*b|b[a-zA-Z]*n)[a-zA-Z]* +{_WORD}"),
+    ("mosquitto_passwd ", rf"(?:-c +)?-b +(?:-c +)?{_WORD}{_WORD}"),
+    ("mysqladmin ", r"(?:[^\n|;&]*? )?password +"),
+    ("rabbitmqctl ", rf"(?:add_user|change_password|authenticate_user) +{_WORD}"),
+    ("ldap(?:search|add|modify|delete|passwd|whoami) ", r"(?:[^\n|;&]*? )?-w +"),
+    ("(?:smbclient|rpcclient) ", r"(?:[^\n|;&]*? )?-U *[\w.\\/@-]+%"),
+    ("(?:sqlcmd|mosquitto_[ps]ub|unzip|zip) ", r"(?:[^\n|;&]*? )?-P +"),
+    ("7z[ar]? ", r"(?:[^\n|;&]*? )?-p"),
+    ("ssh-keygen ", r"(?:[^\n|;&]*? )?-N +"),
+    ("openssl passwd ", r"(?:-salt +\S+ +|-(?:[156]|apr1) +)*"),
+    ("openssl enc ", r"(?:[^\n|;&]*? )?-k +"),
+    ("wpa_passphrase ", _WORD),
+    ("nmcli ", r"(?:[^\n|;&]*? )?(?:password|[\w-]+\.psk) +"),
+    ("(?:redis|valkey)-cli ", r"(?:[^\n|;&]*? )?(?i:auth) +"),
+    ("gh secret set ", r"(?:[^\n|;&]*? )?(?:-b|--body)[ =]"),
+)
 _PORT = re.compile(rb"[0-9]{1,5}[?,]")
+_SAMPLE_LOGIN = re.compile(rb"://(?:[^:]*:pass|(?:user(?:name)?)?:pass(?:word|wd|phrase)|u:p)@")
 _SCHEMES = "(?i:bearer|basic|token|apikey|api-key|bot|negotiate|ntlm|ssws|key)"
 
 
@@ -143,6 +167,11 @@ def _has_both_cases(value: bytes) -> bool:
     return values.has_digit(value) and not value.islower() and not value.isupper()
 
 
+def _url_password(data: bytes, match: Match) -> Iterable[Span]:
+    is_sample = _SAMPLE_LOGIN.fullmatch(data, *match.span())
+    return [] if is_sample or _PORT.match(data, *match.span(1)) else _password(data, match)
+
+
 def _flag(data: bytes, match: Match) -> Iterable[Span]:
     named = naming(data[match.start() : match.start(1)].split()[0].decode("latin-1")[-256:])
     if not named:
@@ -156,6 +185,11 @@ def _constant(data: bytes, match: Match) -> Iterable[Span]:
     return _given(named.kind, _is_argument)(data, match) if named else []
 
 
+def _setting(data: bytes, match: Match) -> Iterable[Span]:
+    named = naming(data[match.start() : match.start(1)].split()[-1].decode("latin-1")[-256:])
+    return _given(named.kind, _is_argument)(data, match) if named else []
+
+
 _password = _given("password")
 
 RULES = [
@@ -163,7 +197,7 @@ RULES = [
     Sign(blocks.KEY_END, blocks.private_key_end),
     *(Sign(pattern, _token(kind), _CUES.get(kind)) for kind, pattern in TOKENS.items()),
     # URLs
-    Sign(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _given("password", lambda value: not _PORT.match(value))),
+    Sign(r"""://[^\s:/"'<>\[]*:([^\s/"<>]+)@""", _url_password),
     Sign(
         r"""://[\w.%-]*:([0-9]*[A-Za-z+][\w+=%-]*/[\w+/=%-]*)@[\w.-]""",  # base64 that nobody escaped
         _given("password", values.looks_generated),
@@ -198,13 +232,26 @@ RULES = [
     Sign(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])[^\s:"']*:{_ARGUMENT}""", _password),
     Sign(rf"""\bcurl{_OPTIONS}(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])["'][^\s:"']*:([^\n"']+)""", _password),
     Sign(rf" -(?:password|storepass|keypass) {_ARGUMENT}", _given("password", _is_argument)),
-    Sign(rf"\becho {_ARGUMENT} ?\| ?(?:sudo -S|docker login)\b", _password),
+    *(Sign(rf"\b{cue}{rest}{_ARGUMENT}", _password, cue) for cue, rest in _PASSWORD_ARGUMENTS),
+    Sign(
+        rf"\b(?:aws configure|(?:p?npm|yarn|git) config|config) set {_SETTING} {_ARGUMENT}",
+        _setting,
+        " set [^ ]*" + NAME_END,
+    ),
+    Sign(feeds.PIPED, feeds.piped, feeds.READERS),
+    Sign(feeds.REDIRECTED, feeds.redirected, feeds.READERS),
     Sign(rf"-pass(?:in|out|word)? pass:{_ARGUMENT}", _password),
     # Statements and settings that have no operator
     Sign(
         r"(?:IDENTIFIED (?:WITH \w+ )?BY|' identified by|(?i:(?:with|login|encrypted) password)|PASSWORD) +'([^'\n]+)'",
         _password,
     ),
+    Sign(
+        rf"(?i:\b(?:alter|create) (?:user|role|login) [^\n;]*?(?:password|identified by)) *=? *{_SQL_TEXT}",
+        _password,
+        "(?i:(?:alter|create) (?:user|role|login) )",
+    ),
+    Sign(rf"(?i:\bset password(?: for [^\n;=]+)? *= *(?:password\()?){_SQL_TEXT}", _password, "(?i:set password)"),
     Sign(
         r"(?m)(?:\blogin \S+ +password|^[ \t]*(?:password|requirepass|masterauth))[ \t]+([^\s=:]\S*[^\s.,:])\r?$",
         _given("password", _is_argument),

@@ -2,22 +2,26 @@
 
 import re
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellkeep.output.patterns import Pattern, PatternSet, compile_bytes
 from shellkeep.output.secrets.known import KnownValues
-from shellkeep.output.text import Range, line_around
+from shellkeep.output.secrets.repeats import Repeats
+from shellkeep.output.text import Range, Span, line_around
 
 if TYPE_CHECKING:
     from shellkeep.output.secrets.rules import Sign
 
-Span = tuple[int, int, str]
+__all__ = ["MASK", "Findings", "Span", "scan", "settle"]
 
 MASK = re.compile(r"\[REDACTED:[a-z0-9_-]{1,40}\]")
 _MASK_BYTES = re.compile(MASK.pattern.encode())
 _GENERAL_KINDS = ("password", "secret", "token", "key", "cookie")
+_WIDE_TEXT = r"(?:[ -~]\x00{1,3}){6}"  # UTF-16 or UTF-32, which a terminal shows as if the NULs were not there
 _SMALL = 4096
 _CROWDED = 256  # bytes for each suspect line, below which the lines are cheaper to take together
+_CROWD = 6
 _STRETCH = 64 * 1024
 
 
@@ -29,6 +33,17 @@ class Findings(NamedTuple):
 
 def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
     """Find the secrets in `data`. The same pass narrows down where the pattern `also` can match."""
+    found = _scan(data, known, also)
+    if 0 not in data or not compile_bytes(_WIDE_TEXT).search(data):
+        return found
+    if not (hidden := _scan(data.replace(b"\0", b""), known, "").spans):
+        return found
+    places = [at for at, byte in enumerate(data) if byte]
+    spans = [(places[start], places[end - 1] + 1, kind) for start, end, kind in hidden]
+    return found._replace(spans=settle(data, found.spans + spans))
+
+
+def _scan(data: bytes, known: KnownValues, also: str) -> Findings:
     suspects = [(0, len(data))] if len(data) <= _SMALL else _suspects(data, _lookout(known, also))
     if len(suspects) > 1:  # most are there for `also`, and one look at them all is cheaper than one at each
         lines = b"".join([data[start:end] for start, end in suspects])
@@ -37,16 +52,19 @@ def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
     spans: list[Span] = []
     opener = b""
     done: dict[int, int] = {}
+    repeats: dict[int, Repeats] = {}
     for start, end in suspects:
         for index in _rule_set().present(data[start:end]):
             pattern, locate = compile_bytes(_rules()[index].pattern), _rules()[index].locate
             position = max(start, done.get(index, 0))
-            while position < end and (match := pattern.search(data, position, end)):
+            usual = repeats.get(index) or repeats.setdefault(index, Repeats(data))
+            while position < end and (match := pattern.search(usual.left, position, end)):
                 position = match.end(pattern.groups and 1)
                 for span in locate(data, match):
                     position = max(position, span[1])
                     if span[2]:
                         spans.append(span)
+                        spans += usual.like(span, match.start(), end) if end - start > _SMALL else ()
                     else:
                         opener += data[max(0, match.start() - 256) : match.end()].rpartition(b"\n")[2] + b"\n"
             done[index] = position
@@ -58,11 +76,19 @@ def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
 def settle(data: bytes, spans: list[Span]) -> list[Span]:
     """Join spans that touch, and leave out what is a mask already. The first and most telling kind stays."""
     joined: list[Span] = []
-    for start, end, kind in sorted(spans, key=lambda span: (span[0], span[2] in _GENERAL_KINDS, span[2])):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]), joined[-1][2])
-        elif start < end:
-            joined.append((start, end, kind))
+    reach = -1
+    for span in sorted(spans, key=itemgetter(0)):
+        start, end, kind = span
+        if start > reach:
+            if start < end:
+                joined.append(span)
+                reach = end
+            continue
+        first, _, chosen = joined[-1]
+        if start == first and (kind in _GENERAL_KINDS, kind) < (chosen in _GENERAL_KINDS, chosen):
+            chosen = kind
+        reach = max(reach, end)
+        joined[-1] = (first, reach, chosen)
     if b"[REDACTED:" not in data:
         return joined
     outside: list[Span] = []
@@ -83,8 +109,9 @@ def _suspects(data: bytes, lookout: Pattern) -> list[Range]:
     while position < len(data) and (match := lookout.search(data, position)):
         start, end = line_around(data, match.span()[1] - 1, position)
         crowd = crowd + 1 if start - position < _CROWDED else 0
-        if crowd >= 6:
-            crowd, end = 0, data.find(b"\n", end + _STRETCH) + 1 or len(data)
+        if crowd >= _CROWD:
+            start, end = found[-_CROWD + 1][0], data.find(b"\n", end + _STRETCH) + 1 or len(data)
+            crowd, found[-_CROWD + 1 :] = 0, []
         found.append((start, end))
         position = end
     return found

@@ -12,7 +12,8 @@ _REFERENCE = re.compile(
     | \{\{ | \{% | [\#%]\{ | <%  | \{[\w.\[\]'"!:()]*\}  # templates
     | %\( | %[-+\#0-9.]*[srdvqw](?![A-Za-z0-9]) | %\w+%$ | @\w+@$ | __\w+__$
     | <[\w .:/|-]*(?:>|$) | \[[A-Za-z _-]+\]$ | \([a-z ]+\)$  # <your token>, [hidden], (none)
-    | (?:[*xX.\#?_-]|\xe2\x80[\xa2\xa6])+$  # already hidden
+    | \[\^.?$ | .{0,80}?\(\?[:=!P<] | (?:\\?\()?(?:\.|\[\^.{1,8}\]|\\[wSs])\\?[*+](?:\\?\))?\$?$  # regular expressions
+    | :?(?:[*xX.\#?_-]|\xe2\x80[\xa2\xa6])+$  # already hidden
     | (?i:your)[-_ ][A-Za-z_ -]+$
     | (?:~|\.\.?)/ | (?:/[a-z_.][a-z0-9_.-]*){2,}/?$ | [a-z][a-z0-9+]*://  # where it is kept
     | .*?\$(?:\{\w+[}:]|\([a-z][\w./-]*[ )])  # built from a variable or a command
