@@ -67,6 +67,7 @@ class HostSettings(_Table):
     deny: list[Rule] = []
     sandbox: bool = False
     file_roots: list[str] | None = None
+    credential_exempt: list[Text] = []
 
 
 class Settings(_Table):

@@ -8,7 +8,7 @@ from shellkeep.content.diffing import MAX_CHARS, _greedy_blocks, changed_blocks,
 from shellkeep.content.text import FileText
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.files.editing import edit
-from shellkeep.output.redact import Redactor
+from shellkeep.output.redact import MASK, Redactor
 
 SPANS = Redactor().spans
 
@@ -106,20 +106,20 @@ def test_a_mask_is_never_written_and_a_secret_never_uncovered(password):
         edited(data, "REDACTED", "x", replace_all=True)
 
 
-async def test_no_answer_tells_a_right_guess_from_a_wrong_one(local, folder, password):
+async def test_only_a_masks_word_tells_a_right_guess_from_a_wrong_one(local, folder, password):
     async def answers():
         seen = []
         for plan in (
             local.plan_edit("a", f"password: {password[:4]}", "x"),
             local.plan_edit("a", password, "x"),
-            local.plan_edit("a", shown(f"password: {password}".encode()), f"password: {password}"),
+            local.plan_edit("a", (await local.read("a")).partition("\t")[2], f"password: {password}"),
             local.plan_write("a", content=f"password: {password}\n"),
         ):
             try:
                 seen.append((await plan).diff)
             except ShellkeepError as error:
                 seen.append(str(error))
-        return seen
+        return [MASK.sub("[mask]", answer) for answer in seen]
 
     (folder / "a").write_text(f"password: {password}\n")
     right = await answers()

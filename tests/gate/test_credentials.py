@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from shellkeep.gate.credentials import Credentials
+from shellkeep.output.secrets.credential_files import values_in
 from shellkeep.probes.own_files import own_paths
-from shellkeep.probes.secret_values import values_in
 
 SECRET = """.env app/.env.production .ENV stack.env example.com.env .ssh/id_rsa .ssh/keys/work id_ed25519.bak
     tls/example.com.key default.key privkey.pem ca-key.pem prod.pem a.p12 .aws/credentials .kube/config .netrc

@@ -70,16 +70,16 @@ def test_wide_text_is_masked_too(store, encoding):
 
 def test_what_the_agent_wrote_into_a_source_file_shows_but_not_in_the_record():
     redactor, source = Redactor([TWO]), f'password = "{ONE}"\ntoken = "{TOKEN}"\nsecret = "{TWO}"\n'
-    redactor.allow_authored("/app/config.yml", source)
+    redactor.allow_authored(["/app/config.yml"], source)
     assert len(MASK.findall(redactor.redact(source))) == 3
-    redactor.including([]).allow_authored("/app/test_login.py", source)
+    redactor.including([]).allow_authored(["/app/test_login.py"], source)
     assert MASK.sub(TWO, masked := redactor.redact(source)) == source and TWO not in masked
     assert len(MASK.findall(redactor.for_the_record().redact(source))) == 3
 
 
 def test_an_edit_does_not_unmask_the_rest_of_its_file():
     redactor, source = Redactor(), f'password = "{ONE}"\nsecret = "{TWO}"\n'
-    redactor.allow_authored("app.py", ONE, around=source.encode())
+    redactor.allow_authored(["app.py"], ONE, around=source.encode())
     assert redactor.redact(source) == source.replace(TWO, "[REDACTED:secret]")
 
 

@@ -32,6 +32,8 @@ class Judgement:
     """The target shell's, if the text is not valid."""
     objection: str | None = None
     """Why it must not run, whatever the rules."""
+    prints_secrets: bool = False
+    """Its output comes from a secret store."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ class Action(ABC, Generic[T]):
     @property
     def redactor(self) -> Redactor:
         return self.session.redactor if self.session else self.place.redactor
+
+    @property
+    def commands(self) -> Sequence[str]:
+        """The caller's shell text in it, where a mask may cover a literal value and never syntax."""
+        return ()
 
     @property
     def identity(self) -> object:

@@ -71,7 +71,8 @@ class Call:
         """It opens on first use: as late as can be, when most is known of what to mask."""
         if self._record is None:
             parent = self._parent.record.number if self._parent else None
-            self._record = self.core.audit.call(self.tool, self.redact, client=self.caller.client, parent=parent)
+            client = self.caller.client
+            self._record = self.core.audit.call(self.tool, self.redact_for_others, client=client, parent=parent)
             self.locate(**self._where or self._where_by_arguments())
             if self._verdict:
                 self.judged(self._verdict)
@@ -102,6 +103,10 @@ class Call:
 
     def redact(self, text: str) -> str:
         return self.redactor.redact(text if text.isascii() else to_text(text))
+
+    def redact_for_others(self, text: str) -> str:
+        """For the log and for requests. They also lack what looks secret in the agent's own text."""
+        return self.redactor.for_the_record().redact(text if text.isascii() else to_text(text))
 
     @property
     def time_left(self) -> float:

@@ -2,29 +2,55 @@
 
 import re
 
-from shellkeep.engine.host import secret_values, unlike_settings
+from shellkeep.engine.host import secret_values
+from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.gate.classify import Context
-from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
-from shellkeep.probes.inspection import inspect
+from shellkeep.gate.verdict import Part, Risk, Use, Verdict
+from shellkeep.probes.probing import request
+from shellkeep.probes.secret_values import loaded_secrets
 from shellkeep.quoting import QUOTED, unquote
-from shellkeep.shell.machine import Machine
 
 _ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?>[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)
 _DOCKER = {("docker",), ("docker-compose",), ("podman",)}
-_SHOWS_ENVIRONMENT = {"config", "exec", "inspect", "logs", "up"}
+_SHOWS_ENVIRONMENT = {"config", "exec", "inspect", "logs", "run", "up"}
+_USUAL_ENV_FILES = ["p.env", "g.env.*", "g*.env"]
+_WRITES_TEXT = (Use.WRITE, Use.EDIT)
+_MOST_WRITTEN = 20
 
 
-async def within_reach(text: str, verdict: Verdict, route: Route, machine: Machine, context: Context) -> list[str]:
-    """What it assigns to secret-named variables, and what docker could show of its containers' environment."""
+async def within_reach(text: str, verdict: Verdict, route: Route, place: Place, context: Context) -> list[str]:
+    """What it assigns to secret-named variables, what it loads from files, and its containers' environment."""
+    if verdict.risk is Risk.BLOCKED:
+        return []
+    written = [use.path for part in verdict.parts for use in part.paths if use.use in _WRITES_TEXT]
+    place.redactor.allow_authored(written[:_MOST_WRITTEN], text)
     assigned = _ASSIGNMENT.findall(text) if "=" in text else ()
     secrets = secret_values({name: unquote(value) for name, value in assigned})
+    files = [file for part in verdict.parts if not part.away for file in _loaded_by(part, context)]
     words = {word for part in verdict.parts if part.words[:1] in _DOCKER and not part.remote for word in part.words}
-    if route.container or words.isdisjoint(_SHOWS_ENVIRONMENT):
-        return secrets
-    secrets += await route.host.container_secrets(machine)
-    if "config" in words:  # Compose fills in values from the .env files here
-        filling = Part("compose config", Risk.READ, "", paths=(PathUse(".", Use.SEARCH),))
-        found = await inspect(Verdict((filling,)), machine, context, check_git_config=False)
-        secrets += unlike_settings(found.secrets)
+    if not route.container and not words.isdisjoint(_SHOWS_ENVIRONMENT):
+        secrets += await route.host.container_secrets(place.machine)
+        if not words.isdisjoint(("compose", "docker-compose")):  # it fills in values from the files here
+            files += [*_USUAL_ENV_FILES, "g*/.env", "g*/*.env"]
+    if files:
+        loaded = await loaded_secrets(place.machine, context, list(dict.fromkeys(files)))
+        route.host.hide(loaded)  # the program may write them to a log, which a later call reads
+        secrets += loaded
     return secrets
+
+
+def _loaded_by(part: Part, context: Context) -> list[str]:
+    """The files whose variables it gives to a shell or a program."""
+    files = [*_USUAL_ENV_FILES] if part.words[:1] == ("dotenv",) else []
+    for use in part.paths:
+        if use.use is Use.SOURCE:
+            # A script that is sourced may source the usual file in turn.
+            files += [request(use, path) for path in (use.path, *use.elsewhere)] if use.known else _USUAL_ENV_FILES
+            files += [] if context.credentials.why(use.path) else _USUAL_ENV_FILES[:1]
+    for word, following in zip(part.words, (*part.words[1:], ""), strict=False):
+        option, _, value = word.partition("=")
+        if option in ("--env-file", "--env-file-if-exists", "--dotenv") or (word == "-e" and part.words[0] == "dotenv"):
+            named = [use for use in part.paths if use.known and use.path.endswith((value or following).lstrip("./"))]
+            files += [request(use) for use in named] or ["p" + (value or following)]
+    return files

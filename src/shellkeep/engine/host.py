@@ -5,7 +5,6 @@ import contextlib
 import copy
 import json
 import posixpath
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
 
 from shellkeep.engine.place import Place
@@ -25,17 +24,11 @@ from shellkeep.targets.ssh import Address
 
 _DOCKER_PROBE_SECS = 5
 _MOST_SHARED_SECRETS = 1000
-_COULD_BE_SECRET = re.compile(r"(?![/~.]|https?://[^@]*$)(?:(?=.*\d)(?=.*[^\d.:])|.{16}|.+[A-Z])", re.DOTALL)
 _DEFAULT_STACKS = "/opt/stacks"
 
 
 def secret_values(variables: Mapping[str, str]) -> list[str]:
     return [value for name, value in variables.items() if is_secret_name(name)]
-
-
-def unlike_settings(values: Iterable[str]) -> list[str]:
-    """Of a credential file's values, those that are not just a word, a number, a path or an address."""
-    return [value for value in values if _COULD_BE_SECRET.match(value)]
 
 
 class Host:
@@ -62,7 +55,8 @@ class Host:
         self.file_roots = next((t.file_roots for t in tables if t.file_roots is not None), settings.file_roots)
         self._stacks = stacks
         self.settings = settings
-        self.credentials = credentials
+        exempt = set.intersection(*(set(table.credential_exempt) for table in tables)) if tables else ()
+        self.credentials = credentials.exempting(exempt)
         self._redactor = redactor
         self.sudo_password = sudo_password
         self._path_extended = address is not None or not settings.login_path

@@ -53,6 +53,7 @@ async def perform(call: Call, action: Action[T]) -> T:
 async def examine(call: Call, action: Action[T]) -> Case[T]:
     await _locate(call, action)
     judgement = await action.judge(call)
+    call.redactor = call.redactor.about(action.commands)
     call.judged(judgement.verdict)
     return Case(call, action, judgement, decide_on(action, judgement))
 
@@ -81,6 +82,7 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
     call.core.oversight.expect_orders()
 
     redactor = call.redactor.including(judgement.secrets) if judgement.secrets else call.redactor
+    redactor = redactor.of_secret_store() if judgement.prints_secrets else redactor
     receipt = Receipt([*judgement.notes, *action.route.host.take_notices()])
     permit = Permit(call, allowed, judgement, redactor, receipt, asyncio.get_running_loop().create_future())
 
@@ -127,7 +129,7 @@ async def _approve(case: Case[Any]) -> Allow:
     async def draw_up() -> Request:
         effects = await case.effects()
         return Request.about(
-            verdict, action.route.host.name, action.shown, case.where, action.blocks, effects, call.redact
+            verdict, action.route.host.name, action.shown, case.where, action.blocks, effects, call.redact_for_others
         )
 
     return await get_approval(call, Matter(verdict.risk, case.subject, action.identity, draw_up, case.decide_again))

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Execution
-from shellkeep.engine.host import secret_values, unlike_settings
+from shellkeep.engine.host import secret_values
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.policy import Rules
 from shellkeep.output.budget import Budget
 from shellkeep.output.redact import Redactor
+from shellkeep.output.secrets.credential_files import could_be_secret
 from shellkeep.settings import Settings
 from shellkeep.shell.session import ShellSession
 from shellkeep.shell.state import ShellState
@@ -102,7 +103,7 @@ class Session:
         found = secret_values(now.values)
         if sourced_credentials and before:
             changed = (now.values.get(name, "") for name in now.changed_variables(before))
-            found += unlike_settings(changed)
+            found += filter(could_be_secret, changed)
         self.redactor.add(found)
         self.route.host.hide(found)
 

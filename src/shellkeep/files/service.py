@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
@@ -16,6 +17,7 @@ from shellkeep.files import editing, reading
 from shellkeep.files.comparing import Copy, copy_at
 from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, locate
 from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, writing
+from shellkeep.gate.advice import advice
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.quoting import to_bytes, to_text
@@ -122,6 +124,8 @@ class Files:
             new = new._replace(mode=bits)
 
         def plan() -> PlannedWrite:
+            if content is not None and encoding == "text":
+                self._redactor.allow_authored([place.path], content)
             before, after = (FileText(data, self._redactor.spans) for data in (old.data if old else b"", new.data))
             if from_backup is None:
                 _refuse_new_masks(before, after)
@@ -137,6 +141,7 @@ class Files:
         _require_writable(place)
 
         def plan() -> PlannedWrite:
+            self._redactor.allow_authored([place.path], new, around=content.data.replace(old.encode(), new.encode(), 1))
             text = FileText(content.data, self._redactor.spans)
             edited = editing.edit(text, old, new, replace_all=replace_all, find_secrets=self._redactor.spans)
             _require_small(len(edited.data), "The edited file")
@@ -218,11 +223,14 @@ class Files:
         if self._roots is not None and not any(f"{place.path}/".startswith(f"{r.path.rstrip('/')}/") for r in roots):
             allowed = printable(", ".join(self._roots)) or "none"
             raise Refused(f"{place.shown} is outside the operator's file_roots ({allowed}). Use a path inside them.")
+        exempt = posixpath.basename(wanted[0]) if self._credentials.is_exempt(wanted[0]) else None
         for name in (place.path, *place.aliases):
+            if posixpath.basename(name.rstrip("/")) == exempt and not self._credentials.is_own(name):
+                continue  # only its folder is a link
             listing = place.kind == "folder" and not self._credentials.is_own(name)
             creating = to_write and place.kind == "missing" and self._credentials.may_create(name)
             if not listing and not creating and (reason := self._credentials.why(name)):
-                raise Refused(f"{place.shown} is blocked: it is or holds {reason}. Ask the user to do this.")
+                raise Refused(f"{place.shown} is blocked: it is or holds {reason}. {advice([reason])}")
         if to_write and place.is_kernel_file:
             raise InvalidRequest(f"{place.shown} belongs to the kernel. Set it with a command such as sysctl.")
         return place

@@ -1,5 +1,6 @@
 """Which paths hold credentials, or this server's own settings and state. Pure: it judges names alone."""
 
+import copy
 import fnmatch
 import posixpath
 import re
@@ -82,8 +83,17 @@ class Credentials:
     def __init__(self, patterns: Iterable[str] = (), exempt: Iterable[str] = (), own: Iterable[object] = ()) -> None:
         self._patterns = tuple(patterns)
         self._added = _operator_globs(self._patterns)
-        self._exempt = _operator_globs(tuple(exempt))
+        self._exempt_globs = tuple(exempt)
+        self._exempt = _operator_globs(self._exempt_globs)
         self._own = tuple({_normal(str(path)) + "/" for path in own})
+        self.elsewhere = self
+        """What holds on other hosts."""
+
+    def exempting(self, globs: Iterable[str]) -> "Credentials":
+        """For one host, which has these exemptions too."""
+        for_host = copy.copy(self)
+        for_host._exempt = _operator_globs((*self._exempt_globs, *globs))
+        return for_host
 
     def why(self, path: str) -> str | None:
         """What the file holds ("a private key"), if it is a credential file or one of our own."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
+from shellkeep.gate.advice import advice
 from shellkeep.gate.analysis.invocation import SYSTEM_FOLDERS
 from shellkeep.gate.standing import EVERY_HOST, NO_ORDERS, Grant, Standing
 from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
@@ -126,10 +127,8 @@ def decide(
         return Invalid(complaint or "There is nothing to run.")
     risk = verdict.risk
     if risk is Risk.BLOCKED:
-        return Refuse(
-            f"Blocked: {'; '.join(verdict.reasons[:5])}. No confirmation lifts this. "
-            "Do the job another way, or leave this step to a person."
-        )
+        reasons = verdict.reasons[:5]
+        return Refuse(f"Blocked: {'; '.join(reasons)}. No confirmation lifts this. {advice(reasons)}")
     judged = [(part, rules) for part in verdict.parts]
     if remotes:
         judged += [(part, remotes[part.remote]) for part in verdict.parts if part.remote and part.remote in remotes]

@@ -22,6 +22,7 @@ _STILL_CODE = re.compile(rb"\x1b(?:\[[0-9;]{0,128}+m|(?!%b)(?:%b))" % (_MOVE, _C
 _REDRAW = re.compile(r"(\r|\x08+|\x1b\[[0-9]{0,4}[KGD])")
 _LAST_FRESH_START = re.compile(r"(?s).*\r(?=(?:\x1b\[[02]?K)?[^\r\x08\x1b])")
 _BARE_RETURN = re.compile(rb"\r(?!\n)")
+_WIDE_RETURN = re.compile(rb"\r\0{1,3}(?=\n)")  # the CRLF of UTF-16 or UTF-32, which redraws nothing
 _OPEN_CODE = re.compile(rb"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
 
 
@@ -68,6 +69,7 @@ class Cleaner:
     def _plain(self, data: bytes) -> bytes:
         """Valid UTF-8, with no escape codes but those that move or erase within the line."""
         data = _STILL_CODE.sub(b"", data) if 0x1B in data else data
+        data = _WIDE_RETURN.sub(b"\r", data) if 0x0D in data and 0 in data else data
         valid = data if data.isascii() else data.decode(errors="replace").encode()
         self.replaced |= valid != data
         return valid

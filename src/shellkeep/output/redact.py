@@ -57,7 +57,7 @@ class Redactor:
         return Redactor(values, self)
 
     def about(self, commands: Sequence[str]) -> "Redactor":
-        """For what is said of these commands. Their secrets stay masked however they are quoted, and their syntax shows."""
+        """For what is said of these commands: their syntax shows, and their secrets do not, however quoted."""
         if all(self._is_plain(command) for command in commands):
             return self
         redactor = self.including(
@@ -110,12 +110,12 @@ class Redactor:
             self._clean[text] = version
         return text
 
-    def allow_authored(self, path: str, text: str, *, around: bytes | None = None) -> None:
+    def allow_authored(self, paths: Iterable[str], text: str, *, around: bytes | None = None) -> None:
         """Stop masking what only looks secret in `text`, if the agent itself writes that into a source file.
 
         `around` is the whole file, if `text` is a part of it.
         """
-        if _SOURCE_FILE.search(path):
+        if any(map(_SOURCE_FILE.search, paths)):
             given = text.encode(errors="replace")
             data = around or given
             found = dict.fromkeys(data[start:end] for start, end, _ in scan(data, _NOTHING).spans[:_MOST_AUTHORED])
@@ -170,7 +170,9 @@ class Redactor:
         return char_start(data, min(end, len(data) - len(word[0])) if word else end)
 
     def _is_plain(self, command: str) -> bool:
-        return self.redact(command) is command and not (is_requoted(_encode(command)) and self._literals(_encode(command)))
+        return self.redact(command) is command and not (
+            is_requoted(_encode(command)) and self._literals(_encode(command))
+        )
 
     def _in_message(self, text: str, data: bytes) -> list[Span]:
         if not self._commands:
@@ -181,7 +183,9 @@ class Redactor:
             at = source.find(data)
             if (inside := self._in_sources.get(source)) is None:
                 inside = self._in_sources[source] = self._literals(source)
-            spans += [(start - at, end - at, kind) for start, end, kind in inside if at <= start and end - at <= len(data)]
+            spans += [
+                (start - at, end - at, kind) for start, end, kind in inside if at <= start and end - at <= len(data)
+            ]
         return settle(data, spans)
 
     def _literals(self, data: bytes) -> list[Span]:
@@ -204,7 +208,7 @@ def _encode(text: str) -> bytes:
 def apply_masks(data: bytes, spans: Iterable[Span], start: int = 0, end: int | None = None) -> bytes:
     """`data[start:end]`, with a mask for each span that reaches into it."""
     end = len(data) if end is None else end
-    parts = []
+    parts: list[bytes] = []
     for span_start, span_end, word in spans:
         if span_end > start and span_start < end:
             parts += data[start:span_start], f"[REDACTED:{word}]".encode()

@@ -33,6 +33,7 @@ from shellkeep.tools.default_session import session_for
 from shellkeep.tools.replies import job_notice
 
 if TYPE_CHECKING:
+    from shellkeep.engine.host import Host
     from shellkeep.undo.checkpoints.workspace import Workspace
 
 
@@ -83,7 +84,7 @@ async def session_create(
             call.redactor = place.redactor
             root = await place.resolve_folder(workspace, place.facts.login_folder) if workspace else None
             session_id = f"{transport}-{secrets.token_hex(4)}"
-            files = _workspace(call, place, root, paths or [], checkpoint_ignores or []) if root else None
+            files = _workspace(route.host, place, root, paths or [], checkpoint_ignores or []) if root else None
             if container is None and (sandbox or server.sandbox_forced):
                 route = Route(server, (Sandbox(root, owner=session_id),))
                 undo.push_async_callback(server.close_behind, route.hops)
@@ -159,16 +160,16 @@ def _check_combination(call: Call, transport: str) -> None:
             raise InvalidRequest(f"{name} takes program names, and {rule[:60]!r} is not one. Give a single word each.")
 
 
-def _workspace(call: Call, place: Place, root: str, paths: list[str], ignores: list[str]) -> "Workspace":
+def _workspace(host: "Host", place: Place, root: str, paths: list[str], ignores: list[str]) -> "Workspace":
     from shellkeep.undo.checkpoints.workspace import Workspace
 
-    settings = call.core.settings
+    settings = host.settings
     return Workspace(
         place.machine,
         root,
         paths=paths,
         ignores=ignores,
-        credentials=call.core.credentials,
+        credentials=host.credentials,
         max_file_bytes=settings.checkpoint_file_mb * MB,
         keep_automatic=settings.auto_checkpoints_kept,
     )

@@ -70,7 +70,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         return outcome
 
     async def _in(self, session: Session, sink: Sink, permit: Permit) -> Outcome:
-        verdict, credentials = permit.judgement.verdict, permit.call.core.credentials
+        verdict, credentials = permit.judgement.verdict, self.route.host.credentials
         self.execution.tag = session.shell.tag
         if verdict.risk is Risk.DESTRUCTIVE:
             session.destructive_names.update(name for found in _DEFINED.findall(self.text) for name in found if name)

@@ -1,6 +1,7 @@
 """Reading and writing a file."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import posixpath
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,7 @@ def files_for(action: Action[Any], call: Call) -> "Files":
     return Files(
         action.place.machine,
         folder=action.folder,
-        credentials=call.core.credentials,
+        credentials=action.route.host.credentials,
         redactor=action.redactor,
         roots=action.route.host.file_roots,
         backups=action.place.machine.outside,
@@ -51,7 +52,10 @@ class FileRead(Action[FileResult]):
         return {"Read": self.path}
 
     async def judge(self, call: Call) -> Judgement:
-        path, held = self.path, call.core.credentials.why(self.path)
+        path, home = self.path, self.place.facts.home
+        held = self.route.host.credentials.why(
+            home + path[1:] if path.startswith("~/") else posixpath.join(self.folder, path)
+        )
         part = Part(path, Risk.BLOCKED, f"{path} is {held}") if held else Part(path, Risk.READ, "reads a file")
         return Judgement(Verdict((part,)))
 
@@ -71,6 +75,10 @@ class FileWrite(Slow[FileResult]):
     @property
     def shown(self) -> str:
         return self.what
+
+    @property
+    def commands(self) -> Sequence[str]:
+        return [self.validate] if self.validate else ()
 
     @property
     def identity(self) -> object:

@@ -57,6 +57,10 @@ class ShellText(Action[T]):
         return self.text
 
     @property
+    def commands(self) -> Sequence[str]:
+        return (self.shown,)
+
+    @property
     def script(self) -> str:
         """What the target's shell is given."""
         return self.text if self.words is None else f"exec {join(self.argv or self.words)}"
@@ -83,7 +87,7 @@ class ShellText(Action[T]):
     def context(self, call: Call) -> Context:
         variables = self.variables
         return Context(
-            credentials=call.core.credentials,
+            credentials=self.route.host.credentials,
             variables=variables,
             folder=self.folder,
             home=variables.get("HOME") or self.place.facts.home or None,
@@ -95,7 +99,7 @@ class ShellText(Action[T]):
         return classify(self.text, context) if self.words is None else classify_words(self.words, context)
 
     async def outline(self, call: Call) -> Verdict:
-        return await self._by_text(Context(credentials=call.core.credentials))
+        return await self._by_text(Context(credentials=self.route.host.credentials))
 
     async def judge(self, call: Call) -> Judgement:
         context, machine = self.context(call), self.place.machine
@@ -110,7 +114,7 @@ class ShellText(Action[T]):
             return Judgement(verdict, objection=_HOLDS_MASK)
         remotes = {part.remote for part in verdict.parts if part.remote}
         behind = await call.core.hosts.rules_behind(remotes) if remotes else None
-        secrets = [*found.secrets, *await within_reach(self.text, verdict, self.route, machine, context)]
+        secrets = [*found.secrets, *await within_reach(self.text, verdict, self.route, self.place, context)]
         return Judgement(verdict, behind, secrets, [found.note] if found.note else [])
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:

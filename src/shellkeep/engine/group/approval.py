@@ -28,6 +28,7 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
     verdict = max((case.judgement.verdict for case in going or cases), key=lambda v: v.risk.rank, default=outline)
     environments = (case.action.place.facts.environment for case in cases)
     call.redactor = call.redactor.including(value for each in environments for value in secret_values(each))
+    call.redactor = call.redactor.about(members[0].action.commands)
     call.judged(verdict)
     refusals = [decision for decision in decisions if isinstance(decision, Refuse)]
     if refusals and len(refusals) == len(decisions):
@@ -62,7 +63,7 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
 async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[Any]], verdict: Verdict) -> Request:
     sample = going[:_EFFECTS_SHOWN]
     effects = [
-        f"{case.action.route.host.name}: {case.call.redact(line)}"
+        f"{case.action.route.host.name}: {case.call.redact_for_others(line)}"
         for case, lines in zip(sample, await asyncio.gather(*(case.effects() for case in sample)), strict=True)
         for line in lines
     ]
@@ -80,7 +81,7 @@ async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[A
     if batch := call.arguments.get("batch"):
         where["Order"] = f"{batch} at a time, stopping at the first failure"
     blocks = {f"Hosts ({len(members)})": hosts, **(action.blocks if action.alike_everywhere else _blocks(going))}
-    return Request.about(verdict, hosts, action.shown, where, blocks, effects, call.redact)
+    return Request.about(verdict, hosts, action.shown, where, blocks, effects, call.redact_for_others)
 
 
 def _blocks(cases: list[Case[Any]]) -> Mapping[str, str | None]:
@@ -88,7 +89,7 @@ def _blocks(cases: list[Case[Any]]) -> Mapping[str, str | None]:
     versions: dict[str, dict[str, list[str]]] = {}
     for case in cases:
         for heading, text in case.action.blocks.items():
-            masked = case.call.redact(text or "")
+            masked = case.call.redact_for_others(text or "")
             versions.setdefault(heading, {}).setdefault(masked, []).append(case.action.route.host.name)
     return {
         heading if len(texts) == 1 else f"{heading} on {', '.join(names)}": text

@@ -41,11 +41,12 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
     await jobs_at(core, place).start(
         job_id,
         place.launch(shell.shell_path if shell else place.facts.shell, prelude, command.script),
-        label=call.redact(command.text),
+        label=call.redact_for_others(command.text),
         folder=command.folder,
         redactor=redactor,
         secret_names=[name for name in command.variables if is_secret_name(name)],
         timeout_secs=command.timeout,
+        secret_values=permit.judgement.secrets,
     )
     call.record.job(job_id)
     call.record_is_open = False

@@ -95,6 +95,7 @@ class PathLog:
 
     def _why(self, path: str, full: str, record: PathUse, away: bool) -> str | None:
         credentials = self._scope.context.credentials
+        credentials = credentials.elsewhere if away else credentials
         if full.startswith("~/") and self._scope.context.home and not away:
             full = self._scope.context.home + full[1:]
         if isinstance(path, Unknown) and credentials.is_own(path):

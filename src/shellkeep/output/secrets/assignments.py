@@ -50,7 +50,7 @@ _EXPRESSION = re.compile(
 )
 _NUMBERED_NAME = re.compile(rb"(?:[a-z]+[0-9]{0,2}_)+[a-z]*[0-9]{0,2}|(?:pass(?:word|wd)?|token|secret|key|arg)[0-9]")
 _CAMEL_NAME = re.compile(rb"_?[a-z]+(?:[A-Z][a-z]+)+[0-9]?")
-_WORDY_NAME = re.compile(rb"_*(?:[A-Z]?[a-z]{2,}+[0-9]?_?|[A-Z]{2,}[0-9]?_?){2,}+(?:\$[0-9])?")
+_WORDY_NAME = re.compile(rb"_*(?>[A-Z]?[a-z]{2,}+[0-9]?_?|[A-Z]{2,}[0-9]?_?){2,}+(?:\$[0-9])?")
 _PRIVATE_NAME = re.compile(rb"(?:_[a-z]+)+")
 _SIGNATURE = re.compile(rb"\s*(?:async )?def \w+\(")
 _BOASTS = ("my", "super", "very", "top")  # as in `mySecret`, which is a poor password and not a variable

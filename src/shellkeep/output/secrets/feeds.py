@@ -17,7 +17,7 @@ PIPED = rf"\b(?:echo|printf|yes) +({_TEXT}+)\|(?:[^\n|;&]*?){READERS}"
 REDIRECTED = rf"{READERS}(?:[^\n|;&<]*<)?(<?)[^\n]"
 
 _WORD = re.compile(rb"""'([^']*)'|"((?>[^"\\]|\\.)*+)"|([^\s'"<>]+)""")
-_LINE = re.compile(rb"(?:\\n)*+((?>[^\\\r\n]|\\[^n])++)")
+_LINE = re.compile(rb"(?>\\n)*+((?>[^\\\r\n]|\\[^n])++)")
 _NO_TEXT = re.compile(rb"-[neE]+|(?:%[sb]|\\n|:)+")
 _INPUT = re.compile(rb"""[^\n|;&<]{0,200}<<(?:< *|-? *\\?["']?(\w+)["']?[^\n]*\n)""")
 _MOST_BYTES = 65_536

@@ -30,13 +30,13 @@ _ESCAPES = {
     "escaped": re.compile(rb"""\\['"\\]"""),
 }
 _REQUOTING = re.compile(rb"""[\\'"]{2,}""")
-_EXPANSION = re.compile(rb"(?<!\\)(?:\\\\)*+(`|\$[\w({@*#?!$-])")
+_EXPANSION = re.compile(rb"(?<!\\)(?>\\\\)*+(`|\$[\w({@*#?!$-])")
 _SYNTAX = re.compile(rb"""[\s;|&<>()`'"]|\$[({]|\\(?![^\s'"n])""")
 _SEPARATORS = bytes.maketrans(b";|&<>()`", b" " * 8)
-_SUBSTITUTION = re.compile(rb"""(?:^|[\s;{'"0-9/$])s([/|#@,:!%~])(?=(?:(?!\1)[^\n]){1,200}+\1)""")
+_SUBSTITUTION = re.compile(rb"""(?:^|[\s;{'"0-9/$])s([/|#@,:!%~])(?=(?>(?!\1)[^\n]){1,200}+\1)""")
 _TAKES_DATA = re.compile(
-    rb"(?:\b(?:export|env|echo(?: -[ne]+)?|printf(?: \S+)*?)|<<<|\b(?:docker|podman)\b[^\n;|&]* -e|\bcurl\b[^\n;|&]* -\w+"
-    rb"| --(?:env|user|header|data[\w-]*|from-literal|set|build-arg))[ =]*+\$?\Z"
+    rb"(?:\b(?:export|env|echo(?: -[ne]+)?|printf(?: \S+)*?)|<<<|\b(?:docker|podman)\b[^\n;|&]* -e"
+    rb"|\bcurl\b[^\n;|&]* -\w+| --(?:env|user|header|data[\w-]*|from-literal|set|build-arg))[ =]*+\$?\Z"
 )
 _TAKES_CODE = re.compile(rb"(?:\s-\w*[ce]|\beval|\bssh\b[^\n;|&]*)\s+\Z")
 _INTO_SHELL = re.compile(rb"\|\s*(?:sudo\s+(?:-\w+\s+)*)?(?:\w*sh|python[0-9.]*|perl|node|ruby|at|crontab)\b|\beval\b")
@@ -131,7 +131,7 @@ def _delimiter(before: bytes) -> bytes | None:
     """A pattern for what ends the part of a sed expression that is open after `before`, if any."""
     line = before.rpartition(b"\n")[2]
     if found := _SUBSTITUTION.findall(line + b"/|#@,:!%~"):
-        return re.escape(found[-1])
+        return re.escape(bytes(found[-1]))
     return b"/" if re.search(rb"""(?:^|['";{ ])/\^?[\w\\.*\[\]:=\s-]*\Z""", line) else None
 
 

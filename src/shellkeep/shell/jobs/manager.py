@@ -77,6 +77,7 @@ class Jobs:
         redactor: Redactor,
         secret_names: Collection[str] = (),
         timeout_secs: float | None = None,
+        secret_values: Collection[str] = (),
     ) -> None:
         """Returns once the job no longer depends on this server."""
         await self._path(job_id)
@@ -102,7 +103,7 @@ class Jobs:
         if done.exit_code or (tag not in reported and (await self._inspect(job_id)).info.status == "lost"):
             cause = to_text(done.stderr).strip().rpartition(": ")[2] or "its runner ended at once"
             raise TargetError(f"No job could start on {where}: {cause}. {self._machine.storage_advice}")
-        if found := [line for line in reported if line and line != tag]:
+        if found := [*secret_values, *(line for line in reported if line and line != tag)]:
             await self._keep_secrets(job_id, found)
 
     async def list(self) -> list[JobInfo]:
