@@ -56,6 +56,15 @@ async def test_a_user_without_a_name_goes_by_its_number(place):
     await machine.close()
 
 
+async def test_a_preview_names_root_by_number_in_a_container_without_a_list_of_users(docker_engine, open_engine):
+    with docker_engine.run_busybox() as box:
+        box.sh("rm /etc/passwd")
+        keep = await open_engine(docker=docker_engine.program)
+        session = await keep.session_create("docker", container=box.name)
+        assert "\nUser: 0\nFolder" in (await keep.session_exec(session.session_id, "rm -r /tmp/none")).preview
+        await keep.session_destroy(session.session_id)
+
+
 async def test_a_state_folder_that_cannot_be_made_is_an_error_that_names_the_setting(tmp_path):
     (tmp_path / "home").touch()
     machine = Machine(LocalTarget(), data_folder=f"{tmp_path}/home/state")

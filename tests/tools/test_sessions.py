@@ -110,24 +110,6 @@ async def test_at_the_limit_on_open_files_new_sessions_are_refused_and_old_ones_
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-async def test_the_login_shells_path_comes_after_the_inherited_one(open_engine, client_home, enabled):
-    (client_home / ".bash_profile").write_text("echo chatter; echo more >&2; PATH=/from/login:$PATH\n")
-    environ = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/bash", "HOME": str(client_home)}
-    keep = await open_engine(environ=environ, login_path=enabled)
-    session = (await keep.session_create("local")).session_id
-    entries = (await keep.session_exec(session, 'printf %s "$PATH"')).stdout.split(":")
-    assert (entries[:2], "/from/login" in entries) == (["/usr/bin", "/bin"], enabled)
-
-
-async def test_a_login_shell_that_hangs_is_ended(open_engine, client_home):
-    sleep = long_sleep()
-    (client_home / ".bash_profile").write_text(sleep)
-    keep = await open_engine(environ=os.environ | {"SHELL": "/bin/bash"}, login_path=True)
-    assert (await keep.execute_command("echo hi")).stdout == "hi\n"
-    await eventually(lambda: not running(sleep))
-
-
 async def test_a_calls_budget_replaces_the_sessions(keep):
     session = (await keep.session_create("local", output_budget=Budget(keep={"mode": "tail", "n": 1}))).session_id
     default = await keep.session_exec(session, "seq 50; (exit 3)")

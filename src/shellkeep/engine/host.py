@@ -14,7 +14,6 @@ from shellkeep.gate.policy import Rules
 from shellkeep.output.redact import Redactor, is_secret_name
 from shellkeep.scripts import script
 from shellkeep.settings import HostSettings, Settings
-from shellkeep.shell.login_path import extend_path
 from shellkeep.shell.machine import Completed, Machine
 from shellkeep.targets.base import Target
 from shellkeep.targets.docker import program_words
@@ -153,9 +152,8 @@ class Host:
         await _close(self._machine)
 
     async def _open(self) -> Place:
-        if not self._path_extended and isinstance(self.target, LocalTarget):
-            await extend_path(self.target)
-            self._path_extended = True
+        if self.settings.login_path and (self.is_local or self.address):
+            await self._machine.adopt_login_path()
         facts = await self._machine.facts()
         place = Place(
             self._machine, facts, facts.login_folder, self._redactor.including(secret_values(facts.environment))

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from shellkeep.errors import Overdue, TargetError
-from shellkeep.quoting import join, to_name
+from shellkeep.quoting import join, quote, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel
+from shellkeep.shell.login_path import ask_login_path, merged_path
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
 from shellkeep.targets.base import Completed as Completed
@@ -77,6 +78,18 @@ class Machine:
             environment = ShellState(folder, parse_variables(exported)).values
             self._facts, self._data_folder = Facts(user, home, folder, shell, environment), None
         return self._facts
+
+    async def adopt_login_path(self) -> None:
+        """From now on, programs find what a login on this host would find."""
+        async with Tasks() as tasks:
+            asking = tasks.start(ask_login_path(self.target))
+            environment = (await self.facts()).environment
+            path = merged_path(environment, await asking)
+        if path != environment.get("PATH"):
+            self.target.path = path
+            for channel in [*self._warm[False], *self._warm[True]]:
+                await channel.send(f"export PATH={quote(path)}\n")
+            await self.facts(anew=True)
 
     async def data_folder(self) -> str:
         """A private, lasting folder on the target for jobs, backups and checkpoints."""

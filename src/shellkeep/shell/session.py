@@ -44,10 +44,13 @@ class ShellSession:
         self._scoped_traps: dict[str, str] = {}
 
     @classmethod
-    async def open(cls, machine: Machine, folder: str | None = None, *, prefer_bash: bool = True) -> "ShellSession":
-        channel = await Channel.open(machine.target, prefer_bash=prefer_bash)
+    async def open(cls, machine: Machine, folder: str | None = None, *, shell: str | None = None) -> "ShellSession":
+        """`shell` is bash or sh. By default it is bash where there is one."""
+        channel = await Channel.open(machine.target, prefer_bash=shell != "sh")
         session = cls(machine, channel)
         try:
+            if shell not in (None, channel.dialect.name):
+                raise InvalidRequest(f"{channel.label} has no {shell} on its PATH. Install it, or leave out shell.")
             await channel.start_worker()
             check = _ERREXIT_WORKS_IN_CONDITION if channel.dialect is BASH else ":"
             session._eval_suffix = r" && \builtin :" if await channel.ask(check, report="f") else ""

@@ -54,6 +54,8 @@ class Target(ABC):
 
     label: str
     """The place in words, for messages: "web1", "container db on web1"."""
+    path: str | None = None
+    """On a host, the PATH that programs start with, in place of the inherited one."""
 
     @abstractmethod
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:

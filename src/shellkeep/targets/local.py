@@ -142,6 +142,7 @@ class LocalTarget(Target):
         if sys.platform == "win32":
             raise TargetError("There are no local shells on Windows. Use an SSH host, or run Shellkeep in WSL.")
         check_argv(argv)
+        environment = self.environment | {"PATH": self.path} if self.path else self.environment
         ours: list[int] = []
         theirs: list[int] = []
         try:
@@ -151,7 +152,7 @@ class LocalTarget(Target):
                 _open_pipes(ours, theirs)
             stdin, stdout, stderr = theirs * 3 if terminal else theirs
             child = subprocess.Popen(  # noqa: ASYNC220 - returns as soon as the program is loaded
-                argv, stdin=stdin, stdout=stdout, stderr=stderr, env=self.environment, start_new_session=True
+                argv, stdin=stdin, stdout=stdout, stderr=stderr, env=environment, start_new_session=True
             )
         except OSError as error:
             for fd in ours:

@@ -59,6 +59,7 @@ async def session_create(
         bool, Field(description="Ask once now, then only before destructive commands (default false)")
     ] = False,
     confirm: Confirm = False,
+    shell: Annotated[Literal["bash", "sh"] | None, Field(description="Default: bash if it is there")] = None,
 ) -> SessionCreated:
     """Open a lasting shell on this machine, over SSH or in a Docker container, for session_exec. It stays until
     session_destroy or an idle hour. For a single command on a host, use server_run."""
@@ -99,14 +100,14 @@ async def session_create(
                 notes.append("The operator's ask setting still holds: changes will ask.")
 
             async def open_shell(permit: Permit) -> SessionCreated:
-                shell = await ShellSession.open(place.machine, place.folder if place.sandbox else root)
+                opened = await ShellSession.open(place.machine, place.folder if place.sandbox else root, shell=shell)
                 redactor = place.redactor.including(())
                 session = Session(
                     session_id,
                     transport,
                     route,
                     place,
-                    shell,
+                    opened,
                     rules,
                     redactor,
                     output_budget,
@@ -119,8 +120,8 @@ async def session_create(
                 core.sessions.add(session)
                 return SessionCreated(
                     session_id=session.id,
-                    shell=shell.shell,
-                    cwd=call.redact(shell.state.folder),
+                    shell=opened.shell,
+                    cwd=call.redact(opened.state.folder),
                     fingerprint=server.target.fingerprint if isinstance(server.target, SshTarget) else None,
                     note=" ".join(notes) or None,
                 )

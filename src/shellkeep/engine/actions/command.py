@@ -54,7 +54,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
 
     async def run(self, permit: Permit) -> ExecResult:
         if self.background:
-            return ExecResult(status="running", job_id=await start_job(self, permit))
+            return await self._in_background(permit)
         execution, began = self.execution, time.monotonic()
         sink = execution.feed if self.keep_output else discard
         outcome = await (self._in(self.session, sink, permit) if self.session else self._alone(sink, permit))
@@ -62,6 +62,14 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         result = self._result(permit.call, output, execution.exit_code)
         result.timed_out, result.duration_ms = execution.timed_out, round((time.monotonic() - began) * 1000)
         return result
+
+    async def _in_background(self, permit: Permit) -> ExecResult:
+        folder = permit.call.redact(self.folder)
+        if self.session and self.session.current:
+            permit.receipt.notes.append(
+                f"The job starts in {folder}, with the variables from before the command that still runs."
+            )
+        return ExecResult(status="running", job_id=await start_job(self, permit), cwd=folder)
 
     async def _alone(self, sink: Sink, permit: Permit) -> Outcome:
         outcome = await run_once(self.place.machine, self.script, self.folder, sink, permit.stop, **self._kind(permit))

@@ -39,7 +39,7 @@ class SshTarget(Target):
         return SshTarget(self.label, self.login, self._settings, beside=self)
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
-        handshake = Handshake(argv, terminal)
+        handshake = Handshake(["/usr/bin/env", f"PATH={self.path}", *argv] if self.path else argv, terminal)
         option, script, *arguments = handshake.sh_arguments
         # Below that level a `bash -c` under sshd takes itself for the login shell, and runs ~/.bashrc again.
         command = "exec /bin/sh " + join([option, "export SHLVL=2; " + script, *arguments])
