@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import growth, link, speed
+from benchmarks import copying, growth, link, speed
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -17,6 +17,7 @@ GROUPS = {
         speed.ssh,
         link.link,
         link.login,
+        copying.copy,
         speed.docker,
         speed.start,
         speed.memory,

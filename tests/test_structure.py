@@ -9,7 +9,17 @@ import shellkeep
 SOURCE = Path(shellkeep.__file__).parent
 TREES = {str(path.relative_to(SOURCE)): ast.parse(path.read_text()) for path in SOURCE.rglob("*.py")}
 # How the layers below run a caller's text or write a caller's bytes.
-RAW = ("run_once", "shell.run", "Terminal.start", "terminal.send", "files.apply", "workspace.restore", ").start")
+RAW = (
+    "run_once",
+    "shell.run",
+    "Terminal.start",
+    "terminal.send",
+    "files.apply",
+    "transfer.stage",
+    "transfer.place",
+    "workspace.restore",
+    ").start",
+)
 
 
 def nodes(kind, under=""):

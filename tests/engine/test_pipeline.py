@@ -94,6 +94,9 @@ class Trial:
             "validate": command,
             "args": self.box and f"cp {self.box.name}:/bin/busybox {made}{tail}",
             "path": f"{place.folder}/file",
+            "to_path": made,
+            "to_container": place.container,
+            "to_host": "@all" if self.way == "rolling" else "local",
             "content": "new",
             "old_string": "old",
             "new_string": "new",
@@ -112,6 +115,8 @@ class Trial:
             if has_git:
                 await keep.session_checkpoint(opened.session_id)
                 place.sh("echo later >file")
+        if self.tool == "server_copy":
+            samples["host"] = "local"
         return {name: value for name, value in samples.items() if name in given}
 
     async def attempt(self):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from mcp import MCPError, types
 
+from shellkeep.library import TOOLS
 from tests.support.agent import PROGRAM, connect, environment
 from tests.support.fixtures import need, required
 from tests.support.services import Unavailable
@@ -32,6 +33,7 @@ ARGUMENTS = {
     "as_root? confirm? session_id? batch?",
     "server_file_edit": "path old_string new_string replace_all? host? container? backup? validate? as_root? "
     "confirm? session_id? batch?",
+    "server_copy": "path to_path host? container? to_host? to_container? as_root? confirm? batch?",
     "docker_exec": "container command host? shell? workdir? user? timeout? confirm?",
     "docker_cli": "args host? as_root? timeout? background? confirm? batch?",
 }
@@ -174,4 +176,4 @@ def test_the_typescript_client_accepts_every_result(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {"tools": 19, "called": 17, "dialogs": 4, "file": "two\n"}
+    assert json.loads(done.stdout) == {"tools": len(TOOLS), "called": 17, "dialogs": 4, "file": "two\n"}

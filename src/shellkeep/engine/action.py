@@ -82,6 +82,11 @@ class Action(ABC, Generic[T]):
         return (await self.judge(call)).verdict
 
     @property
+    def as_root(self) -> bool:
+        """Whether any of it is done as root."""
+        return self.route.as_root
+
+    @property
     def redactor(self) -> Redactor:
         return self.session.redactor if self.session else self.place.redactor
 

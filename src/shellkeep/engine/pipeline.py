@@ -97,11 +97,11 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
     if judgement.objection:
         return Refuse(judgement.objection)
-    unaffected = action.narrows or (judgement.verdict.risk is Risk.READ and not action.route.as_root)
+    unaffected = action.narrows or (judgement.verdict.risk is Risk.READ and not action.as_root)
     return decide(
         judgement.verdict,
         action.rules.unasked() if action.narrows else action.rules,
-        as_root=action.route.as_root and not action.narrows,
+        as_root=action.as_root and not action.narrows,
         remotes=judgement.remotes,
         complaint=judgement.complaint,
         standing=NO_ORDERS if unaffected else Controls(action.route.host.settings.state_dir).standing(),

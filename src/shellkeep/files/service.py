@@ -89,12 +89,12 @@ class Files:
         """Numbered lines from `offset` on, or a folder's listing."""
         if not 0 <= (offset or 0) <= _MAX_LINE_NUMBER or (limit is not None and limit < 1):
             raise InvalidRequest("offset is a line number from 1, and limit a count of lines from 1.")
-        place = await self._locate(path)
+        place = await self.locate(path)
         read = reading.list_folder if place.kind == "folder" else reading.read_file
         return await read(self._machine, place, offset or 1, limit, self._redactor.spans)
 
     async def copy_of(self, path: str) -> Copy | None:
-        place = await self._locate(path)
+        place = await self.locate(path)
         return None if place.kind == "folder" else await copy_at(self._machine, place, self._redactor.spans)
 
     async def plan_write(
@@ -112,7 +112,7 @@ class Files:
         if path.rpartition("/")[2] in ("", ".", "..") and path:
             raise InvalidRequest("The path names a folder. End it with the name of a file.")
         bits, data = _parse_mode(mode), _parse_content(content or "", encoding)
-        place = await self._locate(path, to_write=True)
+        place = await self.locate(path, to_write=True)
         old = None if place.kind == "missing" else await self._content(place)
         if old is None and place.first_missing != place.path and not make_dirs:
             raise InvalidRequest(f"The folder {printable(place.first_missing)} does not exist. Set make_dirs.")
@@ -136,7 +136,7 @@ class Files:
     async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> PlannedWrite:
         _encode(old, "old_string")
         _encode(new, "new_string")
-        place = await self._locate(path, to_write=True)
+        place = await self.locate(path, to_write=True)
         content = await self._content(place)
         _require_writable(place)
 
@@ -212,7 +212,7 @@ class Files:
         _require_small(len(data), place.shown)
         return Content(data, place.mode)
 
-    async def _locate(self, path: str, *, to_write: bool = False) -> Location:
+    async def locate(self, path: str, *, to_write: bool = False) -> Location:
         if not path or "\0" in path or len(path) > _MAX_PATH_CHARS:
             raise InvalidRequest(f"A path has 1 to {_MAX_PATH_CHARS:,} characters, and no NUL.")
         _encode(path, "The path")

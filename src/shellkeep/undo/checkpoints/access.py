@@ -28,7 +28,7 @@ class User(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Access:
+class WriteAccess:
     user: User
     then: Manifest
     now: Manifest

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from shellkeep.quoting import join, quote, to_name
 from shellkeep.undo.checkpoints import listing
-from shellkeep.undo.checkpoints.access import Access
+from shellkeep.undo.checkpoints.access import WriteAccess
 from shellkeep.undo.checkpoints.listing import Stat
 from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Manifest, PathKind, parent
 from shellkeep.undo.checkpoints.plan import Step, is_folder
@@ -26,7 +26,7 @@ def unlock_job(steps: Iterable[Step]) -> str:
     return "\n".join([*lines, ":"])
 
 
-def restore_job(steps: list[Step], access: Access, stats: Mapping[str, Stat]) -> str:
+def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat]) -> str:
     entries = access.now
     files = {step.path: step.then for step in steps if step.then and not is_folder(step.then)}
     by_folder = _grouped(files, lambda path, _: parent(path))
@@ -80,7 +80,7 @@ def _watched(steps: list[Step], entries: Manifest) -> list[str]:
     return [path for path, _, now in steps if not is_folder(now) and is_folder(entries.get(parent(path)))]
 
 
-def _staging(files: Manifest, by_folder: dict[str, list[str]], access: Access) -> list[str]:
+def _staging(files: Manifest, by_folder: dict[str, list[str]], access: WriteAccess) -> list[str]:
     """Write each folder's files into a numbered folder of the stage, with their names, owners and modes."""
     staged: Manifest = {}
     index = []

@@ -18,7 +18,7 @@ from shellkeep.shell.machine import Machine
 from shellkeep.tasks import Tasks
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import plan, restore
-from shellkeep.undo.checkpoints.access import OWNER_DIFFERS, UNWRITABLE, Access
+from shellkeep.undo.checkpoints.access import OWNER_DIFFERS, UNWRITABLE, WriteAccess
 from shellkeep.undo.checkpoints.diff import unified
 from shellkeep.undo.checkpoints.kept import Kept
 from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same, shown
@@ -32,13 +32,13 @@ _ATTEMPTS = 30
 _FURTHEST_BACK = 20
 _TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
 _Result = TypeVar("_Result")
-_Hindrance = Callable[[Access, Step], str | None]
+_Hindrance = Callable[[WriteAccess, Step], str | None]
 
 
 class _Compared(NamedTuple):
     survey: Survey
     saved: Saved
-    access: Access
+    access: WriteAccess
     found: Comparison
 
 
@@ -195,7 +195,7 @@ class Workspace:
 
         async def judge(store: Store) -> builtins.list[str]:
             survey = await self._look(store)
-            access = Access(store.user, survey.entries, survey.entries, survey.sealed)
+            access = WriteAccess(store.user, survey.entries, survey.entries, survey.sealed)
             return await asyncio.to_thread(self._uncovered, survey, access, paths)
 
         return await self._attempt(judge, "a preview", patience) if paths else []
@@ -263,7 +263,11 @@ class Workspace:
         return self._latest
 
     async def _compare(
-        self, store: Store, checkpoint_id: str | None, busy: dict[str, str], hindrance: _Hindrance = Access.obstacle
+        self,
+        store: Store,
+        checkpoint_id: str | None,
+        busy: dict[str, str],
+        hindrance: _Hindrance = WriteAccess.obstacle,
     ) -> _Compared:
         scan = await self._scan(store)
         saved = await self._load(store, await _find(store, checkpoint_id))
@@ -275,7 +279,10 @@ class Workspace:
     async def _against(
         self, store: Store, survey: Survey, saved: Saved, busy: dict[str, str], hindrance: _Hindrance
     ) -> _Compared:
-        past, access = await self._past(store, saved), Access(store.user, saved.entries, survey.entries, survey.sealed)
+        past, access = (
+            await self._past(store, saved),
+            WriteAccess(store.user, saved.entries, survey.entries, survey.sealed),
+        )
         found = await asyncio.to_thread(
             plan.compare, past, survey.entries, self._scope, busy, partial(hindrance, access)
         )
@@ -334,7 +341,7 @@ class Workspace:
         relative = posixpath.relpath(path, self.root)
         return path if relative.split("/")[0] == ".." else relative
 
-    def _uncovered(self, survey: Survey, access: Access, paths: Sequence[str]) -> builtins.list[str]:
+    def _uncovered(self, survey: Survey, access: WriteAccess, paths: Sequence[str]) -> builtins.list[str]:
         at_risk = access.at_risk()
         lacking = at_risk | plan.holders([*survey.uncopied, *at_risk])
 
@@ -366,7 +373,7 @@ async def _retry(operation: Callable[[], Awaitable[_Result]], root: str) -> _Res
     raise ShellkeepError(f"Other sessions keep changing {to_text(root)} or its checkpoints. Try again.")
 
 
-async def _apply(store: Store, survey: Survey, access: Access, steps: list[Step], busy: dict[str, str]) -> bytes:
+async def _apply(store: Store, survey: Survey, access: WriteAccess, steps: list[Step], busy: dict[str, str]) -> bytes:
     """Take the steps and return their error messages. Files that changed after their copy are added to `busy`."""
     if not steps:
         return b""
@@ -380,7 +387,7 @@ async def _apply(store: Store, survey: Survey, access: Access, steps: list[Step]
     return done.stderr
 
 
-def _only_the_owner(access: Access, step: Step) -> str | None:
+def _only_the_owner(access: WriteAccess, step: Step) -> str | None:
     """No restore could take such a path off a diff."""
     return OWNER_DIFFERS if access.obstacle(step) == OWNER_DIFFERS else None
 

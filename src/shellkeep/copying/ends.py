@@ -1,0 +1,115 @@
+"""What is at a copy's two ends, and what the copy would do there."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from shellkeep.content.text import cause, printable
+from shellkeep.copying.archive import MAX_ENTRIES, too_many_entries
+from shellkeep.errors import InvalidRequest, ShellkeepError
+from shellkeep.files.locating import Location
+from shellkeep.gate.credentials import OWN, Credentials
+from shellkeep.quoting import to_name
+from shellkeep.scripts import script
+from shellkeep.shell.machine import Machine
+
+_MOST_NAME_BYTES = 64 << 20
+_MOST_CREDENTIALS = 2000
+
+
+@dataclass(frozen=True)
+class End:
+    machine: Machine
+    at: Location
+    mode: int
+    size: int
+    """Of a folder, roughly."""
+    names: list[str] = field(repr=False)
+    """All in a folder that is no folder, relative to it."""
+
+    @property
+    def shown(self) -> str:
+        return f"{self.at.shown} on {self.machine.target.label}"
+
+    def withheld(self, credentials: Credentials, name: str, is_folder: bool = False) -> str | None:
+        """Why nothing is read or written under this name."""
+        for top in (self.at.path, *self.at.aliases):
+            path = f"{top.rstrip('/')}/{name}"
+            if reason := (OWN if credentials.is_own(path) else None) if is_folder else credentials.why(path):
+                return reason
+        return None
+
+
+async def look_at(machine: Machine, at: Location) -> End:
+    if at.is_kernel_file:
+        raise InvalidRequest(f"{at.shown} belongs to the kernel. Read it with server_file_read.")
+    if at.kind != "folder":
+        return End(machine, at, at.mode, at.size, [])
+    done = await machine.script(script(__file__, "inventory"), at.path, str(_MOST_NAME_BYTES), timeout=120)
+    if done.exit_code or b"find: " in done.stderr:
+        raise ShellkeepError(f"Could not list all of {at.shown}: {cause(done.stderr)}. Try as_root, or a part of it.")
+    if len(done.stdout) >= _MOST_NAME_BYTES or done.stdout.count(b"\0") > MAX_ENTRIES:
+        raise too_many_entries()
+    try:
+        size, mode, *names, _ = to_name(done.stdout).split("\0")
+        return End(machine, at, int(mode, 8) & 0o7777, int(f"0{size}".split()[0]) * 1024, [name[2:] for name in names])
+    except ValueError:
+        raise ShellkeepError(f"Could not list {at.shown}: {cause(done.stderr)}.") from None
+
+
+@dataclass(frozen=True)
+class PlannedCopy:
+    source: End
+    destination: End
+    credentials: Credentials
+
+    @property
+    def is_folder(self) -> bool:
+        return self.source.at.kind == "folder"
+
+    def withheld(self, name: str, is_folder: bool = False) -> str | None:
+        if name in self._ordinary and not is_folder:
+            return None
+        ends = self.source, self.destination
+        return ends[0].withheld(self.credentials, name, is_folder) or ends[1].withheld(
+            self.credentials, name, is_folder
+        )
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        source, destination, credentials = self.source, self.destination, self.credentials
+        found = (
+            (name, source.withheld(credentials, name) or destination.withheld(credentials, name))
+            for name in source.names
+        )
+        return {name: reason for name, reason in found if reason}
+
+    @cached_property
+    def kept(self) -> list[str]:
+        """The credential files of a folder that is replaced. No undo could bring them back, so they stay."""
+        return sorted(name for name in self.destination.names if self.destination.withheld(self.credentials, name))
+
+    @cached_property
+    def deleted(self) -> list[str]:
+        return sorted(set(self.destination.names).difference(self._ordinary, self.kept))
+
+    @cached_property
+    def _ordinary(self) -> set[str]:
+        return set(self.source.names).difference(self.left_out)
+
+
+async def plan_copy(source: End, machine: Machine, to: Location, credentials: Credentials) -> PlannedCopy:
+    if to.kind == "folder" and source.at.kind == "file":
+        name = printable(source.at.path.rpartition("/")[2])
+        raise InvalidRequest(f"{to.shown} is a folder, and to_path is the copy's own name. Give {to.shown}/{name}.")
+    if to.kind == "file" and source.at.kind == "folder":
+        raise InvalidRequest(f"{to.shown} is a file, and a folder cannot replace it. Give another to_path.")
+    if to.kind not in ("missing", "folder"):
+        to.require_file()
+    if not to.writable:
+        raise InvalidRequest(f"Permission denied: {to.shown} is read-only for this user. Try as_root, or another path.")
+    planned = PlannedCopy(source, await look_at(machine, to), credentials)
+    await asyncio.to_thread(lambda: planned.deleted)
+    if max(len(planned.left_out), len(planned.kept)) > _MOST_CREDENTIALS:
+        raise InvalidRequest(f"The folder holds over {_MOST_CREDENTIALS:,} credential files. Copy a part without them.")
+    return planned
