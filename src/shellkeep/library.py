@@ -12,7 +12,7 @@ from shellkeep.engine.core import Core
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import Result
 from shellkeep.settings import Settings
-from shellkeep.tools import checkpoints, copy, docker, execute, files, hosts, jobs, output, sessions, terminal
+from shellkeep.tools import checkpoints, copy, docker, env, execute, files, hosts, jobs, output, sessions, terminal
 from shellkeep.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class Shellkeep:
     server_file_read = Tool(files.server_file_read)
     server_file_write = Tool(files.server_file_write)
     server_file_edit = Tool(files.server_file_edit)
+    server_env = Tool(env.server_env)
     server_copy = Tool(copy.server_copy)
     docker_exec = Tool(docker.docker_exec)
     docker_cli = Tool(docker.docker_cli)

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 Status = Literal["done", "running", "needs_confirmation"]
 
@@ -139,9 +140,17 @@ class JobResult(_Output):
         return _lines(self.result, footer)
 
 
+class Picture(_Model):
+    caption: str
+    mime_type: str
+    base64: str = Field(repr=False)
+
+
 class FileResult(GatedResult):
     result: str
     backup_id: str | None = None
+    picture: SkipJsonSchema[Picture | None] = Field(None, exclude=True)
+    """MCP carries it as image content, beside the fields."""
     hosts: list[HostOutcome] | None = None
 
     def _body(self) -> str:

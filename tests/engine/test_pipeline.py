@@ -107,6 +107,8 @@ class Trial:
             "as_root": self.way == "root",
             "background": "background" in self.way,
         }
+        if self.tool == "server_env":
+            samples |= {"action": "set", "key": "NEW", "value": "1"}
         if self.tool.startswith("session_") or self.way == "session":
             del samples["host"]
             has_git = self.tool == "session_restore"

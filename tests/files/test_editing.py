@@ -158,3 +158,37 @@ def test_the_blocks_turn_old_into_new(compare, old, new):
     for start, end, new_start, new_end in reversed(list(compare(old, new))):
         result[start:end] = new[new_start:new_end]
     assert result == new
+
+
+def test_a_failed_match_of_several_lines_shows_that_passage():
+    source = b"def a():\n    return 1\n\ndef b():\n    x = 2\n    return 1\n"
+    with pytest.raises(InvalidRequest, match=r"lines:\n5\t    x = 2\n6\t    return 1"):
+        edited(source, "def b():\n    x = 3\n    return 1\n", "")
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "“café”"), ("shift_jis", "表示ソ")])
+def test_a_legacy_encoding_takes_ascii_edits_only(encoding, word):
+    data = f"{word}name = 1\n".encode(encoding)
+    assert edited(data, "name = 1", "name = 2") == f"{word}name = 2\n".encode(encoding)
+    with pytest.raises(InvalidRequest, match=r"not UTF-8.*iconv"):
+        edited(data, "1", "é")
+
+
+def test_half_a_shift_jis_character_is_no_match():
+    with pytest.raises(InvalidRequest, match="line 2 starts in the middle of a character"):
+        edited("a\\b\n表\n".encode("shift_jis"), "\\", "/", replace_all=True)
+
+
+async def test_several_edits_are_made_in_order_or_not_at_all(open_engine, work, password):
+    keep = await open_engine(ask="never")
+    (work / "a").write_text(before := f"one\npassword: {password}\ntwo two\n")
+    edits = [{"old_string": "one", "new_string": "1\n2"}, {"old_string": "two", "new_string": "2", "replace_all": True}]
+    with pytest.raises(InvalidRequest, match=r"Edit 3 of 3 failed, so none was made.*matches 3 times"):
+        await keep.server_file_edit("a", edits=[*edits, {"old_string": "2", "new_string": "3"}])
+    for arguments in ({}, {"old_string": "one"}, {"edits": []}, {"edits": edits, "new_string": "x"}):
+        with pytest.raises(InvalidRequest, match="Give either"):
+            await keep.server_file_edit("a", **arguments)
+    assert (work / "a").read_text() == before
+    done = await keep.server_file_edit("a", edits=[*edits, {"old_string": "1\n2", "new_string": "3"}])
+    assert (work / "a").read_text() == f"3\npassword: {password}\n2 2\n"
+    assert "4 replacements" in done.result and "\n password: [REDACTED:password]\n" in done.result

@@ -31,8 +31,9 @@ ARGUMENTS = {
     "server_file_read": "path host? container? as_root? offset? limit? confirm? session_id?",
     "server_file_write": "path content? from_backup? host? container? mode? encoding? make_dirs? backup? validate? "
     "as_root? confirm? session_id? batch?",
-    "server_file_edit": "path old_string new_string replace_all? host? container? backup? validate? as_root? "
-    "confirm? session_id? batch?",
+    "server_file_edit": "path old_string? new_string? replace_all? host? container? backup? validate? as_root? "
+    "confirm? session_id? batch? edits?",
+    "server_env": "path action? key? value? generate? host? container? as_root? confirm?",
     "server_copy": "path to_path host? container? to_host? to_container? as_root? confirm? batch?",
     "docker_exec": "container command host? shell? workdir? user? timeout? confirm?",
     "docker_cli": "args host? as_root? timeout? background? confirm? batch?",
@@ -106,6 +107,7 @@ async def test_the_text_is_complete_alone_and_no_field_is_null(agent, tmp_path):
         await call("server_file_write", path="b", content="one\n", confirm=confirm)
     for confirm in (False, True):
         await call("server_file_edit", path="b", old_string="one", new_string="two", confirm=confirm)
+        await call("server_env", path=".env", action="set", key="A", generate=True, confirm=confirm)
     await call("server_file_read", path="b")
     job = await call("server_run", command="echo hi", background=True)
     await call("server_job", job_id=job["job_id"], action="wait")

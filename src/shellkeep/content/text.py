@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from shellkeep.errors import InvalidRequest
 from shellkeep.quoting import to_bytes, to_name
 
 FindSecrets = Callable[[bytes], Iterable[tuple[int, int, str]]]
@@ -18,7 +19,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_SNIFF_BYTES = 8192
+SNIFF_BYTES = 8192
 
 
 class SecretSpan(NamedTuple):
@@ -40,7 +41,7 @@ class FileText:
                 body = body.decode(self.encoding).encode()
             except UnicodeDecodeError:
                 self.mark, self.encoding, body = b"", "utf-8", data
-        self.is_binary = b"\0" in body[:_SNIFF_BYTES]
+        self.is_binary = b"\0" in body[:SNIFF_BYTES]
         self.secrets: list[SecretSpan] = []
         raw: list[str] = []
         masked: list[str] = []
@@ -80,6 +81,13 @@ class FileText:
         elif self.ends_lines_with_cr:
             words.append("CR line ends")
         return ", ".join(words)
+
+    def require_encodable(self, text: str) -> None:
+        if self.has_foreign_bytes and not text.isascii():
+            raise InvalidRequest(
+                "The file is not UTF-8 (it may be cp1252 or Shift-JIS), and the new text is not ASCII, so the file "
+                "would hold two encodings. Keep to ASCII, or first convert the file with iconv."
+            )
 
     def encode(self, raw: str) -> bytes:
         return self.mark + (to_bytes(raw) if self.encoding == "utf-8" else raw.encode(self.encoding))

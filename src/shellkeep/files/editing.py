@@ -3,23 +3,33 @@
 Matching sees only the masked view, so no answer depends on the value of a secret.
 """
 
+import codecs
 import difflib
 import heapq
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from shellkeep.content.diffing import changed_blocks, differing_part
+from shellkeep.content.diffing import changed_blocks, common_prefix, differing_part
 from shellkeep.content.text import FileText, FindSecrets, ShownText, split_lines, with_stand_ins
 from shellkeep.errors import InvalidRequest, Refused
 from shellkeep.files.locating import MAX_FILE_BYTES
 from shellkeep.output.redact import MASK
+from shellkeep.quoting import to_bytes
 
 _LISTED_MATCHES = 20
 _SHOWN_CHARS = 200
+_SHOWN_LINES = 20
+
+
+class Replacement(NamedTuple):
+    old: str
+    new: str
+    replace_all: bool = False
 
 
 class Edited(NamedTuple):
@@ -34,6 +44,22 @@ class _Splice(NamedTuple):
     start: int
     end: int
     insert: str
+
+
+def edit_in_turn(text: FileText, replacements: Sequence[Replacement], find_secrets: FindSecrets) -> Edited:
+    """Each sees the text that those before it left."""
+    done = Edited(b"", text, {secret.start: secret.start for secret in text.secrets}, 0)
+    for number, (old, new, replace_all) in enumerate(replacements, 1):
+        try:
+            step = edit(done.text, old, new, replace_all=replace_all, find_secrets=find_secrets)
+        except (InvalidRequest, Refused) as error:
+            which = f"Edit {number} of {len(replacements)} failed, so none was made. " if replacements[1:] else ""
+            raise type(error)(f"{which}{error}") from None
+        if len(step.data) > MAX_FILE_BYTES:
+            raise InvalidRequest("The edited file is over 10 MB, the limit for writing. Change it with a command.")
+        kept = {now: done.kept[before] for now, before in step.kept.items() if before in done.kept}
+        done = step._replace(kept=kept, matches=done.matches + step.matches)
+    return done
 
 
 def edit(text: FileText, old: str, new: str, *, replace_all: bool, find_secrets: FindSecrets) -> Edited:
@@ -65,6 +91,9 @@ def edit(text: FileText, old: str, new: str, *, replace_all: bool, find_secrets:
     splices = list(_smallest_splices(old, new))
     for splice in splices:
         _refuse_stand_ins(splice.insert, text)
+        text.require_encodable(splice.insert)
+    if text.has_foreign_bytes and "@" <= wanted[0] <= "~":
+        _refuse_half_characters(text, [view.to_raw(start) or 0 for start in starts])
     raw, kept = _apply(text, list(_in_raw(text, view, starts, splices)))
     data = text.encode(raw)
     edited = FileText(data, find_secrets)
@@ -116,6 +145,24 @@ def _refuse_stand_ins(insert: str, text: FileText) -> None:
             raise InvalidRequest(
                 f"new_string would write {character}, which only stands for a byte that cannot be shown. "
                 "Edit the text on one side of it at a time."
+            )
+
+
+def _refuse_half_characters(text: FileText, starts: list[int]) -> None:
+    """In Shift-JIS, a character's second byte may be that of a backslash or a letter."""
+    data = to_bytes(text.raw)
+    try:
+        data.decode("cp932")
+    except UnicodeDecodeError:
+        return
+    decoder = codecs.getincrementaldecoder("cp932")()
+    for before, start in zip([0, *starts], starts, strict=False):
+        decoder.decode(to_bytes(text.raw[before:start]))
+        if decoder.getstate()[0]:
+            line = text.raw.count("\n", 0, start) + 1
+            raise InvalidRequest(
+                f"The file is not UTF-8, and if it is Shift-JIS, a match in line {line} "
+                "starts in the middle of a character. Start old_string earlier, with \ufffd where a read shows it."
             )
 
 
@@ -187,7 +234,8 @@ def _no_match(text: FileText, wanted: str) -> str:
         hint = "Copy it from a read of the file, without the line numbers."
     if text.secrets:
         hint += " A masked value matches only as its whole mask."
-    nearest = _nearest_lines(view.split("\n"), wanted)
+    lines = view.split("\n")
+    nearest = _nearest_passage(lines, wanted.strip("\n").split("\n")) or _nearest_lines(lines, wanted)
     return "\n".join([f"old_string was not found. {hint}{' The nearest lines:' if nearest else ''}", *nearest])
 
 
@@ -195,6 +243,25 @@ def _loosely(text: str) -> str:
     # Composing has quadratic cases on long runs of combining marks, so each word is bounded.
     words = text.casefold().split()
     return "".join(word if len(word) > 1000 else unicodedata.normalize("NFKC", word) for word in words)
+
+
+def _nearest_passage(lines: list[str], wanted: list[str]) -> list[str]:
+    """Where most of several wanted lines stand in their order, from the first that differs."""
+    places = {line.strip(): index for index, line in enumerate(wanted) if line.strip()}
+    counts = Counter(filter(places.__contains__, map(str.strip, lines)))
+    votes: dict[int, float] = {}
+    for index, line in enumerate(map(str.strip, lines)):
+        if line in places:  # a line that is everywhere, such as a closing brace, says little
+            votes[index - places[line]] = votes.get(index - places[line], 0) + 1 / counts[line]
+    if len(wanted) < 2 or not votes:
+        return []
+    start = max(0, max(votes, key=votes.__getitem__))
+    found = lines[start : start + len(wanted) + 1]
+    same = 1 if found[0].endswith(wanted[0]) else 0
+    same += common_prefix(found[same:], wanted[same:]) if same else 0
+    first = min(same, len(found) - 1)
+    shown = enumerate(found[first : first + _SHOWN_LINES], start + first + 1)
+    return [f"{number}\t{line[:_SHOWN_CHARS]}" for number, line in shown]
 
 
 def _nearest_lines(lines: list[str], wanted: str) -> list[str]:

@@ -1,5 +1,8 @@
-# Neither `realpath -m` nor `readlink -f` is everywhere, and they don't tell which links they passed.
+# Says where each path leads. The last is the wanted one, and those before it are the roots that it must lie in.
+# Then, to save a trip, it prints what the first three arguments ask of it.
 # shellcheck disable=SC3013 # every sh in use has -ef
+most=$1 skip=$2 margin=$3; shift 3
+# Neither `realpath -m` nor `readlink -f` is everywhere, and they don't tell which links they passed.
 for wanted do
   at='' rest=${wanted#/}/ kind='' missing='' links=0
   while [ -n "$rest" ]; do
@@ -38,4 +41,29 @@ for wanted do
   [ "$kind" != file ] || facts=$(stat -c '%a %s' "$at" 2>/dev/null || stat -f '%Mp%Lp %z' "$at")
   [ ! -w "$above" ] || writable=yes
   printf '%s\0' "$at" "$kind" "=$missing" "=$writable" "${facts:-0 0}" ''
+  set -- "$@" "${at%/}/"
+  shift
 done
+
+[ "$most" -gt 0 ] || exit 0
+outside=$(($# - 1))
+while [ "$#" -gt 1 ]; do
+  case ${at%/}/ in "$1"*) outside=0 ;; esac
+  shift
+done
+[ "$outside" = 0 ] || exit 0
+case $kind:$skip:$at in
+  file:*:/proc/kmsg | file:*:/sys/*/trace_pipe*) ;;
+  file::*) [ "${facts#* }" -ge "$most" ] || { printf w; head -c "$most" "$at"; } ;;
+  file:*)
+    if [ "$skip" = 0 ] || [ "${facts#* }" -lt "$most" ]; then printf w; head -c "$most" "$at"; exit; fi
+    [ -r "$at" ] || exit 0
+    printf p; head -c 8192 "$at" | od -An -v -tx1 | tr -d ' \n'; echo
+    set -- "$at" "$skip" "$margin" "$((most - 1))"
+. ./window.sh
+    ;;
+  folder:?*:*)
+    printf l; set -- "$at" "$((skip + 1))" "$((most - 1))"
+. ./list.sh
+    ;;
+esac

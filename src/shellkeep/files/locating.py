@@ -1,6 +1,7 @@
 """Where a path leads on the target, what is there, and its bytes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from shellkeep.content.text import cause, printable
 from shellkeep.errors import InvalidRequest, ShellkeepError
@@ -22,6 +23,15 @@ _OBSTACLES = {
 _STREAMS = ("kmsg", "trace_pipe", "trace_pipe_raw")
 
 
+class Peek(NamedTuple):
+    """What to bring along of the file or folder that a path turns out to be."""
+
+    most: int = 0
+    skip: int | None = None
+    """The lines before a page. With none, a file comes only if it has fewer than `most` bytes."""
+    margin: int = 0
+
+
 @dataclass(frozen=True)
 class Location:
     path: str
@@ -35,6 +45,10 @@ class Location:
     """Of the file, or else of the nearest folder above it that exists."""
     mode: int
     size: int
+    start: bytes | None = field(default=None, repr=False)
+    """The file's first bytes, as far as a Peek brought them."""
+    page: bytes | None = field(default=None, repr=False)
+    """Or else what window.sh printed of it, or list.sh of a folder."""
 
     @property
     def shown(self) -> str:
@@ -52,17 +66,28 @@ class Location:
             raise InvalidRequest(f"{self.shown} {obstacle}")
 
 
-async def locate(machine: Machine, paths: list[str]) -> list[Location]:
-    """Resolve absolute paths, which need not exist. No file is opened."""
-    done = await machine.script(script(__file__, "locate"), *paths)
-    records = to_name(done.stdout).split("\0\0")[:-1]
+async def locate(machine: Machine, paths: list[str], peek: Peek | None = None) -> list[Location]:
+    """Resolve absolute paths, which need not exist. `peek` opens the last, if it lies in one of the others."""
+    most, skip, margin = peek or Peek()
+    sizes = str(most), "" if skip is None else str(skip), str(margin)
+    done = await machine.script(script(__file__, "locate"), *sizes, *paths, timeout=120 if most else 30)
+    *records, brought = done.stdout.split(b"\0\0", len(paths))
     if len(records) != len(paths):
-        raise ShellkeepError(f"Could not look up {printable(paths[0])}: {cause(done.stderr)}.")
+        raise ShellkeepError(f"Could not look up {printable(paths[-1])}: {cause(done.stderr)}.")
     places = []
     for record in records:
-        *aliases, path, kind, missing, writable, facts = record.split("\0")
+        *aliases, path, kind, missing, writable, facts = to_name(record).split("\0")
         mode, size = facts.split()
         places.append(Location(path, aliases, kind, missing[1:], bool(writable[1:]), int(mode, 8), int(size)))
+    if done.exit_code:
+        return places  # whoever wants the content asks again, and learns why
+    if brought.startswith(b"w"):
+        places[-1] = replace(places[-1], start=brought[1:])
+    elif brought.startswith(b"p"):
+        start, _, page = brought[1:].partition(b"\n")
+        places[-1] = replace(places[-1], start=bytes.fromhex(start.decode()), page=page)
+    elif brought:
+        places[-1] = replace(places[-1], page=brought[1:])
     return places
 
 

@@ -1,11 +1,14 @@
 """One page of a file or of a folder's listing. Only a window around the page leaves the target."""
 
 import asyncio
+import base64
 from typing import NamedTuple
 
-from shellkeep.content.text import FileText, FindSecrets, declared_encoding, with_stand_ins
+from shellkeep.content import pictures
+from shellkeep.content.text import SNIFF_BYTES, FileText, FindSecrets, declared_encoding, with_stand_ins
 from shellkeep.errors import InvalidRequest
-from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, unreadable
+from shellkeep.files.locating import MAX_FILE_BYTES, Location, Peek, fetch, unreadable
+from shellkeep.results import Picture
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
@@ -26,16 +29,28 @@ class _Lines(NamedTuple):
     last_is_cut: bool = False
 
 
-async def read_file(machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets) -> str:
-    data = await fetch(machine, place, _WINDOW_BYTES + 1)
-    whole = len(data) <= _WINDOW_BYTES
+def peek_for(path: str, offset: int) -> Peek:
+    if path.lower().endswith(pictures.ENDINGS):
+        return Peek(pictures.MAX_PICTURE_BYTES + 1)
+    return Peek(_WINDOW_BYTES + 1, offset - 1, _MARGIN_BYTES)
+
+
+async def read_file(
+    machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets
+) -> str | Picture:
+    data = await fetch(machine, place, _WINDOW_BYTES + 1) if place.start is None else place.start
+    whole = place.page is None and (len(data) <= _WINDOW_BYTES or len(data) == place.size > _WINDOW_BYTES + 1)
+    if (kind := pictures.picture_format(data)) and b"\0" in data:
+        return await _picture(machine, place, kind, data if whole else None)
     if not whole and declared_encoding(data)[1] != "utf-8":
         # The target's tools cannot count the lines of UTF-16.
         if place.size > MAX_FILE_BYTES:
             raise InvalidRequest(f"{place.shown} is UTF-16 or UTF-32 and over 10 MB. Convert it with iconv first.")
         data, whole = await fetch(machine, place, MAX_FILE_BYTES), True
-    text = await asyncio.to_thread(FileText, data, find)
-    if text.is_binary:
+    # Of a large file, the start only tells its form.
+    sample = data if whole else data[: data.rfind(b"\n") + 1 or None]
+    text = await asyncio.to_thread(FileText, sample, find if whole else lambda _: ())
+    if text.is_binary or (not whole and b"\0" in data[:SNIFF_BYTES]):
         return (
             f"[{place.shown} is a binary file of {place.size:,} bytes, or UTF-16 without a byte-order mark. "
             "Look into it with a command such as file, od or iconv.]"
@@ -46,7 +61,7 @@ async def read_file(machine: Machine, place: Location, offset: int, limit: int |
             return "[The file is empty.]"
         found, extent = _Lines(lines[offset - 1 :], reach_the_end=True), f"{len(lines):,} lines"
     else:
-        found = await _window(machine, place, offset, find)
+        found = await _window(machine, place, data, offset, find)
         extent = f"{place.size:,} bytes" if place.size else "a large file"
     if not found.lines:
         return f"[Line {offset} is past the end of the file ({extent}). Use a smaller offset.]"
@@ -55,22 +70,48 @@ async def read_file(machine: Machine, place: Location, offset: int, limit: int |
 
 
 async def list_folder(machine: Machine, place: Location, offset: int, limit: int | None, find: FindSecrets) -> str:
-    done = await machine.script(script(__file__, "list"), place.path, str(offset), str(_WINDOW_BYTES))
-    if done.exit_code:
-        raise unreadable(place, done.stderr)
-    if not (lines := _lines(FileText(done.stdout, find))):
+    listing = await _page_by("list", machine, place, offset, _WINDOW_BYTES)
+    if not (lines := _lines(FileText(listing, find))):
         return "[The folder is empty.]" if offset == 1 else f"[The folder has fewer than {offset} entries.]"
-    found = _Lines(lines, reach_the_end=len(done.stdout) < _WINDOW_BYTES)
+    found = _Lines(lines, reach_the_end=len(listing) < _WINDOW_BYTES)
     return _page(found, offset, limit, numbered=False, extent=" of the listing")
 
 
-async def _window(machine: Machine, place: Location, offset: int, find: FindSecrets) -> _Lines:
-    sizes = (offset - 1, _MARGIN_BYTES, _WINDOW_BYTES)
-    done = await machine.script(script(__file__, "window"), place.path, *map(str, sizes), timeout=40)
+async def _picture(machine: Machine, place: Location, kind: str, data: bytes | None) -> str | Picture:
+    what, smaller = (
+        f"{place.shown} is a {kind.upper()} picture of",
+        "Make a smaller copy with a command, and read that.",
+    )
+    if place.size > pictures.MAX_PICTURE_BYTES:
+        return f"[{what} {place.size:,} bytes, over the limit of {pictures.MAX_PICTURE_BYTES >> 20} MB. {smaller}]"
+    data = data or await fetch(machine, place, pictures.MAX_PICTURE_BYTES)
+    if not (header := pictures.read_header(data)):
+        return (
+            f"[{place.shown} is a binary file of {place.size:,} bytes: a damaged or unfinished {kind.upper()} picture.]"
+        )
+    what += f" {header.width} x {header.height} pixels"
+    if max(header.width, header.height) > pictures.MAX_SIDE_PIXELS:
+        return f"[{what}, over the limit of {pictures.MAX_SIDE_PIXELS:,} a side. {smaller}]"
+    caption = f"[{what} and {len(data):,} bytes.]"
+    return Picture(caption=caption, mime_type=f"image/{kind}", base64=base64.b64encode(data).decode())
+
+
+async def _page_by(name: str, machine: Machine, place: Location, *sizes: int) -> bytes:
+    if place.page is not None:
+        return place.page
+    done = await machine.script(script(__file__, name), place.path, *map(str, sizes), timeout=40)
     if done.exit_code:
         raise unreadable(place, done.stderr)
-    head, _, data = done.stdout.partition(b"\n")
-    margin = int(head)
+    return done.stdout
+
+
+async def _window(machine: Machine, place: Location, start: bytes, offset: int, find: FindSecrets) -> _Lines:
+    if offset == 1:
+        margin, data = 0, start[:_WINDOW_BYTES]
+    else:
+        window = await _page_by("window", machine, place, offset - 1, _MARGIN_BYTES, _WINDOW_BYTES)
+        head, _, data = window.partition(b"\n")
+        margin = int(head)
     if len(data) == margin:
         return _Lines([], reach_the_end=True)
     lines = (await asyncio.to_thread(lambda: _lines(FileText(data, find))))[data.count(b"\n", 0, margin) :]

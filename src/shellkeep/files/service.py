@@ -3,10 +3,11 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,12 +16,13 @@ from shellkeep.content.text import FileText, printable, with_stand_ins
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetError
 from shellkeep.files import editing, reading
 from shellkeep.files.comparing import Copy, copy_at
-from shellkeep.files.locating import MAX_FILE_BYTES, Location, fetch, locate
+from shellkeep.files.locating import MAX_FILE_BYTES, Location, Peek, fetch, locate
 from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, writing
 from shellkeep.gate.advice import advice
-from shellkeep.gate.credentials import Credentials
+from shellkeep.gate.credentials import ENV_FILE, Credentials
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.quoting import to_bytes, to_text
+from shellkeep.results import Picture
 from shellkeep.shell.machine import Machine
 from shellkeep.undo import Locked
 from shellkeep.undo.backups import Backups, Content, digest
@@ -30,6 +32,7 @@ Validate = Callable[[], Awaitable[tuple[int, str]]]
 _MAX_PATH_CHARS = 4096
 _MAX_LINE_NUMBER = 10**15
 _CHECK_OUTPUT_CHARS = 4000
+_WHOLE = Peek(MAX_FILE_BYTES + 1)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,8 @@ class PlannedWrite:
     old: Content | None = field(repr=False)
     new: Content = field(repr=False)
     diff: str
-    replacements: int = 0
+    summary: str
+    """What to say once it is done."""
 
     @property
     def path(self) -> str:
@@ -85,17 +89,28 @@ class Files:
         self._roots = roots
         self._backups = Backups(backups or machine)
 
-    async def read(self, path: str, offset: int | None = None, limit: int | None = None) -> str:
-        """Numbered lines from `offset` on, or a folder's listing."""
+    async def read(self, path: str, offset: int | None = None, limit: int | None = None) -> str | Picture:
+        """Numbered lines from `offset` on, a folder's listing, or a picture."""
         if not 0 <= (offset or 0) <= _MAX_LINE_NUMBER or (limit is not None and limit < 1):
             raise InvalidRequest("offset is a line number from 1, and limit a count of lines from 1.")
-        place = await self.locate(path)
+        place = await self.locate(path, reading.peek_for(path, offset or 1))
         read = reading.list_folder if place.kind == "folder" else reading.read_file
         return await read(self._machine, place, offset or 1, limit, self._redactor.spans)
 
     async def copy_of(self, path: str) -> Copy | None:
         place = await self.locate(path)
         return None if place.kind == "folder" else await copy_at(self._machine, place, self._redactor.spans)
+
+    async def open(self, path: str, *, to_write: bool = False, dotenv: bool = False) -> tuple[Location, Content | None]:
+        """A whole file, or None if it is missing. With `dotenv` it may be an environment file: show none of it."""
+        place = await self.locate(path, _WHOLE, to_write=to_write, dotenv=dotenv)
+        content = None if place.kind == "missing" else await self._content(place)
+        if to_write:
+            _require_writable(place)
+        return place, content
+
+    def is_protected(self, place: Location) -> bool:
+        return bool(self._credentials.why(place.path))
 
     async def plan_write(
         self,
@@ -112,11 +127,9 @@ class Files:
         if path.rpartition("/")[2] in ("", ".", "..") and path:
             raise InvalidRequest("The path names a folder. End it with the name of a file.")
         bits, data = _parse_mode(mode), _parse_content(content or "", encoding)
-        place = await self.locate(path, to_write=True)
-        old = None if place.kind == "missing" else await self._content(place)
+        place, old = await self.open(path, to_write=True)
         if old is None and place.first_missing != place.path and not make_dirs:
             raise InvalidRequest(f"The folder {printable(place.first_missing)} does not exist. Set make_dirs.")
-        _require_writable(place)
         new = Content(data, old.mode if old else None)
         if from_backup is not None:
             new = await self._backups.load(from_backup.strip(), place.path)
@@ -129,27 +142,29 @@ class Files:
             before, after = (FileText(data, self._redactor.spans) for data in (old.data if old else b"", new.data))
             if from_backup is None:
                 _refuse_new_masks(before, after)
-            return PlannedWrite(place, old, new, _describe(place, old, new, before, after, {}))
+            summary = f"{'Wrote' if old else 'Created'} {place.shown} ({len(new.data):,} bytes)."
+            return PlannedWrite(place, old, new, _describe(place, old, new, before, after, {}), summary)
 
         return await asyncio.to_thread(plan)
 
     async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> PlannedWrite:
-        _encode(old, "old_string")
-        _encode(new, "new_string")
-        place = await self.locate(path, to_write=True)
-        content = await self._content(place)
-        _require_writable(place)
+        return await self.plan_edits(path, [editing.Replacement(old, new, replace_all)])
+
+    async def plan_edits(self, path: str, replacements: Sequence[editing.Replacement]) -> PlannedWrite:
+        encoded = [(_encode(old, "old_string"), _encode(new, "new_string")) for old, new, _ in replacements]
+        place, content = await self.open(path, to_write=True)
+        place.require_file()
+        assert content
 
         def plan() -> PlannedWrite:
-            self._redactor.allow_authored([place.path], new, around=content.data.replace(old.encode(), new.encode(), 1))
+            roughly = functools.reduce(lambda data, pair: data.replace(*pair, 1), encoded, content.data)
+            self._redactor.allow_authored([place.path], "\n".join(each.new for each in replacements), around=roughly)
             text = FileText(content.data, self._redactor.spans)
-            edited = editing.edit(text, old, new, replace_all=replace_all, find_secrets=self._redactor.spans)
-            _require_small(len(edited.data), "The edited file")
-            result = content._replace(data=edited.data)
+            edited = editing.edit_in_turn(text, replacements, self._redactor.spans)
+            result, count = content._replace(data=edited.data), edited.matches
             diff = _describe(place, content, result, text, edited.text, edited.kept)
-            if text.has_foreign_bytes and re.search(r"[^\0-\x7f\ufffd]", new):
-                diff += "\n[The file is not all UTF-8, and the new text is written as UTF-8.]"
-            return PlannedWrite(place, content, result, diff, edited.matches)
+            summary = f"Edited {place.shown} ({count:,} {'replacements' if count > 1 else 'replacement'})."
+            return PlannedWrite(place, content, result, diff, summary)
 
         return await asyncio.to_thread(plan)
 
@@ -173,11 +188,7 @@ class Files:
             if backup_id:
                 raise type(error)(f"{error} from_backup={backup_id} brings the old content back.") from None
             raise
-        if count := change.replacements:
-            summary = f"Edited {place.shown} ({count:,} {'replacements' if count > 1 else 'replacement'})."
-        else:
-            summary = f"{'Wrote' if old else 'Created'} {place.shown} ({len(new.data):,} bytes)."
-        return Applied(f"{summary} The check passed." if validate else summary, backup_id)
+        return Applied(f"{change.summary} The check passed." if validate else change.summary, backup_id)
 
     async def _judge(self, change: PlannedWrite, write: Write, validate: Validate) -> None:
         try:
@@ -197,7 +208,7 @@ class Files:
 
     async def _save_later_content(self, change: PlannedWrite) -> str:
         """Undoing must not lose what the check, or anyone else, wrote while it ran."""
-        (place,) = await locate(self._machine, [change.path])
+        (place,) = await locate(self._machine, [change.path], _WHOLE)
         if place.kind != "file" or place.path != change.path:
             return ""
         current = await self._content(place)
@@ -208,29 +219,33 @@ class Files:
 
     async def _content(self, place: Location) -> Content:
         _require_small(place.size, place.shown)
-        data = await fetch(self._machine, place, MAX_FILE_BYTES + 1)
+        data = await fetch(self._machine, place, MAX_FILE_BYTES + 1) if place.start is None else place.start
         _require_small(len(data), place.shown)
         return Content(data, place.mode)
 
-    async def locate(self, path: str, *, to_write: bool = False) -> Location:
+    async def locate(
+        self, path: str, peek: Peek | None = None, *, to_write: bool = False, dotenv: bool = False
+    ) -> Location:
         if not path or "\0" in path or len(path) > _MAX_PATH_CHARS:
             raise InvalidRequest(f"A path has 1 to {_MAX_PATH_CHARS:,} characters, and no NUL.")
         _encode(path, "The path")
         if re.match("~[^/]", path):
             raise InvalidRequest("~user is not expanded. Give the full path, or put ./ before a name with a ~.")
-        wanted = [await self._absolute(name) for name in (path, *(self._roots or ()))]
-        place, *roots = await locate(self._machine, wanted)
+        wanted = [await self._absolute(name) for name in (*(self._roots or ()), path)]
+        permitted = (None, ENV_FILE) if dotenv else (None,)
+        may_open = self._roots != [] and self._credentials.why(wanted[-1]) in permitted
+        *roots, place = await locate(self._machine, wanted, peek if may_open else None)
         if self._roots is not None and not any(f"{place.path}/".startswith(f"{r.path.rstrip('/')}/") for r in roots):
             allowed = printable(", ".join(self._roots)) or "none"
             raise Refused(f"{place.shown} is outside the operator's file_roots ({allowed}). Use a path inside them.")
-        exempt = posixpath.basename(wanted[0]) if self._credentials.is_exempt(wanted[0]) else None
+        exempt = posixpath.basename(wanted[-1]) if self._credentials.is_exempt(wanted[-1]) else None
         for name in (place.path, *place.aliases):
             if posixpath.basename(name.rstrip("/")) == exempt and not self._credentials.is_own(name):
                 continue  # only its folder is a link
             listing = place.kind == "folder" and not self._credentials.is_own(name)
             creating = to_write and place.kind == "missing" and self._credentials.may_create(name)
-            if not listing and not creating and (reason := self._credentials.why(name)):
-                raise Refused(f"{place.shown} is blocked: it is or holds {reason}. {advice([reason])}")
+            if not listing and not creating and (reason := self._credentials.why(name)) not in permitted:
+                raise Refused(f"{place.shown} is blocked: it is or holds {reason}. {advice([str(reason)])}")
         if to_write and place.is_kernel_file:
             raise InvalidRequest(f"{place.shown} belongs to the kernel. Set it with a command such as sysctl.")
         return place

@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 OWN = "Shellkeep's own settings or state"
-_ENV_FILE = "an environment file"
+ENV_FILE = "an environment file"
 
 
 class _Kind(NamedTuple):
@@ -23,7 +23,7 @@ class _Kind(NamedTuple):
 _SAMPLE = r"[/._-](example|sample|template|tmpl|tpl|dist|defaults?|schema)s?(\.\w+)?$|\.(md|rst|j2|d\.ts)$"
 _PUBLIC = r"[/._-](pub|public)([_-]?key)?(\.\w+)?$"
 _KINDS = (
-    _Kind(_ENV_FILE, ".env .env.* .env-* .env_* .env~ .envrc *.env", _SAMPLE + r"|/(process|import\.meta)\.env$"),
+    _Kind(ENV_FILE, ".env .env.* .env-* .env_* .env~ .envrc *.env", _SAMPLE + r"|/(process|import\.meta)\.env$"),
     _Kind("the list of keys that may log in", "authorized_keys authorized_keys2 authorized_keys.*", _SAMPLE),
     _Kind(
         "a private key",
@@ -138,7 +138,7 @@ class Credentials:
 
     def may_create(self, path: str) -> bool:
         """Whether writing this path is an ordinary change as long as no such file exists."""
-        return self.why(path) in (None, _ENV_FILE)
+        return self.why(path) in (None, ENV_FILE)
 
     def find_expression(self) -> list[str]:
         """Arguments for `find`, in brackets, that match every credential file and some others: filter with `why`."""

@@ -15,6 +15,7 @@ from shellkeep import __version__, viewer
 from shellkeep.engine.call import Caller
 from shellkeep.errors import ShellkeepError
 from shellkeep.library import Shellkeep
+from shellkeep.results import FileResult
 from shellkeep.server.catalog import describe, instructions, offered
 from shellkeep.server.dialog import ClientDialog
 
@@ -60,9 +61,11 @@ def build(keep: Shellkeep) -> Server[Any]:
             )
         if dialog.comment:
             result.note = f"The user's note with their answer: {dialog.comment}\n{result.note or ''}".rstrip()
-        return dialog.unasked or types.CallToolResult(
-            content=[types.TextContent(text=result.text())], structured_content=result.model_dump(exclude_none=True)
-        )
+        content: list[types.ContentBlock] = [types.TextContent(text=result.text())]
+        if isinstance(result, FileResult) and result.picture:
+            content.append(types.ImageContent(data=result.picture.base64, mime_type=result.picture.mime_type))
+        fields = result.model_dump(exclude_none=True)
+        return dialog.unasked or types.CallToolResult(content=content, structured_content=fields)
 
     server: Server[Any] = Server(
         "shellkeep",

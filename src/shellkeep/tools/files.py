@@ -1,13 +1,14 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from shellkeep.engine.actions.files import FileRead, FileWrite
 from shellkeep.engine.actions.shell_text import check_text
 from shellkeep.engine.call import Call
 from shellkeep.engine.group import perform_all
 from shellkeep.engine.pipeline import perform
+from shellkeep.errors import InvalidRequest
 from shellkeep.results import FileResult
 from shellkeep.tools.arguments import AsRoot, Batch, Confirm, Hosts, InSession
 from shellkeep.tools.compared import ComparedRead, read_on_hosts
@@ -17,12 +18,22 @@ from shellkeep.tools.sites import Site, sites
 if TYPE_CHECKING:
     from shellkeep.files.service import Files, PlannedWrite
 
+_MOST_EDITS = 200
+
 Path = Annotated[str, Field(min_length=1, description="Absolute, or from the session's or stacks folder")]
 Container = Annotated[str | None, Field(description="Work inside this container (default: on the host)")]
 Backup = Annotated[bool, Field(description="Keep the old content under a backup_id (default true)")]
 Validate = Annotated[
     str | None, Field(description="Check to run after, such as `nginx -t`; a failure undoes the write")
 ]
+
+
+class Edit(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    old_string: str = Field(description="As above")
+    new_string: str = Field(description="As above")
+    replace_all: bool | None = Field(None, description="As above")
 
 
 async def server_file_read(
@@ -36,8 +47,8 @@ async def server_file_read(
     confirm: Confirm = False,
     session_id: InSession = None,
 ) -> FileResult:
-    """Read a text file as numbered lines, or list a folder, on a host or in a container. Changes nothing. Secrets are
-    masked and credential files refused."""
+    """Read a text file as numbered lines, see a picture (3 MB) or list a folder, on a host or in a container. Changes
+    nothing. Secrets are masked and credential files refused."""
     where = await sites(call, session_id, host, container, as_root)
     if isinstance(where, list):
         return await read_on_hosts(
@@ -78,8 +89,8 @@ async def server_file_write(
 async def server_file_edit(
     call: Call,
     path: Path,
-    old_string: Annotated[str, Field(description="Exact text to find; must match once")],
-    new_string: Annotated[str, Field(description="Its replacement")],
+    old_string: Annotated[str | None, Field(description="Exact text to find; must match once")] = None,
+    new_string: Annotated[str | None, Field(description="Its replacement")] = None,
     replace_all: Annotated[bool, Field(description="Replace every match (default false)")] = False,
     host: Hosts = None,
     container: Container = None,
@@ -89,12 +100,24 @@ async def server_file_edit(
     confirm: Confirm = False,
     session_id: InSession = None,
     batch: Batch = None,
+    edits: Annotated[list[Edit] | None, Field(description="Several instead, in order, all or nothing")] = None,
 ) -> FileResult:
     """Replace exact text in a file on a host or in a container, leaving every other byte as it is. Previews a diff
     and keeps a backup. For a new or whole file, use server_file_write."""
+    from shellkeep.files.editing import Replacement
+
+    if edits and old_string is None and new_string is None and not replace_all:
+        replacements = [Replacement(each.old_string, each.new_string, bool(each.replace_all)) for each in edits]
+    elif not edits and old_string is not None and new_string is not None:
+        replacements = [Replacement(old_string, new_string, replace_all)]
+    else:
+        missing = "" if edits else f"The argument {'old_string' if old_string is None else 'new_string'} is missing. "
+        raise InvalidRequest(f"{missing}Give either old_string and new_string, or edits.")
+    if len(replacements) > _MOST_EDITS:
+        raise InvalidRequest(f"One call makes at most {_MOST_EDITS} edits. Split them, or write the whole file.")
 
     def plan(files: "Files") -> Awaitable["PlannedWrite"]:
-        return files.plan_edit(path, old_string, new_string, replace_all)
+        return files.plan_edits(path, replacements)
 
     where = await sites(call, session_id, host, container, as_root)
     return await _write(call, where, batch, f"edit {path}", plan, backup, validate)

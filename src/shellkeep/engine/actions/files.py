@@ -60,7 +60,29 @@ class FileRead(Action[FileResult]):
         return Judgement(Verdict((part,)))
 
     async def run(self, permit: Permit) -> FileResult:
-        return FileResult(result=await files_for(self, permit.call).read(self.path, self.offset, self.limit))
+        page = await files_for(self, permit.call).read(self.path, self.offset, self.limit)
+        return FileResult(result=page) if isinstance(page, str) else FileResult(result=page.caption, picture=page)
+
+
+@dataclass(kw_only=True, eq=False)
+class KeysRead(Action[FileResult]):
+    path: str
+
+    @property
+    def shown(self) -> str:
+        return f"list the keys in {self.path}"
+
+    @property
+    def blocks(self) -> Mapping[str, str | None]:
+        return {"Lists the keys in": self.path}
+
+    async def judge(self, call: Call) -> Judgement:
+        return Judgement(Verdict((Part(self.path, Risk.READ, "lists a dotenv file's keys"),)))
+
+    async def run(self, permit: Permit) -> FileResult:
+        from shellkeep.files.env import list_keys
+
+        return FileResult(result=await list_keys(files_for(self, permit.call), self.path, self.route.host.hide))
 
 
 @dataclass(kw_only=True, eq=False)
