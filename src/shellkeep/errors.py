@@ -32,8 +32,9 @@ class LinkLost(TargetError):
 class ConfirmationRequired(ShellkeepError):
     """The call waits for a yes, and nothing ran. Only a tool whose result has no room for a preview raises it."""
 
-    def __init__(self, risk: str, preview: str, request_id: str | None = None) -> None:
+    def __init__(self, risk: str, preview: str, request_id: str | None = None, undo: str | None = None) -> None:
         super().__init__(preview)
         self.risk = risk
         self.preview = preview
         self.request_id = request_id
+        self.undo = undo

@@ -7,12 +7,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
-from shellkeep.engine.call import Caller, Dialog
+from shellkeep.engine.call import Call, Caller, Dialog
 from shellkeep.engine.core import Core
 from shellkeep.errors import ShellkeepError
-from shellkeep.results import Result
+from shellkeep.results import Result, UndoResult
 from shellkeep.settings import Settings
-from shellkeep.tools import checkpoints, copy, docker, env, execute, files, hosts, jobs, output, sessions, terminal
+from shellkeep.tools import (
+    changes,
+    checkpoints,
+    copy,
+    docker,
+    env,
+    execute,
+    files,
+    hosts,
+    jobs,
+    output,
+    sessions,
+    terminal,
+)
 from shellkeep.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -47,6 +60,8 @@ class Shellkeep:
     server_copy = Tool(copy.server_copy)
     docker_exec = Tool(docker.docker_exec)
     docker_cli = Tool(docker.docker_cli)
+    change_list = Tool(changes.change_list)
+    change_undo = Tool(changes.change_undo)
 
     def __init__(
         self,
@@ -83,6 +98,10 @@ class Shellkeep:
         from shellkeep.engine.checkup import check_up
 
         return await check_up(self._enter()[0])
+
+    async def foresee_undo(self, change_id: str, path: str | None = None) -> UndoResult:
+        """What `change_undo` would restore and leave alone now. It asks nobody, and changes none of those files."""
+        return await changes.foresee_undo(Call(*self._enter(), "change_list", {}), change_id, path)
 
     def hide(self, secret: str) -> None:
         """Mask this value in all results and logs from now on."""

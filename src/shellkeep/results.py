@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 Status = Literal["done", "running", "needs_confirmation"]
+Undo = Literal["full", "partial", "none"]
 
 
 class _Model(BaseModel):
@@ -24,7 +25,7 @@ class Result(_Model):
         return _lines(self._body(), self.note and f"[note] {self.note}")
 
     def _body(self) -> str:
-        fields = self.model_dump(exclude_none=True, exclude={"status", "note"})
+        fields = self.model_dump(exclude_none=True, exclude={"status", "note", "change_id", "changed"})
         return "\n".join(f"{name}: {value}" for name, value in fields.items())
 
 
@@ -34,10 +35,14 @@ class GatedResult(Result):
     risk: str | None = None
     preview: str | None = None
     request_id: str | None = None
+    undo: Undo | None = None
     job_id: str | None = None
+    change_id: str | None = None
+    changed: list[str] | None = None
 
     def text(self) -> str:
-        return _lines(self.preview, self.note and f"[note] {self.note}") if self.preview else super().text()
+        change = self.change_id and f"[change_id {self.change_id}: {', '.join(self.changed or ())}]"
+        return _lines(self.preview or _lines(self._body(), change), self.note and f"[note] {self.note}")
 
 
 class _Output(GatedResult):
@@ -96,6 +101,8 @@ class HostOutcome(_Model):
     output_id: str | None = None
     error: str | None = None
     backup_id: str | None = None
+    change_id: str | None = None
+    changed: list[str] | None = None
 
 
 class RunResult(_Output):
@@ -264,6 +271,50 @@ class RestoreResult(GatedResult):
     files_changed: int | None = None
     undo_id: str | None = None
     skipped: list[str] | None = None
+
+
+class ChangeEntry(_Model):
+    id: str
+    time: str
+    host: str
+    command: str
+    paths: list[str]
+    path_count: int
+    user: str
+    folder: str
+    container: str | None = None
+    session: str | None = None
+    approved_by: str | None = None
+
+    def text(self) -> str:
+        where = f"{self.user}@{self.host}" + (f" in {self.container}" if self.container else "")
+        more = [f"and {left:,} more"] if (left := self.path_count - len(self.paths)) > 0 else []
+        below = [*self.command.splitlines()[1:], *(f"- {path}" for path in self.paths), *more]
+        return "\n    ".join([f"{self.id}  {self.time}  {where}  {self.command.partition(chr(10))[0]}", *below])
+
+
+class ChangeList(Result):
+    changes: list[ChangeEntry]
+    diff: str | None = None
+    output_id: str | None = None
+
+    def _body(self) -> str:
+        listing = "\n".join(change.text() for change in self.changes) or "No changes."
+        return _lines(listing, self.diff, self.output_id and f"[output_read has the rest: output_id {self.output_id}]")
+
+
+class UndoResult(GatedResult):
+    restored: list[str] | None = None
+    conflicts: list[str] | None = None
+    reasons: Annotated[list[str] | None, Field(description="One for each conflict.")] = None
+
+    def _body(self) -> str:
+        left = zip(self.conflicts or (), self.reasons or (), strict=False)
+        lines = [
+            *(f"restored {path}" for path in self.restored or ()),
+            *(f"conflict {path}: {why}" for path, why in left),
+        ]
+        return "\n".join(lines) or ("" if self.job_id else "Nothing was undone.")
 
 
 def both_streams(stdout: str, stderr: str) -> str:

@@ -68,6 +68,7 @@ class HostSettings(_Table):
     sandbox: bool = False
     file_roots: list[str] | None = None
     credential_exempt: list[Text] = []
+    trust_undo: bool | None = None
 
 
 class Settings(_Table):
@@ -108,6 +109,9 @@ class Settings(_Table):
     docker: str = "docker"
     hosts: dict[str, HostSettings] = {}
     workspace: LocalPath | None = None
+    trust_undo: bool = False
+    undo_store_mb: int = Field(1024, ge=1)
+    undo_days: float = Field(14, gt=0)
 
     @classmethod
     def load(cls, environ: Mapping[str, str] = os.environ) -> Self:

@@ -119,6 +119,9 @@ class Trial:
                 place.sh("echo later >file")
         if self.tool == "server_copy":
             samples["host"] = "local"
+        if self.tool == "change_undo":
+            async with engine(place.config | {"ask": "never", "audit": False}) as earlier:
+                samples["change_id"] = (await earlier.server_run(f"echo later >{place.folder}/file")).change_id
         return {name: value for name, value in samples.items() if name in given}
 
     async def attempt(self):

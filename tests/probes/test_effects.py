@@ -1,7 +1,7 @@
 import pytest
 
 from shellkeep.gate.classify import Context, classify
-from shellkeep.probes.effects import describe_effects, touched_paths
+from shellkeep.probes.effects import describe_effects
 
 
 @pytest.mark.parametrize("place", ["local", "docker-ssh"], indirect=True)
@@ -42,21 +42,3 @@ async def test_many_counts_take_one_round_trip_and_so_no_second_shell(machine, p
 async def test_a_count_that_runs_out_of_time_says_so(machine, place):
     lines = await describe_effects(classify("rm a"), machine, Context(folder=place.folder), seconds=0)
     assert lines == ["Some effects could not be counted within a second."]
-
-
-@pytest.mark.parametrize(
-    ("command", "paths"),
-    [
-        ("ls", []),
-        ("cd src && rm -r a ../b; echo > /tmp/x", ["/w/src/a", "/w/b", "/tmp/x"]),
-        ("cd src; rm a", ["/w/src/a", "/w/a"]),
-        ("mv a ~/b && sed -i s/a/b/ c", ["/w/a", "/h/b", "/w/c"]),
-        ("rm *.log", ["/w/*.log"]),
-        ("rm a; make", None),
-        ("rm $x", None),
-        ("ssh web1 rm a", None),
-    ],
-)
-def test_touched_paths(command, paths):
-    context = Context(folder="/w", home="/h")
-    assert touched_paths(classify(command, context), context) == paths

@@ -37,6 +37,8 @@ ARGUMENTS = {
     "server_copy": "path to_path host? container? to_host? to_container? as_root? confirm? batch?",
     "docker_exec": "container command host? shell? workdir? user? timeout? confirm?",
     "docker_cli": "args host? as_root? timeout? background? confirm? batch?",
+    "change_list": "change_id? host? path? since? limit?",
+    "change_undo": "change_id path? confirm?",
 }
 
 
@@ -155,7 +157,7 @@ async def test_progress_carries_the_latest_line(agent, tmp_path):
 async def test_only_the_chosen_families_are_offered(tmp_path):
     async with connect(environment(tmp_path, {"tools": ["docker"]})) as agent:
         names = {tool.name for tool in (await agent.client.list_tools()).tools}
-        assert names == {"docker_exec", "docker_cli", "output_read", "server_job"}
+        assert names == {"docker_exec", "docker_cli", "output_read", "server_job", "change_list", "change_undo"}
         for unknown in ("execute_command", "no_such_tool"):
             with pytest.raises(MCPError, match="no tool") as raised:
                 await agent.client.call_tool(unknown, {"command": "true"})
@@ -178,4 +180,4 @@ def test_the_typescript_client_accepts_every_result(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {"tools": len(TOOLS), "called": 17, "dialogs": 4, "file": "two\n"}
+    assert json.loads(done.stdout) == {"tools": len(TOOLS), "called": 19, "dialogs": 6, "file": "two\n"}

@@ -39,8 +39,8 @@ async def test_previews_say_what_a_checkpoint_covers(keep, work):
     (work / "a.log").touch()
     (work / "a.txt").touch()
     session = (await keep.session_create("local", workspace=str(work))).session_id
-    assert "NOT covered" in (await keep.session_exec(session, "rm a.log")).preview
-    assert "are covered" in (await keep.session_exec(session, "rm a.txt")).preview
+    assert "checkpoints leave it out" in (await keep.session_exec(session, "rm a.log")).preview
+    assert (await keep.session_exec(session, "rm a.txt")).undo == "full"
 
 
 @pytest.mark.parametrize("changed_line", [9, -1])

@@ -7,6 +7,7 @@ from typer.core import TyperCommand
 
 from shellkeep import __version__
 from shellkeep.cli.approve import approve, decline
+from shellkeep.cli.changes import changes, undo
 from shellkeep.cli.control import grant, grants, pause, resume
 from shellkeep.cli.doctor import doctor
 from shellkeep.cli.explain import explain
@@ -59,7 +60,23 @@ def serve(
         serve_stdio()
 
 
-for _command in (serve, run, explain, approve, decline, grant, grants, pause, resume, watch, log, doctor, setup):
+for _command in (
+    serve,
+    run,
+    explain,
+    approve,
+    decline,
+    grant,
+    grants,
+    pause,
+    resume,
+    changes,
+    undo,
+    watch,
+    log,
+    doctor,
+    setup,
+):
     # What follows the first word of a command belongs to that command.
     _takes_command = {"allow_interspersed_args": False} if _command in (run, explain) else None
     app.command(cls=_Command, context_settings=_takes_command)(_command)

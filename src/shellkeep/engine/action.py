@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Charge, Execution, Receipt
@@ -11,11 +11,15 @@ from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
+from shellkeep.gate.footprint import Footprint, footprint
 from shellkeep.gate.policy import Allow, Rules
 from shellkeep.gate.verdict import Part, Remote, Verdict
 from shellkeep.output.budget import Budget
 from shellkeep.output.redact import Redactor
 from shellkeep.shell.outcome import Stop
+
+if TYPE_CHECKING:
+    from shellkeep.engine.undoing.recording import Recording
 
 T = TypeVar("T")
 
@@ -46,6 +50,7 @@ class Permit:
     redactor: Redactor
     receipt: Receipt
     stop: Stop
+    recording: "Recording | None" = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -60,8 +65,14 @@ class Action(ABC, Generic[T]):
     """The end of the route, if the tool has been there already."""
     narrows: bool = False
     """It only ends the caller's own work, which must wait neither for a yes nor for the log."""
+    in_person: bool = False
+    """A person's own: they are always asked, and no pause holds them back."""
+    keeps_copies: bool = True
     place: Place = field(init=False)
 
+    saves_itself: ClassVar[bool] = False
+    """It takes a checkpoint of all that it changes, and puts that on its receipt."""
+    saves_any_size: ClassVar[bool] = False
     alike_everywhere: ClassVar[bool] = False
     """Whether its preview is the same on any host, so that a yes can cover one that has not answered yet."""
 
@@ -104,6 +115,19 @@ class Action(ABC, Generic[T]):
     def blocks(self) -> Mapping[str, str | None]:
         """What a preview quotes whole, by heading."""
         return {}
+
+    @property
+    def workspace_root(self) -> str | None:
+        return self.session.root if self.session and self.session.workspace else None
+
+    @property
+    def without_copies(self) -> str | None:
+        """What its caller is told, if it must not run when what it replaces cannot be saved."""
+        return None
+
+    def footprint(self, verdict: Verdict) -> Footprint:
+        """What is saved before it runs."""
+        return footprint(verdict)
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         """What a preview says would happen."""

@@ -52,6 +52,7 @@ def record_approval(call: Call, allowed: Allow) -> None:
 
 class _Asking:
     ticket: Ticket
+    undo: str | None = None
 
     def __init__(self, call: Call, matter: Matter) -> None:
         self.call, self.matter, self.tickets = call, matter, call.core.tickets
@@ -71,7 +72,7 @@ class _Asking:
         if allowed := allowed or await self._from_listener():
             return allowed
         text = f"Needs confirmation; nothing ran.\n{self.ticket.preview}\n{self._next_step()}"
-        raise ConfirmationRequired(self.matter.risk, text, self.ticket.id)
+        raise ConfirmationRequired(self.matter.risk, text, self.ticket.id, self.undo)
 
     def _earlier_answer(self) -> Allow | None:
         for ticket in self.tickets.about(self.subject):
@@ -90,6 +91,7 @@ class _Asking:
 
     async def _post(self) -> None:
         request = await self.matter.draw_up()
+        self.undo = request.undo
         if earlier := self.tickets.find(self.key):
             self.ticket = self.tickets.renew(earlier, request.text) if earlier.state is State.WAITING else earlier
         else:

@@ -42,6 +42,8 @@ class Caller:
     """By request id, where the client answers a dialog by repeating the call."""
     client: str | None = None
     """Its name for the log, by its own word."""
+    is_person: bool = False
+    """The call is a person's own, from the command line or the control page."""
 
 
 class Call:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shellkeep.audit.log import AuditLog
@@ -24,6 +25,7 @@ from shellkeep.settings import Settings, config_path
 if TYPE_CHECKING:
     from shellkeep.shell.jobs import Jobs
     from shellkeep.shell.machine import Machine
+    from shellkeep.undo.changes.history import History
 
 MB = 1 << 20
 
@@ -53,6 +55,12 @@ class Core:
         self.jobs: dict[Machine, Jobs] = {}
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
         self.job_redactors: dict[str, Redactor] = {}
+
+    @cached_property
+    def history(self) -> "History":
+        from shellkeep.undo.changes.history import History
+
+        return History(self.settings.state_dir / "changes")
 
     async def close(self) -> None:
         await asyncio.gather(self.executions.close(), self.sessions.close(), self.notices.close())

@@ -16,7 +16,7 @@ from shellkeep.output.budget import Budget
 from shellkeep.output.capture import Capture, Rendered, Unseen
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
-from shellkeep.results import ExecResult, Result, both_streams
+from shellkeep.results import ExecResult, GatedResult, Result, both_streams
 from shellkeep.shell.channel import Stream
 from shellkeep.shell.outcome import Outcome, Stop
 from shellkeep.tasks import Tasks
@@ -37,12 +37,16 @@ class Receipt:
 
     notes: list[str] = field(default_factory=list)
     checkpoint_id: str | None = None
+    change_id: str | None = None
+    changed: list[str] | None = None
 
     def stamp(self, result: T, redactor: Redactor) -> T:
         if self.notes and isinstance(result, Result):
             result.note = redactor.redact(" ".join(filter(None, [result.note, *self.notes])))
         if self.checkpoint_id and isinstance(result, ExecResult):
             result.checkpoint_id = self.checkpoint_id
+        if self.change_id and isinstance(result, GatedResult):
+            result.change_id, result.changed = self.change_id, self.changed
         return result
 
 

@@ -52,6 +52,10 @@ class Host:
         self.docker = next((table.docker for table in tables if table.docker), settings.docker)
         self.sandbox_forced = settings.sandbox or any(table.sandbox for table in tables)
         self.file_roots = next((t.file_roots for t in tables if t.file_roots is not None), settings.file_roots)
+        trust = [settings.trust_undo if table.trust_undo is None else table.trust_undo for table in tables]
+        self.trusts_undo = all(trust) if tables else settings.trust_undo
+        self.stacks: str | None = None
+        """Its real path, once a login has found that it exists."""
         self._stacks = stacks
         self.settings = settings
         exempt = set.intersection(*(set(table.credential_exempt) for table in tables)) if tables else ()
@@ -159,7 +163,7 @@ class Host:
             self._machine, facts, facts.login_folder, self._redactor.including(secret_values(facts.environment))
         )
         try:
-            place.folder = await place.resolve_folder(self._stacks or _DEFAULT_STACKS)
+            place.folder = self.stacks = await place.resolve_folder(self._stacks or _DEFAULT_STACKS)
         except InvalidRequest:
             if self._stacks:  # it may be created later, and until then each command says that it is missing
                 place.folder = posixpath.join(facts.home, self._stacks.removeprefix("~/"))

@@ -1,21 +1,26 @@
 """The way of every action: locate, judge, decide, approve, record, save undo, run, redact."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, assert_never
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, assert_never
 
 from shellkeep.engine.action import Action, Judgement, Permit
 from shellkeep.engine.approving import Matter, get_approval, record_approval, settle_by_grant
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Receipt
-from shellkeep.engine.undoing import saving_undo, undo_remarks
-from shellkeep.errors import Refused
+from shellkeep.errors import Refused, ShellkeepError
 from shellkeep.gate.policy import Allow, Ask, Decision, Invalid, Refuse, decide
 from shellkeep.gate.standing import NO_ORDERS
 from shellkeep.gate.verdict import Risk
 from shellkeep.requests.controls import Controls
 from shellkeep.requests.request import Request
+
+if TYPE_CHECKING:
+    from shellkeep.engine.undoing.prospect import Prospect
+    from shellkeep.engine.undoing.recording import Recording
 
 T = TypeVar("T")
 
@@ -40,9 +45,22 @@ class Case(Generic[T]):
     def decide_again(self) -> Decision:
         return decide_on(self.action, self.judgement)
 
+    @cached_property
+    def recording(self) -> "Recording | None":
+        if self.judgement.verdict.risk is Risk.READ:
+            return None
+        from shellkeep.engine.undoing.recording import Recording
+
+        return Recording(self.call, self.action, self.judgement.verdict)
+
+    async def prospect(self) -> "Prospect":
+        """What an undo would bring back. It is looked up once, and nothing is kept."""
+        from shellkeep.engine.undoing.prospect import foresee
+
+        return await foresee(self.recording)
+
     async def effects(self) -> list[str]:
-        action, verdict = self.action, self.judgement.verdict
-        return [*await action.effects(self.call, verdict), *await undo_remarks(self.call, action, verdict)]
+        return [*await self.action.effects(self.call, self.judgement.verdict), *(await self.prospect()).lines]
 
 
 async def perform(call: Call, action: Action[T]) -> T:
@@ -68,7 +86,7 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
             call.record_failure(Refused(f"Not a valid command, so nothing ran: {complaint}"))
             return action.invalid(call, complaint)
         case Ask():
-            allowed = await approve(case)
+            allowed = await _trusted(case) or await approve(case)
         case Allow():
             allowed = case.decision
             if allowed.grant:
@@ -76,18 +94,24 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
         case _:
             assert_never(case.decision)
 
-    if judgement.verdict.risk is not Risk.READ and isinstance(now := case.decide_again(), Refuse):
-        raise Refused(now.reason)  # a pause came while it waited, for a yes or for other hosts
-    _record(case, allowed)
+    recording = case.recording
+    try:
+        if recording and isinstance(now := case.decide_again(), Refuse):
+            raise Refused(now.reason)  # a pause came while it waited, for a yes or for other hosts
+        _record(case, allowed)
+    except ShellkeepError:
+        if recording:
+            await recording.discard()
+        raise
     call.core.oversight.expect_orders()
 
     redactor = call.redactor.including(judgement.secrets) if judgement.secrets else call.redactor
     redactor = redactor.of_secret_store() if judgement.prints_secrets else redactor
     receipt = Receipt([*judgement.notes, *action.route.host.take_notices()])
-    permit = Permit(call, allowed, judgement, redactor, receipt, asyncio.get_running_loop().create_future())
+    permit = Permit(call, allowed, judgement, redactor, receipt, asyncio.get_running_loop().create_future(), recording)
 
     async def work() -> T:
-        async with saving_undo(action, permit):
+        async with recording.around(permit) if recording else contextlib.nullcontext():
             result = await action.run(permit)
         return receipt.stamp(result, redactor)
 
@@ -97,8 +121,8 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
     if judgement.objection:
         return Refuse(judgement.objection)
-    unaffected = action.narrows or (judgement.verdict.risk is Risk.READ and not action.as_root)
-    return decide(
+    unaffected = action.narrows or action.in_person or (judgement.verdict.risk is Risk.READ and not action.as_root)
+    decision = decide(
         judgement.verdict,
         action.rules.unasked() if action.narrows else action.rules,
         as_root=action.as_root and not action.narrows,
@@ -106,6 +130,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
         complaint=judgement.complaint,
         standing=NO_ORDERS if unaffected else Controls(action.route.host.settings.state_dir).standing(),
     )
+    return Ask() if action.in_person and isinstance(decision, Allow) else decision
 
 
 async def _locate(call: Call, action: Action[Any]) -> None:
@@ -123,13 +148,28 @@ async def _locate(call: Call, action: Action[Any]) -> None:
     )
 
 
+async def _trusted(case: Case[Any]) -> Allow | None:
+    if not (case.recording and case.action.route.host.trusts_undo):
+        return None
+    from shellkeep.engine.undoing.prospect import save_if_trusted
+
+    return await save_if_trusted(case.recording)
+
+
 async def _approve(case: Case[Any]) -> Allow:
     call, action, verdict = case.call, case.action, case.judgement.verdict
 
     async def draw_up() -> Request:
-        effects = await case.effects()
+        effects, undo = await case.effects(), (await case.prospect()).undo
         return Request.about(
-            verdict, action.route.host.name, action.shown, case.where, action.blocks, effects, call.redact_for_others
+            verdict,
+            action.route.host.name,
+            action.shown,
+            case.where,
+            action.blocks,
+            effects,
+            call.redact_for_others,
+            undo,
         )
 
     return await get_approval(call, Matter(verdict.risk, case.subject, action.identity, draw_up, case.decide_again))

@@ -12,7 +12,7 @@ from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.context import Context
 from shellkeep.gate.rules.table import rule_for
 from shellkeep.gate.verdict import Effect, Part, Risk, Use, Verdict
-from shellkeep.probes.probing import LATE, absolute, request
+from shellkeep.probes.probing import LATE, request
 from shellkeep.quoting import join, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
@@ -21,7 +21,6 @@ _MAX_LINES = 8
 _MAX_PATHS = 1000
 _NAMES = 5
 _VERBS = {Use.DELETE: "delete", Use.MOVE: "move", Use.ALTER: "change", Use.WRITE: "overwrite"}
-_CHANGES = (*_VERBS, Use.EDIT, Use.CREATE)
 
 
 class _Count(NamedTuple):
@@ -48,21 +47,6 @@ async def describe_effects(verdict: Verdict, machine: Machine, context: Context,
                 answers[effect] = await _git(machine, context.folder or "", effect)
     lines = (answers.get(lookup, "Some effects could not be counted within a second.") for lookup in lookups)
     return [*dict.fromkeys(filter(None, lines)), *later]
-
-
-def touched_paths(verdict: Verdict, context: Context) -> list[str] | None:
-    """The absolute paths, or globs, that the command writes or deletes. None if it may touch others too."""
-    paths: list[str] = []
-    for part in verdict.parts:
-        if part.risk is not Risk.READ and (part.away or not part.bounded):
-            return None
-        for use in part.paths:
-            if use.use in _CHANGES:
-                places = [absolute(path, context, glob=use.glob) for path in (use.path, *use.elsewhere)]
-                if not use.known or not all(places):
-                    return None
-                paths += map(posixpath.normpath, filter(None, places))
-    return list(dict.fromkeys(paths))
 
 
 def _lookups(part: Part) -> Iterator[_Count | Effect | str]:

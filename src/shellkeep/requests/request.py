@@ -25,6 +25,7 @@ class Request:
     """What is quoted whole, such as the command or a diff."""
     reasons: list[str]
     effects: list[str]
+    undo: str | None = None
 
     @classmethod
     def about(
@@ -36,6 +37,7 @@ class Request:
         blocks: Mapping[str, str | None],
         effects: Iterable[str],
         redact: Callable[[str], str],
+        undo: str | None = None,
     ) -> Self:
         def line(text: str) -> str:
             shown = visible(redact(text))
@@ -53,7 +55,7 @@ class Request:
             reasons[_MOST_PARTS:] = ["and more parts that are not reads"]
         facts = {name: line(value) for name, value in where.items() if value}
         quoted = {name: block(text) for name, text in blocks.items() if text}
-        return cls(line(host), block(command), verdict.risk, facts, quoted, reasons, [*map(line, effects)])
+        return cls(line(host), block(command), verdict.risk, facts, quoted, reasons, [*map(line, effects)], undo)
 
     @property
     def text(self) -> str:

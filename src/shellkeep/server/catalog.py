@@ -34,6 +34,7 @@ _ADVICE = {
 }
 
 _READ_ONLY = {"session_list", "session_checkpoints", "session_diff", "output_read", "server_hosts", "server_file_read"}
+_READ_ONLY |= {"change_list"}
 _ONLY_ADDS = {"session_create", "session_checkpoint"}
 _CLOSED_WORLD = {"session_list", "output_read"}
 

@@ -83,6 +83,7 @@ class Tool(Generic[P, R]):
                 raise
             readable = dict.fromkeys(self._required_fields, pending.preview)
             asked = {"risk": pending.risk, "preview": pending.preview, "request_id": pending.request_id}
+            asked["undo"] = pending.undo
             return self.result.model_validate({"status": "needs_confirmation", **asked, **readable})
         except TimeoutError:
             error = TargetError("The target did not answer in time. Check on it with server_hosts, then try again.")

@@ -30,6 +30,9 @@ for (const name of ["session_checkpoints", "session_diff", "session_restore", "s
 }
 await call("server_file_write", { path: "a", content: "one\n" });
 await call("server_file_edit", { path: "a", old_string: "one", new_string: "two" });
+const { change_id } = await call("server_file_edit", { path: "a", old_string: "two", new_string: "three" });
+await call("change_list", { change_id });
+await call("change_undo", { change_id });
 await call("server_file_read", { path: "a" });
 const { job_id } = await call("server_run", { command: "echo hi", background: true });
 await call("server_job", { job_id, action: "wait" });

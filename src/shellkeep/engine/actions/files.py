@@ -13,7 +13,7 @@ from shellkeep.engine.execution import until
 from shellkeep.engine.pipeline import Case, carry_out, decide_on, examine
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.policy import Allow, Refuse
-from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, FileResult, both_streams
 
@@ -110,6 +110,9 @@ class FileWrite(Slow[FileResult]):
     def blocks(self) -> Mapping[str, str | None]:
         return {"File": to_text(self.change.path), "Then checks with": self.validate, "Diff": self.change.diff}
 
+    def __post_init__(self) -> None:
+        self.keeps_copies = self.backup
+
     async def outline(self, call: Call) -> Verdict:
         return Verdict((Part(self.what, Risk.CHANGE, "it writes a file"),))
 
@@ -120,7 +123,8 @@ class FileWrite(Slow[FileResult]):
         self.change = await self.plan(files_for(self, call))
         backed_up = "with a backup" if self.backup else "with NO backup"
         reason = "creates the file" if self.change.creates else f"changes the file, {backed_up}"
-        parts = (Part(to_text(self.change.path), Risk.CHANGE, reason),)
+        written = Touch(self.change.path, How.WRITTEN, parents=True)
+        parts = (Part(to_text(self.change.path), Risk.CHANGE, reason, touches=(written,), exact=True),)
         if not self.validate:
             return Judgement(Verdict(parts))
         check = Command(

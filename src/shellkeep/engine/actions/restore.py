@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from shellkeep.engine.action import Judgement, Permit, Slow
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
-from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.results import CheckpointTaken, RestoreResult
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class Restore(Slow[RestoreResult]):
     _plan: "Plan" = field(init=False)
 
     holds_session = True
+    saves_itself = True
 
     @property
     def shown(self) -> str:
@@ -76,7 +77,9 @@ class Restore(Slow[RestoreResult]):
 
     async def judge(self, call: Call) -> Judgement:
         self._plan = await self.workspace.plan_restore(self.checkpoint_id)
-        return Judgement(Verdict((Part("restore", Risk.DESTRUCTIVE, "overwrites and deletes files in the workspace"),)))
+        touches = tuple(Touch(f"{self.workspace.root}/{each.path}", How.REPLACED) for each in self._plan.changes)
+        reason = "overwrites and deletes files in the workspace"
+        return Judgement(Verdict((Part("restore", Risk.DESTRUCTIVE, reason, touches=touches, exact=True),)))
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         checkpoint, counts = self._plan.checkpoint, Counter(_UNDOING[change.status] for change in self._plan.changes)
@@ -84,7 +87,7 @@ class Restore(Slow[RestoreResult]):
             f"Checkpoint: {checkpoint.id}, {_age(checkpoint.created)} ago, label: {checkpoint.label or 'none'}",
             *([] if counts else [self._way_back]),
             f"Would: {', '.join(f'{verb} {count}' for verb, count in counts.items()) or 'change no files'}",
-            "Undo: the present files are saved first. No database, network or package effects are undone.",
+            "No database, network or package effects are undone.",
         ]
 
     def meanwhile(self) -> RestoreResult:
@@ -92,6 +95,7 @@ class Restore(Slow[RestoreResult]):
 
     async def run(self, permit: Permit) -> RestoreResult:
         call, done = permit.call, await self.workspace.restore(self._plan.checkpoint.id)
+        permit.receipt.checkpoint_id = done.undo_id
         call.record.checkpoint(done.undo_id, f"before restoring {done.restored_to}")
         if failed := [path for path, reason in done.reasons.items() if reason.startswith("NOT RESTORED")]:
             permit.receipt.notes.append(f"NOT RESTORED: {', '.join(failed[:20])}. See skipped.")

@@ -9,6 +9,7 @@ from shellkeep.engine.action import Permit
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.sessions import Session
 from shellkeep.gate.classify import Context, classify
+from shellkeep.gate.footprint import Footprint, Gap
 from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.output.redact import Redactor
 from shellkeep.results import Result
@@ -92,6 +93,10 @@ class TypeLines(ShellText[Result]):
             writes_files=any(verdict.writes_files for verdict in verdicts),
             may_detach=any(verdict.may_detach for verdict in verdicts),
         )
+
+    def footprint(self, verdict: Verdict) -> Footprint:
+        unseen = Gap("the line", "a terminal's folder, and the end of its command, are not known")
+        return Footprint((), (unseen,), (), super().footprint(verdict).pushes)
 
     async def run(self, permit: Permit) -> Result:
         self.place.redactor.add(permit.judgement.secrets)

@@ -43,7 +43,7 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
         granted = (each for each in now if isinstance(each, Allow) and each.grant and Ask() not in now)
         return now[0] if all(isinstance(each, Refuse) for each in now) else next(granted, Ask())
 
-    if Ask() in decisions:
+    if Ask() in decisions and (Ask() in late or not await _all_trusted(going)):
         draw_up = partial(_draw_up, call, members, going, verdict)
         yes = await get_approval(call, Matter(verdict.risk, subject, particulars, draw_up, decide_again))
         record_approval(call, yes)
@@ -60,6 +60,13 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
     return covered
 
 
+async def _all_trusted(cases: list[Case[Any]]) -> bool:
+    asking = [case for case in cases if isinstance(case.decision, Ask)]
+    if not all(case.action.route.host.trusts_undo for case in asking):
+        return False
+    return all(prospect.trusted for prospect in await asyncio.gather(*(case.prospect() for case in asking)))
+
+
 async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[Any]], verdict: Verdict) -> Request:
     sample = going[:_EFFECTS_SHOWN]
     effects = [
@@ -67,6 +74,14 @@ async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[A
         for case, lines in zip(sample, await asyncio.gather(*(case.effects() for case in sample)), strict=True)
         for line in lines
     ]
+    prospects = await asyncio.gather(*(case.prospect() for case in going))
+    undos = {*(prospect.undo for prospect in prospects), *("none" for each in members if not each.examining.done())}
+    undo = "partial" if len(undos) > 1 else next(iter(undos), "none")
+    for case, prospect in list(zip(going, prospects, strict=True))[_EFFECTS_SHOWN:]:
+        if prospect.undo != "full" and prospect.lines != prospects[0].lines:
+            effects += [
+                f"{case.action.route.host.name}: {case.call.redact_for_others(line)}" for line in prospect.lines
+            ]
     for member in members:
         if not member.examining.done():
             so = "its user, folder and effects are not shown" if member.action.alike_everywhere else "it is left out"
@@ -81,7 +96,7 @@ async def _draw_up(call: Call, members: list[Participant[T]], going: list[Case[A
     if batch := call.arguments.get("batch"):
         where["Order"] = f"{batch} at a time, stopping at the first failure"
     blocks = {f"Hosts ({len(members)})": hosts, **(action.blocks if action.alike_everywhere else _blocks(going))}
-    return Request.about(verdict, hosts, action.shown, where, blocks, effects, call.redact_for_others)
+    return Request.about(verdict, hosts, action.shown, where, blocks, effects, call.redact_for_others, undo)
 
 
 def _blocks(cases: list[Case[Any]]) -> Mapping[str, str | None]:

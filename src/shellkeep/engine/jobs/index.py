@@ -22,6 +22,7 @@ class JobPlace:
     user: str | None = None
     is_read: bool = field(default=False, compare=False)
     inside: tuple[str, str] | None = field(default=None, compare=False)
+    change: str | None = field(default=None, compare=False)
 
 
 class JobIndex:

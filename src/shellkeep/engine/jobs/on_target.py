@@ -36,7 +36,9 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
     if len(core.job_redactors) > _REDACTORS_KEPT:
         del core.job_redactors[next(iter(core.job_redactors))]
     is_read = permit.judgement.verdict.risk is Risk.READ
-    core.job_index.add(job_id, JobPlace(**command.route.stored, is_read=is_read, inside=command.inside))
+    record = permit.recording.hand_to_job(job_id) if permit.recording else None
+    change = record.id if record else None
+    core.job_index.add(job_id, JobPlace(**command.route.stored, is_read=is_read, inside=command.inside, change=change))
     call.lift_limit()  # running out of time now must not invite a second start
     await jobs_at(core, place).start(
         job_id,
@@ -46,6 +48,7 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
         redactor=redactor,
         secret_names=[name for name in command.variables if is_secret_name(name)],
         timeout_secs=command.timeout,
+        afterwards=record.sealer if record else "",
         secret_values=permit.judgement.secrets,
     )
     call.record.job(job_id)
@@ -112,7 +115,14 @@ class TargetJob:
             await end_inside(self.route.host, *self.listing.inside)
         self.call.record.output("stdout", report.text)
         note_end(self.call.core, self.id, report.status, report.exit_code, report.timed_out)
+        change = None
+        if self.listing.change and report.status != "running":
+            from shellkeep.engine.undoing.closing import of_ended_job
+
+            change = await of_ended_job(self.call, self.listing.change)
         return JobResult(
+            change_id=change and change.id,
+            changed=change and change.first_paths,
             job_id=self.id,
             status=_STATUS.get(report.status, "lost"),
             result=report.text,

@@ -78,8 +78,9 @@ class Jobs:
         secret_names: Collection[str] = (),
         timeout_secs: float | None = None,
         secret_values: Collection[str] = (),
+        afterwards: str = "",
     ) -> None:
-        """Returns once the job no longer depends on this server."""
+        """Returns once the job no longer depends on this server. Its runner ends by running the file `afterwards`."""
         await self._path(job_id)
         if timeout_secs is not None and not timeout_secs > 0:
             raise InvalidRequest("A job's timeout must be above 0 seconds. Leave it out for no limit.")
@@ -90,7 +91,7 @@ class Jobs:
         stdin = launch.script(tag, f"\\command printf '%s\\n'{values} {tag} >&4; exec 4>&-")
         description = record.describe(redactor.redact(label), redactor.redact(to_text(folder)))
         await self._prune()
-        arguments = [await self._folder(), job_id, description, script(__file__, "runner")]
+        arguments = [await self._folder(), job_id, description, script(__file__, "runner"), afterwards]
         arguments += [tag, str(self._max_log_bytes), limit, launch.shell, *await launch.argv()]
         try:
             done = await self._machine.script(script(__file__, "start"), *arguments, stdin=stdin)

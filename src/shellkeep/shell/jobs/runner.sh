@@ -29,6 +29,7 @@ supervise() {
   if command -v setsid >/dev/null; then setsid "$@"; else "$shell" -c 'set -m; "$@" & set +m; wait $!' sh "$@"; fi
   code=$?
   exec >/dev/null 7<&- 4>&-
+  [ ! -f "$record/afterwards" ] || { IFS= read -r afterwards <"$record/afterwards" && sh "$afterwards"; }
   # The last output reaches the log before the exit code shows. A child that lives on keeps the log open.
   for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25; do
     [ -e "$record/writing" ] || break

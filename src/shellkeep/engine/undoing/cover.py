@@ -1,0 +1,76 @@
+"""What an undo of an action would bring back, and what it would not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shellkeep.engine.actions.shell_text import ShellText
+from shellkeep.engine.undoing.recording import Recording
+from shellkeep.errors import ShellkeepError
+from shellkeep.quoting import to_text
+from shellkeep.results import Undo
+from shellkeep.undo.changes.repository import NOT_PUSHES
+from shellkeep.undo.changes.saving import DOUBTS, NO_COPY, Saving
+from shellkeep.undo.changes.steps import is_within
+
+_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Cover:
+    recording: Recording
+    saving: Saving
+    left_out: list[str]
+    """Paths in the workspace that are, or hold, what its checkpoints leave out, such as ignored files."""
+
+    @property
+    def undo(self) -> Undo:
+        recording, saving = self.recording, self.saving
+        if not (recording.footprint.gaps or saving.gaps or self.left_out):
+            return "full"
+        uncopied = {path for reason, paths in saving.gaps.items() if reason != "out" for path in paths}
+        has_copies = "" not in uncopied and not uncopied.issuperset(saving.roots)
+        only_pushes = all(gap.text in recording.footprint.pushes for gap in recording.footprint.gaps)
+        has_more = (recording.takes_checkpoint or recording.repositories) and not only_pushes
+        return "partial" if has_copies or has_more else "none"
+
+    def lines(self) -> Iterator[str]:
+        recording, footprint = self.recording, self.recording.footprint
+        if self.undo == "full":
+            yield "Undo: full. All that it changes is saved first, and change_undo takes it back."
+            return
+        saved = [
+            "the paths that it names" if self.saving.roots else "",
+            "the workspace's files, but for ignored ones" if recording.takes_checkpoint else "",
+            "the repository's refs, index, stash and files" if footprint.repositories else "",
+        ]
+        if self.undo == "none":
+            yield "Undo: none. Nothing that it does would come back."
+        else:
+            yield f"Undo: partial. Saved first: {'; '.join(filter(None, saved))}."
+        for reason, paths in self.saving.gaps.items():
+            opening = "Would not come back" if reason in NO_COPY else "May not come back"
+            yield f"{opening}: {_some(paths)} ({(NO_COPY | DOUBTS)[reason]})."
+        if self.left_out:
+            yield f"Not promised, as checkpoints leave it out, wholly or in part (ignored, say): {_some(self.left_out)}"
+        others = [gap for gap in footprint.gaps if gap.text not in footprint.pushes]
+        for gap in others[:_NAMED]:
+            yield f"Would not come back: anything else that `{gap.text[:80]}` does, as {gap.reason.partition(': ')[0]}."
+        if others[_NAMED:]:
+            yield f"The same holds for {len(others) - _NAMED} more parts."
+        if footprint.pushes:
+            yield NOT_PUSHES
+
+
+async def cover_of(recording: Recording, saving: Saving) -> Cover:
+    workspace, left_out = recording.workspace, []
+    if workspace and isinstance(recording.action, ShellText):
+        inside = [path for path, is_there in saving.roots.items() if is_there and is_within(path, workspace.root)]
+        try:
+            left_out = await workspace.covers(inside)
+        except ShellkeepError:
+            left_out = inside
+    return Cover(recording, saving, left_out)
+
+
+def _some(paths: list[str]) -> str:
+    return (", ".join(map(to_text, paths[:_NAMED])) or "anything") + (" and more" if paths[_NAMED:] else "")

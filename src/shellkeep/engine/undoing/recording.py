@@ -1,0 +1,288 @@
+"""One action's change, from the save before it runs to its entry in the history."""
+
+import contextlib
+import hashlib
+import posixpath
+import secrets
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from shellkeep.engine.action import Action, Permit
+from shellkeep.engine.actions.shell_text import ShellText
+from shellkeep.engine.call import Call
+from shellkeep.engine.core import MB
+from shellkeep.engine.execution import until
+from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
+from shellkeep.errors import LinkLost, ShellkeepError
+from shellkeep.gate.verdict import Risk, Verdict
+from shellkeep.quoting import to_bytes, to_text
+from shellkeep.undo import Locked
+from shellkeep.undo.changes.history import Change, OpenChange
+from shellkeep.undo.changes.record import ChangeRecord
+from shellkeep.undo.changes.saving import NO_COPY, Reach, Saving, Summary, Wanted, saving_text
+from shellkeep.undo.changes.steps import is_within
+from shellkeep.undo.checkpoints import Workspace
+
+if TYPE_CHECKING:
+    from shellkeep.engine.undoing.prospect import Prospect
+
+_LOCK_SECS = 30
+_ANY_SIZE = 1 << 52
+_LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
+
+
+class Recording:
+    """`key` makes its id, for a caller who must find it again from another process."""
+
+    def __init__(self, call: Call, action: Action[Any], verdict: Verdict, *, key: str | None = None) -> None:
+        self.call, self.action, self.verdict = call, action, verdict
+        self.id = change_id_for(key) if key else f"chg-{secrets.token_hex(6)}"
+        self.footprint = action.footprint(verdict)
+        self.saving: Saving | None = None
+        self.record: ChangeRecord | None = None
+        self.prospect: Prospect | None = None
+        self._entry: OpenChange | None = None
+
+    @property
+    def workspace(self) -> Workspace | None:
+        return self.action.session.workspace if self.action.session else None
+
+    @property
+    def takes_checkpoint(self) -> bool:
+        session = self.action.session
+        return bool(session and session.workspace and session.auto_snapshot and isinstance(self.action, ShellText))
+
+    @property
+    def has_paths(self) -> bool:
+        """Whether there is anything for a record on the target."""
+        return bool(self.footprint.touches or self.repositories) and not self.action.saves_itself
+
+    @cached_property
+    def repositories(self) -> dict[str, Reach]:
+        """A workspace's checkpoint holds its work tree. Any program there may run git."""
+        root = self.workspace.root if self.workspace and self.takes_checkpoint else None
+        found: dict[str, Reach] = {root: "refs"} if root and self.footprint.gaps else {}
+        effects = [part.effect for part in self.verdict.parts if part.effect and part.risk is not Risk.READ]
+        moving = [each for each in effects if each.kind.removeprefix("git ") not in (*_LEAVE_FILES, "find")]
+        words = (word for each in moving if each.kind in ("git clean", "git stash") for word in each.arguments or ())
+        reach: Reach = "ignored" if any(map(_takes_ignored, words)) else "files" if moving else "state"
+        named: dict[str, Reach] = {}
+        for folder in self.footprint.repositories:
+            absolute = posixpath.normpath(posixpath.join(self.action.folder, folder))
+            is_covered = root and is_within(absolute, root) and reach != "ignored"
+            named[folder] = "state" if is_covered else reach if effects else "refs"
+        return named | {folder: "refs" for folder in found if folder not in named}
+
+    @property
+    def bound(self) -> str | None:
+        """The folder below which a change may be trusted."""
+        route = self.action.route
+        return self.action.workspace_root or (None if route.container else route.host.stacks)
+
+    async def survey(self) -> Saving:
+        """What a save would find. It keeps nothing."""
+        if not self.has_paths:
+            return Saving()
+        try:
+            record = await ChangeRecord.at(self.action.place.unconfined, f"chg-{secrets.token_hex(6)}")
+            return await record.save(
+                saving_text(self._wanted(), record.store, record.id, dry=True, tell=True), self._shell
+            )
+        except ShellkeepError:
+            return Saving(gaps={"failed": [""]})
+
+    async def save(self, *, tell: bool = False) -> Saving:
+        """What cannot be saved is a gap, and no error."""
+        if self.saving is None:
+            self.saving = Saving()
+            try:
+                if (record := await self._begin()) and self.has_paths:
+                    text = saving_text(self._wanted(), record.store, record.id, tell=tell)
+                    self.saving = await record.save(text, self._shell)
+                    if not (self.saving.record or self.saving.gaps):
+                        self.saving.gaps["failed"] = [""]
+            except LinkLost:
+                raise
+            except ShellkeepError:
+                self.saving.gaps["failed"] = [""]
+            except OSError:
+                self.saving.gaps["disk"] = [""]
+        return self.saving
+
+    async def discard(self) -> None:
+        """For a save whose call does not run now."""
+        saving, self.saving = self.saving, None
+        try:
+            if self.record and saving and saving.record:
+                await self.record.remove([self.id])
+        except ShellkeepError:
+            pass  # the sweep of old records gets it
+        finally:
+            self._drop_entry()
+
+    def detach(self, **how: Any) -> None:
+        """Leave the entry open, for whoever hears of the end. By default that is another program."""
+        entry, self._entry = self._entry, None
+        if entry:
+            with contextlib.closing(entry), contextlib.suppress(OSError):
+                entry.add(**how or {"handed_over": True})
+
+    def hand_to_job(self, job_id: str) -> ChangeRecord | None:
+        """The record that the job must seal. All that changes in a workspace while it runs is not the job's doing."""
+        if not (self.saving and self.saving.record):
+            self._drop_entry()
+            return None
+        self.detach(job=job_id, checkpoint=None)
+        return self.record
+
+    def _drop_entry(self) -> None:
+        entry, self._entry = self._entry, None
+        if entry:
+            entry.delete()
+            entry.close()
+
+    @contextlib.asynccontextmanager
+    async def around(self, permit: Permit) -> AsyncIterator[None]:
+        """If it is cut short, its entry stays open, and the next look at the history closes it."""
+        try:
+            await self._prepare(permit)
+            try:
+                yield
+            except LinkLost:
+                raise
+            except ShellkeepError as error:
+                await self._close(permit)
+                if permit.receipt.change_id:
+                    error.args = (f"{error} What it changed is recorded as {self.id}.",)
+                raise
+            await self._close(permit)
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        if self._entry:
+            self._entry.close()
+
+    async def _prepare(self, permit: Permit) -> None:
+        async with until(permit.stop, "It timed out or was stopped while its files were saved, so nothing ran."):
+            if self.takes_checkpoint:
+                await self._checkpoint(permit)
+            saving = await self.save()
+        if self._entry:
+            more = {"approved_by": permit.allowed.by}
+            more |= {"checkpoint": permit.receipt.checkpoint_id} if self.footprint.gaps else {}
+            with contextlib.suppress(OSError):
+                self._entry.add(**more)
+                if self._is_durable:
+                    self._entry.flush()
+        lacking = [reason for reason in saving.gaps if reason in NO_COPY and reason not in ("unwanted", "sandbox")]
+        if not lacking:
+            return
+        what = f"{to_text(saving.gaps[lacking[0]][0]) or 'its files'} ({NO_COPY[lacking[0]]})"
+        if self.action.without_copies is not None:
+            await self.discard()
+            raise ShellkeepError(f"Could not back up {what}. {self.action.without_copies}")
+        if not permit.allowed.previewed and lacking != ["special"]:
+            permit.receipt.notes.append(f"No copy was kept of {what}, so an undo cannot bring that back.")
+
+    async def _checkpoint(self, permit: Permit) -> None:
+        """One that fails does not stop the action, unless another holds the workspace."""
+        action, workspace = self.action, self.workspace
+        assert workspace
+        label = action.redactor.redact(action.shown)
+        patience = min(_LOCK_SECS, 0.9 * (action.timeout or _LOCK_SECS))  # to name the holder before time is up
+        try:
+            taken = await workspace.checkpoint(label, automatic=True, patience=patience)
+        except Locked as error:
+            raise ShellkeepError(f"Nothing ran. {error}") from None
+        except ShellkeepError as error:
+            lost = "so it cannot be undone" if self.footprint.gaps else "so session_restore cannot undo it"
+            permit.receipt.notes.append(f"No checkpoint could be taken before this command, {lost}: {error}")
+        else:
+            permit.receipt.checkpoint_id = taken.id
+            if taken.created:
+                permit.call.record.checkpoint(taken.id, label)
+
+    async def _begin(self) -> ChangeRecord | None:
+        action, call = self.action, self.call
+        if not (self.has_paths or action.saves_itself):
+            return None
+        self.record = await ChangeRecord.at(action.place.unconfined, self.id)
+        change = Change(
+            id=self.id,
+            host=action.route.host.name,
+            route=action.route.stored,
+            user=action.place.facts.user,
+            folder=call.redact(action.folder),
+            tool=call.tool,
+            command=call.redact_for_others(action.shown)[:2000],
+            session=action.session.id if action.session else None,
+            sandboxed=action.place.sandbox is not None,
+            workspace=action.workspace_root,
+            pushed=bool(self.footprint.pushes),
+        )
+        self._entry = call.core.history.begin(change)
+        return self.record
+
+    async def _close(self, permit: Permit) -> None:
+        entry, record, receipt = self._entry, self.record, permit.receipt
+        if not (entry and record):
+            return
+        try:
+            if self.action.saves_itself:
+                entry.add(checkpoint=receipt.checkpoint_id)
+            known = None if self.saving and self.saving.record else Summary()
+            change = await close_change(entry, record, self.workspace, permit.redactor, summary=known)
+        except (ShellkeepError, OSError) as error:
+            receipt.notes.append(f"What it changed is not recorded yet, and change_list tries again: {error}")
+            return
+        if change:
+            stamp(self.call, receipt, change)
+            expire_soon(self.call.core, record, change)
+
+    def _wanted(self) -> Wanted:
+        action, settings, place = self.action, self.call.core.settings, self.action.place
+        shell = action.shell if isinstance(action, ShellText) else None
+        largest = _ANY_SIZE if action.saves_any_size else settings.checkpoint_file_mb * MB
+        return Wanted(
+            touches=self.footprint.touches,
+            repositories=self.repositories,
+            start=action.folder,
+            home=(shell and shell.state.values.get("HOME")) or place.facts.home,
+            glob_options=[each for each in shell.state.options if _steers_globs(each)] if shell and self._globs else [],
+            understood=not self.footprint.gaps or not self.footprint.touches,
+            bound=self.bound,
+            confined=(place.sandbox.workspace or "/dev/null") if place.sandbox else None,
+            file_bytes=largest if action.keeps_copies else -1,
+            limit_kb=settings.undo_store_mb * 1024,
+            spares_disk=not action.saves_any_size,
+            durable=self._is_durable,
+        )
+
+    @property
+    def _is_durable(self) -> bool:
+        return self.verdict.risk is Risk.DESTRUCTIVE or self.action.without_copies is not None
+
+    @property
+    def _globs(self) -> bool:
+        return any(touch.glob or any(each.glob for each in touch.sources) for touch in self.footprint.touches)
+
+    @property
+    def _shell(self) -> tuple[str, ...]:
+        """Globs need the command's own kind of shell: bash and sh differ on them. With -p it reads no BASH_ENV."""
+        own = self.action.shell if isinstance(self.action, ShellText) else None
+        path = own.shell_path if own else self.action.place.facts.shell
+        return (path, "-p") if self._globs and "bash" in posixpath.basename(path) else ("sh",)
+
+
+def change_id_for(key: str) -> str:
+    return f"chg-{hashlib.sha256(to_bytes(key)).hexdigest()[:12]}"
+
+
+def _steers_globs(option: str) -> bool:
+    return option.startswith("shopt ") and "glob" in option and not option.endswith("failglob")
+
+
+def _takes_ignored(word: str) -> bool:
+    return word == "--all" or (word[:1] == "-" and word[:2] != "--" and not set("xXa").isdisjoint(word))

@@ -1,0 +1,49 @@
+"""`trust_undo`: what can wholly be taken back, inside a workspace or the stacks folder, needs no question."""
+
+import posixpath
+import re
+
+from shellkeep.engine.undoing.cover import Cover
+from shellkeep.engine.undoing.recording import Recording
+from shellkeep.gate.policy import Allow
+from shellkeep.gate.verdict import Risk
+from shellkeep.undo.changes.steps import is_within
+
+# Writing these makes git run programs. save.sh looks for the same below a folder.
+_STEERS_GIT = re.compile(
+    r"(^|/)\.git/*$|(^|/)\.git/(.*/)?(hooks|config[^/]*|commondir)(/|$)", re.IGNORECASE | re.DOTALL
+)
+
+
+def may_be_trusted(recording: Recording) -> bool:
+    """What can be told with no look at the target."""
+    action, verdict = recording.action, recording.verdict
+    return (
+        action.route.host.trusts_undo
+        and recording.bound not in (None, "/")
+        and verdict.risk is not Risk.READ
+        and not (action.as_root or action.in_person or verdict.wipes or recording.footprint.gaps)
+    )
+
+
+def needs_no_yes(cover: Cover) -> Allow | None:
+    """The one decision, for a call that would otherwise ask. Refusals have come before it."""
+    recording = cover.recording
+    if not may_be_trusted(recording) or cover.undo != "full" or cover.saving.guarded:
+        return None
+    named = [touch.path for touch in recording.footprint.touches]
+    real = [*(named if recording.action.saves_itself else cover.saving.roots), *recording.footprint.repositories]
+    if any(_STEERS_GIT.search(path) for path in (*named, *cover.saving.roots)):
+        return None
+    return Allow("trust_undo") if all(_is_in_bounds(recording, path) for path in real) else None
+
+
+def _is_in_bounds(recording: Recording, path: str) -> bool:
+    route, facts, bound = recording.action.route, recording.action.place.facts, recording.bound
+    assert bound
+    # On this machine, the login folder is only where the server was started.
+    is_own = route.host.is_local and not route.container
+    homes = [posixpath.normpath(each) for each in (facts.home, "" if is_own else facts.login_folder) if each]
+    in_home = any(is_within(home, bound) and (is_within(path, home) or is_within(home, path)) for home in homes)
+    is_repository = path in recording.footprint.repositories
+    return is_within(path, bound) and (path != bound or is_repository) and not in_home

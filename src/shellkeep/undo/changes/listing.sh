@@ -1,0 +1,76 @@
+# How paths are described and copied. `tool` is the program that can describe them, and `record` the change's folder.
+# A record ends in two slashes and a newline: a name may hold a newline, but no path holds two slashes in a row.
+# shellcheck disable=SC2016,SC2034,SC2154 # awk's text is not the shell's; the callers share the variables
+MOST_PATHS=250000
+list() { [ $# = 0 ] || printf '%s\0' "$@"; }
+format() {
+  case $tool in
+    find) format="-printf '$1|%M|%U:%G|%s|%D:%i|%n|%T@|%C@|%p//\\n'" ;;
+    stat) format="-exec stat -c '$1|%A|%u:%g|%s|%d:%i|%h|%Y|%Z|%n//' {} +" ;;
+    *) format="-exec stat -f '$1|%Sp|%u:%g|%z|%d:%i|%l|%Fm|%Fc|%N//' {} +" ;;
+  esac
+}
+# Sets `tool`, and `probed` to the record of the folder $1.
+probe() {
+  for tool in find stat bsd; do
+    format S
+    probed=$(eval "exec find \"\$1\" -prune $format" 2>/dev/null) && [ -n "$probed" ] && return
+  done
+}
+# describe LETTER FIND_OPTIONS: the paths on stdin. One may be missing or closed; X says that the list is unsound.
+describe() {
+  format "$1"
+  xargs -0 sh -c "[ \$# = 0 ] || find \"\$@\" $2 $format || [ \$? = 1 ] || exit 255" sh 2>/dev/null || echo 'X//'
+}
+# Go to a folder, unless a symbolic link leads there.
+enter() { cd -P "$1/" 2>/dev/null && [ "${PWD%/}" = "$1" ]; }
+# The batches that awk asks for. Each takes old or new, a folder, and names in it.
+open_batch() { to=$record/$1$2 && enter "$2" && { [ -d "$to" ] || mkdir -p "$to"; }; }
+copy() {
+  open_batch "$1" "$2" && shift 2 || return
+  cp -a "$@" "$to/" 2>/dev/null && return
+  for name; do [ -L "$to/$name" ] || cmp -s "$name" "$to/$name" || rm -f "$to/$name"; done
+  return 1
+}
+drop() { cd "$record/$1$2/" 2>/dev/null && shift 2 && rm -f "$@"; }
+# Copies of folders have their modes, which may keep us out.
+unseal() { find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \; 2>/dev/null; }
+erase() { rm -rf "$1" 2>/dev/null || { unseal "$1"; rm -rf "$1"; }; }
+# Sets `room` to the kilobytes that copies may take: they leave a tenth of the disk free, or a gigabyte.
+measure_room() {
+  # shellcheck disable=SC2046 # split into fields
+  set -- $(df -Pk "$record" 2>/dev/null)
+  until [ $# -lt 5 ]; do
+    case $2$3$4$5 in *[!0-9%]* | *[!%]) shift; continue ;; esac
+    room=$(($4 - ($2 > 10485760 ? 1048576 : $2 / 10) * spare))
+    return
+  done
+  room=$limit_kb
+}
+common_awk='
+function quoted(text) { gsub(/\047/, "\047\"\047\"\047", text); return "\047" text "\047" }
+function parent(path) { sub(/\/[^\/]*$/, "", path); return path }
+function weight(size) { return int((size + 4095) / 4096) * 4 }
+function path_in(line, field, at) {
+  split(line, field, "|")
+  at = length(field[1] field[2] field[3] field[4] field[5] field[6] field[7] field[8]) + 9
+  return substr(line, at, length(line) - at - 1)
+}
+function batch(verb, path, folder, key) {
+  folder = parent(path); key = verb " " quoted(folder)
+  names[key] = names[key] " " quoted("./" substr(path, length(folder) + 2))
+  if (++named[key] % 400 == 0) { print key names[key]; delete names[key] }
+}
+function end_batches(key) { for (key in names) print key names[key]; split("", names) }
+function know_user(ids, count) {
+  count = split(ENVIRON["user"], ids, /[=, ]/); me = ids[2] + 0
+  while (count > 2) if (ids[count--] ~ /^[0-9]/) groups[ids[count + 1] + 0]
+}
+function may(field, bit, owner) {
+  split(field[3], owner, ":")
+  return !me || substr(field[2], (owner[1] == me ? 1 : owner[2] in groups ? 4 : 7) + bit, 1) ~ /[rwxst]/
+}
+function is_closed(field) { return field[2] ~ /^d/ && !(may(field, 1) && may(field, 3)) }
+BEGIN { know_user() }
+{ while ($0 !~ /\/\/$/ && (getline more) > 0) $0 = $0 "\n" more }
+'

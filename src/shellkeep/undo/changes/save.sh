@@ -1,0 +1,189 @@
+# Saves what a call may change, in a new folder `record`. The caller sets the facts (see saving.py), then calls
+# `begin`, `touching` and `names` for each path, and `save`. A path that is to be saved is a root, of one class:
+# L is unlinked, so a hard link will do. C is replaced and W written in place, and both are copied. Of M only the mode
+# and owner change. A capital takes all below the path too.
+# shellcheck disable=SC2015,SC2016,SC2154 # `a && b || c` is meant; awk's text is not the shell's; the caller sets the facts
+. ./listing.sh
+gap() { printf 'gap|%s|%s//\n' "$1" "$2"; }
+give_up() { gap "$1" ''; cd / && erase "$record"; exit 0; }
+begin() {
+  trap '' XFSZ
+  mask=$(umask)
+  umask 077
+  { [ -d "$store" ] || mkdir -p "$store"; } 2>/dev/null && cd -P "$store" && mkdir "$id" 2>/dev/null ||
+    { gap disk ''; exit 0; }
+  store=$PWD record=$PWD/$id
+  probe "$record" || give_up failed
+}
+
+absolute() { case $1 in /*) path=$1 ;; \~ | \~/*) path=$home${1#?} ;; *) path=$start/$1 ;; esac; }
+# Calls $1 with what the shell makes of $2, which is p and a path, or g and a glob.
+each() {
+  case $2 in p*) absolute "${2#?}"; "$1" "$path"; return ;; esac
+  case $2 in g/*) base='' glob=${2#g} ;; g\~/*) base=$home glob=${2#??} ;; *) base=$start/ glob=${2#g} ;; esac
+  IFS=
+  # shellcheck disable=SC2086 # to be expanded
+  set -- "$1" "$base"$glob
+  unset IFS
+  for match; do [ "$match" = "$1" ] || "$1" "$match"; done
+}
+# Calls `root` with each name on stdin, as from the folder $1.
+each_listed() {
+  xargs -0 printf '%s//\n' | while IFS= read -r name; do
+    while [ "${name%//}" = "$name" ] && IFS= read -r more; do name="$name
+$more"; done
+    case $name in //) ;; /*) root "${name%//}" ;; *) root "$1/${name%//}" ;; esac
+  done
+}
+# Sets `path` to where $1 really is, or to the first folder on its way that is not there. `$follows` a last link.
+locate() {
+  path=$1 through=$follows cut='' hops=0
+  while :; do
+    case $path in */ | */. | */..)
+      cd -P "$path" 2>/dev/null && path=$PWD && return
+      case $path in */..) gap unknown "$1" ;; esac
+      path=${path%/*} through=yes; continue ;;
+    esac
+    if [ "${path%/*}/" != "${folder:-}" ]; then
+      cd -P "${path%/*}/" 2>/dev/null || { path=${path%/*} through=yes cut=yes; continue; }
+      folder=${path%/*}/ real=${PWD%/}
+      [ -w . ] && open=yes || open=''
+    fi
+    path=$real/${path##*/}
+    [ -n "$through" ] && [ -L "$path" ] && [ $((hops += 1)) -lt 40 ] || return 0
+    link=$(readlink "$path"; echo .); link=${link%??}
+    case $link in /*) path=$link ;; *) path=$real/$link ;; esac
+  done
+}
+root() {
+  locate "$1"
+  case $path/ in
+    /proc/* | /sys/* | /dev/[!s]* | /dev/s[!h]*) gap special "$path"; return ;;
+    "$confined"/* | //) ;;
+    *) gap sandbox "$path"; return ;;
+  esac
+  case $1 in */../*) ;; "$bound"/*) case $path/ in "$bound"/*) ;; *) gap out "$1" ;; esac ;; esac
+  if [ -z "$cut" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then own=$class; else own=C; fi
+  case $own in [LCW]) case $store/ in "${path%/}"/*) gap store "$path"; return ;; esac ;; esac
+  case $class in [LlCc]) [ -n "$open" ] || gap unwritable "$path" ;; esac
+  [ "$own$path" != "${last:-}" ] || return 0
+  last=$own$path
+  if [ -z "$tell" ]; then :
+  elif [ -e "$path" ] && [ ! -L "$path" ]; then printf 'root|%s//\n' "$path"
+  else printf 'name|%s//\n' "$path"; fi
+  case $own in [LCWM]) depth=deep ;; *) depth=flat ;; esac
+  printf '%s\0' "$path" >>"$record/roots.$depth.$own" || gap disk ''
+}
+
+# touching CLASS FOLLOWS, for the calls that come after it.
+touching() { class=$1 follows=$2; }
+names() { for wanted; do each root "$wanted"; done; }
+# into DESTINATION KEEPS_LINK SOURCE...: a folder gets the last name of each source.
+into() { destination=$1 keeps_link=$2; shift 2; for source; do each into_one "$destination"; done; }
+into_one() {
+  [ -d "$1" ] && { [ -z "$keeps_link" ] || [ ! -L "$1" ]; } || { root "$1"; return; }
+  inside=$1
+  each source_name "$source"
+}
+source_name() { name=${1%"${1##*[!/]}"}; root "$inside/${name##*/}"; }
+found() { absolute "$1"; shift; (cd "$path" && find "$@") 2>/dev/null | each_listed "$path"; }
+
+link() { open_batch "$1" "$2" && shift 2 && cp -al "$@" "$to/" 2>/dev/null && list "$to" >&3 || unlinkable=yes; }
+keep() {
+  [ -z "$unlinkable" ] || return 0
+  copy "$@" || { gap failed "$2/${3#./}"; return; }
+  shift 2
+  list "$to" >&3
+  for name; do [ -L "$name" ] || list "$to/$name" >&3; done
+}
+# Decides how each path is saved, writes that to `before`, and prints the shell text that does it.
+plan() {
+  record=$record user=$user awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
+    "$common_awk"'
+    function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
+    function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
+    function device(field) { return substr(field[5], 1, index(field[5], ":")) }
+    /^E/ { whole = 1; next }
+    /^X/ { unsound = 1; next }
+    { path = path_in($0, field) }
+    /^S/ { here = device(field); clock = $0; next }
+    { if (!(path in line)) { order[++count] = path; line[path] = $0 }; class[path] = class[path] field[1] }
+    /^[Ll]\|-/ && field[4] + 0 <= most + 0 { linked_kb += weight(field[4]) }
+    END {
+      if (!whole || unsound) { print "give_up " (NR >= '$MOST_PATHS' ? "many" : "disk"); exit }
+      out = ENVIRON["record"] "/before"; print clock >out
+      links = links && room > 0 && linked_kb <= limit + 0 && !(doubt && linked_kb < 32768 && linked_kb < room + 0)
+      for (n = 1; n <= count; n++) {
+        path = order[n]; path_in(line[path], field); ways = class[path]; type = substr(field[2], 1, 1)
+        kb = type == "-" ? weight(field[4]) : 0; how = "U"
+        if (links && ways ~ /L/ && device(field) == here) tree[path]
+        if (tolower(path) ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/) guarded = 1
+        if (type == "-" && field[6] > 1 && ways ~ /[WwMm]/) guarded = 1
+        if (ways ~ /[LlCcMm]/ && !is_mine(field)) gap("owner", path)
+        if (type == "d") {
+          how = "M"
+          if (is_closed(field) && ways ~ /[LCWM]/) gap("unreadable", path)
+          if (field[2] !~ /^drwx/) shut = 1
+        }
+        else if (ways !~ /[LlCcWw]/) how = "M"
+        else if (type != "-" && type != "l") gap("special", path)
+        else if (most < 0) gap("unwanted", path)
+        else if (field[4] + 0 > most + 0) gap("large", path)
+        else if (!may(field, 1)) gap("unreadable", path)
+        else if (used + kb > limit + 0) gap("limit", path)
+        else if (links && ways !~ /[CcWw]/ && device(field) == here) { how = "L"; used += kb }
+        else if (copied + kb >= room + 0) gap("disk", path)
+        else { how = "C"; used += kb; copied += kb; copies++ }
+        if (ways ~ /[Ww]/ && type == "-" && !may(field, 2) && !is_mine(field)) gap("unwritable", path)
+        if (ways ~ /W/ && type == "l") gap("out", path)
+        saved[path] = type == "d" ? "d" : how
+        print how substr(line[path], 2) >out
+      }
+      print "E//" >out
+      if (close(out)) { print "give_up disk"; exit }
+      if (!ENVIRON["dry"]) {
+        for (n = 1; n <= count; n++) {
+          path = order[n]
+          if (!(parent(path) in tree) && (path in tree || saved[path] == "L")) batch("link old", path)
+        }
+        end_batches()
+        if (shut) print "unseal \"$record/old\""
+        for (path in tree) if (saved[path] !~ /[dL]/) batch("drop old", path)
+        end_batches()
+        for (n = 1; n <= count; n++) if (saved[order[n]] == "C") batch("keep old", order[n])
+        end_batches()
+      }
+      print "copies=" copies + 0 " guarded=" guarded + 0 "\n[ -n \"$unlinkable\" ] || {\n" notes ":; }"
+    }' <"$record/found"
+}
+# Ends by printing where the record is, unless it is `dry` or nothing could be saved.
+save() {
+  export LC_ALL=C dry
+  cd "$record" || exit
+  set -- roots.*
+  { printf '%s\n' "$probed"
+    for roots; do
+      case $roots in *.deep.?) describe "${roots##*.}" '' <"$roots" ;; *.flat.?) describe "${roots##*.}" -prune <"$roots" ;; esac
+    done
+    echo 'E//'
+  } 2>/dev/null | head -n "$MOST_PATHS" >found 2>/dev/null
+  user=$(id) room=0 unlinkable=''
+  [ ! -f "$1" ] || measure_room
+  steps=$(plan 1) || give_up failed
+  eval "$steps" 3>>"$record/written"
+  # Another mount, another user's file, or a file system with no links.
+  if [ -n "$unlinkable" ]; then
+    erase "$record/old"
+    unlinkable=''
+    steps=$(plan 0) || give_up failed
+    eval "$steps" 3>"$record/written"
+  fi
+  [ "$guarded" = 0 ] || echo 'guarded|//'
+  cd "$record" || exit
+  [ -z "$dry" ] || { cd / && erase "$record"; exit; }
+  { printf "tool=%s mask=%s\n%s\n" "$tool" "$mask" "$sealing" >seal.new && mv seal.new seal; } 2>/dev/null || give_up disk
+  if [ -z "$durable" ]; then :
+  elif [ "$copies" -gt 100 ]; then sync -f . || sync
+  else list "$store" . before seal >>written; xargs -0 sync <written; fi 2>/dev/null
+  printf 'saved|%s//\n' "$record"
+}

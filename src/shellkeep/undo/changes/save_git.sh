@@ -1,0 +1,31 @@
+# Follows save.sh. What is clean in the work tree needs no copy, since the index names its content.
+# shellcheck disable=SC2015,SC2034,SC2154 # shared with save.sh
+. ./git_state.sh
+# repository FOLDER REACH: `refs` takes the refs and the index, `state` also the settings and any unfinished rebase or
+# merge, `files` also the work tree, and `ignored` all of that and ignored files.
+repository() {
+  absolute "$1"
+  cd "$path" 2>/dev/null || return 0
+  places=$(own_git rev-parse --absolute-git-dir --show-toplevel)
+  own=${places%%
+*} top=${places#*
+}
+  case ${seen:-} in *"<$own>"*) return ;; esac
+  case $own/ in "$confined"/?*) ;; *) return ;; esac
+  [ -d "$own" ] && [ -d "$top" ] && cd "$top" || return 0
+  seen="${seen:-}<$own>" git_folder=$own kept=$record/git/$((repositories += 1))
+  { mkdir -p "$kept" && printf '%s\n' "$git_folder" "$top" >"$kept/places" && refs >"$kept/refs.list" &&
+    { [ ! -f "$git_folder/index" ] || ln "$git_folder/index" "$kept/index" || cp "$git_folder/index" "$kept/index"; }
+  } 2>/dev/null || { gap failed "$git_folder"; rm -rf "$kept"; return; }
+  [ "$2" != refs ] || return 0
+  if [ "$2" != state ] && [ "$top" != "$git_folder" ]; then
+    [ "$2" = ignored ] && set -- || set -- --exclude-standard
+    touching L ''
+    dirty --directory "$@" | each_listed "$top"
+    dirty --directory | lettered x >"$kept/dirty.list"
+  fi
+  touching C ''
+  for name in config rebase-merge rebase-apply sequencer MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD; do
+    root "$git_folder/$name"
+  done
+}

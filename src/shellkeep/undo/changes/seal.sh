@@ -1,0 +1,97 @@
+# Looks at a record's roots again once the call has ended, and keeps what differs in `steps`: each path's record from
+# before, with L, C, M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
+# It lies in the record, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
+# Prints the summary, or nothing if nothing changed. `late` says that others may have been at work since.
+# shellcheck disable=SC2016,SC2154 # awk's text is not the shell's; the caller sets the facts
+. ../lock.sh
+. ./listing.sh
+compare() {
+  record=$record user=$(id) awk -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
+    function hidden(path) { if (closures) while (path = parent(path)) if (path in closed) return 1 }
+    function same_file() { return was[5] == now[5] && was[4] == now[4] && was[7] "" == now[7] "" }
+    # A write within one tick of the clock leaves the times as they were.
+    function is_settled() { return was[8] "" == now[8] "" && was[8] + (was[8] ~ /\.0*[1-9]/ ? 0.02 : 2) < clock + 0 }
+    function same_content(path, kept) {
+      if (substr(was[2], 1, 1) != substr(now[2], 1, 1)) return 0
+      if (was[2] ~ /^d/ || (same_file() && (was[1] != "C" || is_settled()))) return 1
+      if (was[4] != now[4] || was[1] ~ /[MU]/ || (was[1] == "L" && was[5] == now[5])) return 0
+      kept = quoted(mirror path); path = quoted(path)
+      return !system(was[2] ~ /^l/ ? "[ \"$(readlink " kept ")\" = \"$(readlink " path ")\" ]" : "cmp -s " kept " " path)
+    }
+    function same_facts() {
+      if (was[1] == "G") return was[2] ~ /^d/ || substr(was[2], 4, 1) == substr(now[2], 4, 1)
+      return was[2] == now[2] && was[3] == now[3]
+    }
+    function step(path) { if (!(path in stepped)) { stepped[path]; steps[++changed] = path; implied[parent(path)] } }
+    BEGIN { record = ENVIRON["record"]; mirror = record "/old" }
+    /^E/ { ends++; next }
+    /^X/ { unsound = 1; next }
+    { path = path_in($0, field) }
+    /^S/ { clock = field[8]; next }
+    /^G/ { $0 = substr($0, 1, length($0) - length(path) - 2); path = substr(path, length(mirror) + 1); $0 = $0 path "//" }
+    !(path in old) && !(path in new) { order[++count] = path }
+    is_closed(field) { closed[path]; closures = 1 }
+    /^N/ { new[path] = $0; if (field[2] !~ /^d/) moved_to[field[5] "|" field[4] "|" field[7]] = path; next }
+    !(path in old) { old[path] = $0 }
+    END {
+      if (ends != 2 || unsound) exit 1
+      out = record "/steps"; printf "" >out
+      for (n = 1; n <= count; n++) if ((path = order[n]) in old && !hidden(path)) {
+        path_in(old[path], was); how = was[1] == "G" ? (was[2] ~ /^d/ ? "M" : "C") : was[1]
+        if (path in new) path_in(new[path], now)
+        key = was[5] "|" was[4] "|" was[7]
+        if (path in new && same_content(path)) { how = "M"; settled[path]; if (same_facts()) how = "" }
+        else if (how ~ /[LU]/ && was[6] == 1 && key in moved_to) { how = "V"; settled[moved_to[key]] }
+        else if (how == "M" || (how == "L" && path in new && was[5] == now[5])) how = "U"
+        if (how ~ /[LC]/) used += weight(was[4])
+        else if (was[1] ~ /[LCG]/ && was[2] !~ /^d/) needless[path]
+        if (how) { step(path); print how substr(old[path], 2) >out }
+      }
+      for (n = 1; n <= count; n++) if ((path = order[n]) in new && (path in stepped || !(path in old)) && !hidden(path)) {
+        step(path); print new[path] >out
+        path_in(new[path], now); kb = weight(now[4])
+        if (path in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) continue
+        used += kb; room -= kb; batch("copy new", path)
+      }
+      end_batches()
+      if (close(out)) exit 1
+      out = record "/summary.new"; printf "" >out
+      for (n = 1; n <= changed; n++) if (!((path = steps[n]) in implied)) {
+        if (++shown <= 1000) print "path|" path "//" >out
+        else if (!((path = parent(path)) in told) && ++folders <= 1000) { told[path]; print "folder|" path "//" >out }
+      }
+      print "count|" shown + 0 "//\nkb|" used + int(changed / 4) + 32 "//" >out
+      if (close(out)) exit 1
+      print "changed=" changed + 0 "\nrelease() { :"
+      if (changed) for (path in needless) batch("drop old", path)
+      end_batches()
+      print "}"
+    }' before recalled after
+}
+seal() {
+  trap '' HUP INT TERM PIPE XFSZ
+  export LC_ALL=C
+  umask 077
+  cd "${0%/*}" || exit 0
+  record=$PWD
+  lock "$record" 120 'the record of a change' || [ $? = 2 ] || exit
+  [ -f seal ] || exit 0
+  [ ! -s summary ] || exec cat summary
+  : >recalled
+  for repository in git/*/; do [ ! -d "$repository" ] || (seal_repository "$record/$repository") || exit; done
+  room=0
+  for roots in roots.*; do [ ! -f "$roots" ] || { measure_room; break; }; done
+  { for roots in roots.*; do
+      case $roots in *.deep.?) describe N '' <"$roots" ;; *.flat.?) describe N -prune <"$roots" ;; esac
+    done
+    echo 'E//'
+  } | head -n "$MOST_PATHS" >after
+  steps=$(compare) || exit
+  eval "$steps"
+  cd "$record" || exit
+  for repository in git/*/steps; do [ ! -s "$repository" ] || { changed=1; cat "${repository%steps}summary" >>summary.new; }; done
+  [ "$changed" != 0 ] || { cd / && erase "$record"; exit; }
+  { [ -z "${1:-}" ] || echo 'late|//' >>summary.new; } && mv summary.new summary && cat summary || exit
+  release
+  cd "$record" && rm -f found before recalled after written roots.* git/*/index git/*/*.list
+}
