@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Charge, Execution, Receipt
+from shellkeep.engine.housekeeping import Housekeeping
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.engine.sessions import Session
@@ -69,6 +70,7 @@ class Action(ABC, Generic[T]):
     """A person's own: they are always asked, and no pause holds them back."""
     keeps_copies: bool = True
     place: Place = field(init=False)
+    housekeeping: Housekeeping = field(init=False, default_factory=Housekeeping)
 
     saves_itself: ClassVar[bool] = False
     """It takes a checkpoint of all that it changes, and puts that on its receipt."""
@@ -127,7 +129,7 @@ class Action(ABC, Generic[T]):
 
     def footprint(self, verdict: Verdict) -> Footprint:
         """What is saved before it runs."""
-        return footprint(verdict)
+        return footprint(self.housekeeping.rest_of(verdict))
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         """What a preview says would happen."""

@@ -128,6 +128,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
         as_root=action.as_root and not action.narrows,
         remotes=judgement.remotes,
         complaint=judgement.complaint,
+        harmless=action.housekeeping.parts,
         standing=NO_ORDERS if unaffected else Controls(action.route.host.settings.state_dir).standing(),
     )
     return Ask() if action.in_person and isinstance(decision, Allow) else decision

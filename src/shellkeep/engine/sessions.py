@@ -57,6 +57,7 @@ class Session:
     terminal_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     destructive_names: set[str] = field(default_factory=set)
     """Functions and aliases whose definitions were destructive, as is each call of them."""
+    job_tags: set[str] = field(default_factory=set)
     current: Execution[Any] | None = None
     last_used: float = field(default_factory=time.monotonic)
     ended: str | None = None
@@ -66,6 +67,11 @@ class Session:
     @property
     def busy(self) -> bool:
         return self._queue.locked()
+
+    @property
+    def tags(self) -> set[str]:
+        """What the processes that it has started carry."""
+        return {self.shell.tag, *self.job_tags, *([self.terminal.tag] if self.terminal else [])}
 
     @property
     def setting(self) -> "Setting":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -121,8 +121,12 @@ def decide(
     remotes: Mapping[Remote, Rules] | None = None,
     complaint: str | None = None,
     standing: Standing = NO_ORDERS,
+    harmless: Collection[Part] = (),
 ) -> Decision:
-    """`remotes` are the configured hosts that it reaches. `complaint` is a shell's, about the text's syntax."""
+    """`remotes` are the configured hosts that it reaches. `complaint` is a shell's, about the text's syntax.
+
+    `harmless` parts need no yes, by what was seen on the target.
+    """
     if complaint is not None or not verdict.parts:
         return Invalid(complaint or "There is nothing to run.")
     risk = verdict.risk
@@ -148,6 +152,8 @@ def decide(
     left = [(part, its_rules) for part, its_rules in asking if as_root or not _allowed(part, verdict, its_rules.allow)]
     if not left:
         return Allow("allow rule" if asking else None)
+    if not (left := [each for each in left if as_root or each[0] not in harmless]):
+        return Allow("trust_undo")
     grants = [grant for grant in standing.grants if grant.root or not as_root]
     rooted, used = as_root or any(map(_becomes_root, verdict.parts)), None
     for part, its_rules in left:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from shellkeep.engine.action import Permit, Slow
+from shellkeep.engine.action import Judgement, Permit, Slow
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.hops.container import end_inside
+from shellkeep.engine.housekeeping import housekeeping_in
 from shellkeep.engine.jobs.on_target import start_job
 from shellkeep.engine.sessions import Session
 from shellkeep.gate.verdict import Risk, Use
@@ -34,6 +35,12 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
     def __post_init__(self) -> None:
         if not (self.timeout or self.background):
             self.timeout = DEFAULT_TIMEOUT_SECS
+
+    async def judge(self, call: Call) -> Judgement:
+        judged = await super().judge(call)
+        if self.session:
+            self.housekeeping = await housekeeping_in(self.text, judged.verdict, self.session, self.folder)
+        return judged
 
     def invalid(self, call: Call, complaint: str) -> ExecResult:
         """As the shell itself would answer."""

@@ -40,7 +40,7 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
     change = record.id if record else None
     core.job_index.add(job_id, JobPlace(**command.route.stored, is_read=is_read, inside=command.inside, change=change))
     call.lift_limit()  # running out of time now must not invite a second start
-    await jobs_at(core, place).start(
+    tag = await jobs_at(core, place).start(
         job_id,
         place.launch(shell.shell_path if shell else place.facts.shell, prelude, command.script),
         label=call.redact_for_others(command.text),
@@ -51,6 +51,8 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
         afterwards=record.sealer if record else "",
         secret_values=permit.judgement.secrets,
     )
+    if command.session:
+        command.session.job_tags.add(tag)
     call.record.job(job_id)
     call.record_is_open = False
     if shell and place.sandbox and not core.settings.sandbox_network:

@@ -23,10 +23,15 @@ class Cover:
     """Paths in the workspace that are, or hold, what its checkpoints leave out, such as ignored files."""
 
     @property
+    def is_whole(self) -> bool:
+        """But for housekeeping, which is not saved."""
+        return not (self.recording.footprint.gaps or self.saving.gaps or self.left_out)
+
+    @property
     def undo(self) -> Undo:
         recording, saving = self.recording, self.saving
-        if not (recording.footprint.gaps or saving.gaps or self.left_out):
-            return "full"
+        if self.is_whole:
+            return "partial" if recording.action.housekeeping else "full"
         uncopied = {path for reason, paths in saving.gaps.items() if reason != "out" for path in paths}
         has_copies = "" not in uncopied and not uncopied.issuperset(saving.roots)
         only_pushes = all(gap.text in recording.footprint.pushes for gap in recording.footprint.gaps)
@@ -52,6 +57,8 @@ class Cover:
             yield f"{opening}: {_some(paths)} ({(NO_COPY | DOUBTS)[reason]})."
         if self.left_out:
             yield f"Not promised, as checkpoints leave it out, wholly or in part (ignored, say): {_some(self.left_out)}"
+        if recording.action.housekeeping:
+            yield "Would not come back: the session's own processes, and what the project can rebuild."
         others = [gap for gap in footprint.gaps if gap.text not in footprint.pushes]
         for gap in others[:_NAMED]:
             yield f"Would not come back: anything else that `{gap.text[:80]}` does, as {gap.reason.partition(': ')[0]}."

@@ -29,7 +29,7 @@ def may_be_trusted(recording: Recording) -> bool:
 def needs_no_yes(cover: Cover) -> Allow | None:
     """The one decision, for a call that would otherwise ask. Refusals have come before it."""
     recording = cover.recording
-    if not may_be_trusted(recording) or cover.undo != "full" or cover.saving.guarded:
+    if not may_be_trusted(recording) or not cover.is_whole or cover.saving.guarded:
         return None
     named = [touch.path for touch in recording.footprint.touches]
     real = [*(named if recording.action.saves_itself else cover.saving.roots), *recording.footprint.repositories]

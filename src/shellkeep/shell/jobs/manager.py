@@ -79,8 +79,8 @@ class Jobs:
         timeout_secs: float | None = None,
         secret_values: Collection[str] = (),
         afterwards: str = "",
-    ) -> None:
-        """Returns once the job no longer depends on this server. Its runner ends by running the file `afterwards`."""
+    ) -> str:
+        """Returns its tag once it no longer depends on this server. Its runner runs the file `afterwards` last."""
         await self._path(job_id)
         if timeout_secs is not None and not timeout_secs > 0:
             raise InvalidRequest("A job's timeout must be above 0 seconds. Leave it out for no limit.")
@@ -106,6 +106,7 @@ class Jobs:
             raise TargetError(f"No job could start on {where}: {cause}. {self._machine.storage_advice}")
         if found := [*secret_values, *(line for line in reported if line and line != tag)]:
             await self._keep_secrets(job_id, found)
+        return tag
 
     async def list(self) -> list[JobInfo]:
         """Newest first."""

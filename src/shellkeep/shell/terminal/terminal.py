@@ -58,7 +58,7 @@ class Terminal:
         self._machine = machine
         self._process = process
         self._guard = guard
-        self._tag = tag
+        self.tag = tag
         self._shell_may_follow = may_start_shell(command)
         self._display = Display(SIZE, redactor)
         self._keyboard = Keyboard(machine, self, redactor)
@@ -208,7 +208,7 @@ class Terminal:
 
     async def _attach(self) -> None:
         seen = b""
-        while not (found := re.search(rb"<%b (\d+) ([^>]*)>" % self._tag.encode(), seen)):
+        while not (found := re.search(rb"<%b (\d+) ([^>]*)>" % self.tag.encode(), seen)):
             if not (data := await self._process.stdout.read()):
                 cause = one_line(seen[-300:]) or "it ended at once"
                 raise TargetError(f"No terminal started on {self._machine.target.label}: {cause}. Try again.")
@@ -255,7 +255,7 @@ class Terminal:
             with contextlib.suppress(TargetError, TimeoutError):  # then the guard does it
                 leader = self._root if self.running else None
                 # An interactive shell ignores TERM.
-                survivors = await self._machine.end_processes(self._tag, leader=leader, hang_up=True)
+                survivors = await self._machine.end_processes(self.tag, leader=leader, hang_up=True)
                 async with asyncio.timeout(0 if survivors else 1):
                     await self._ended.wait()
         finally:

@@ -1,0 +1,8 @@
+# Prints the pids that the commands $2 list in the folder $1, up to $3 bytes, then every process.
+. ../shell/processes.sh
+cd -- "$1" || exit
+look_up() { command -v "$1" >/dev/null && { "$@" || :; } || echo "no $1"; }
+eval "$2" 2>/dev/null | head -c "$3"
+printf '\n=\n'
+{ process_rows; printf '\n==\n'; tag_rows; } 2>/dev/null
+exit 0

@@ -1,0 +1,122 @@
+"""With `workspace` and `trust_undo`, the agent's own processes and build output are its to end, and nothing else is."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from shellkeep import classify
+from shellkeep.probes.own_processes import signalling_own
+from tests.support.agent import eventually, long_sleep, running
+
+PROJECT = """
+git init -q; printf 'node_modules\n__pycache__\n.*_cache\ndata\n*.pyc\n' >.gitignore
+mkdir -p __pycache__ pkg/__pycache__ odd/__pycache__ node_modules/a unlocked/node_modules .pytest_cache data kept/.next
+touch __pycache__/a.pyc pkg/__pycache__/b.pyc odd/__pycache__/results.csv node_modules/a/index.js package-lock.json
+touch unlocked/node_modules/patched.js .pytest_cache/CACHEDIR.TAG data/rows pkg/b.py pkg/b.pyc pkg/lone.pyc old.py
+mkdir -p ../other/__pycache__ linked; touch ../other/__pycache__/c.pyc linked/yarn.lock
+ln -s ../data linked/node_modules
+"""
+
+
+@pytest.fixture
+async def coder(open_engine, work):
+    subprocess.run(["sh", "-ec", PROJECT], cwd=work, check=True)
+    return await open_engine(workspace=".", trust_undo=True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -rf __pycache__ pkg/__pycache__ .pytest_cache",
+        "rm -rf node_modules/ && python3 -c pass",
+        "rm -rf node_modules/a",
+        "rm -rf p*/__pycache__",
+        "rm pkg/b.pyc",
+        "find pkg -name __pycache__ -type d -exec rm -rf {} +",
+        "cd pkg && find . -path '*/__pycache__/*' -delete",
+        "rm -rf .mypy_cache; python3 -c pass",
+        "rm -rf node_modules old.py",
+    ],
+)
+async def test_what_the_project_rebuilds_is_cleared_unasked(coder, command):
+    result = await coder.session_exec(command=command)
+    assert (result.status, result.exit_code) == ("done", 0), result.text()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -rf data",
+        "rm -rf node_modules data",
+        "rm -rf unlocked/node_modules",
+        "rm -rf odd/__pycache__",
+        "rm pkg/lone.pyc",
+        "rm -rf linked/node_modules/",
+        "rm -rf linked/node_modules/*",
+        "rm -rf node_modules/../data",
+        "rm -rf ../other/__pycache__",
+        "find . -name __pycache__ -exec rm -rf {} +",
+        "find pkg -name __pycache__ -exec rm -rf {} data ';'",
+        "mv data node_modules/; rm -rf node_modules",
+        "rm -rf node_modules $(cat list)",
+    ],
+)
+async def test_what_only_looks_like_it_still_asks(coder, command):
+    assert (await coder.session_exec(command=command)).status == "needs_confirmation"
+
+
+STOPS = [
+    "kill $!",
+    "kill %1",
+    "kill -9 {pid}",
+    "kill -s TERM $pid",
+    "kill $(cat pidfile)",
+    "kill $(pgrep -f {pattern})",
+    "pgrep -f {pattern} | xargs kill",
+    "pkill -9 -f {pattern}; sleep 0",
+]
+
+
+@pytest.mark.parametrize("stop", STOPS)
+async def test_its_own_process_is_stopped_unasked(coder, stop):
+    sleep = long_sleep()
+    pid = (await coder.session_exec(command=f"{sleep} & pid=$!; echo $pid | tee pidfile")).stdout.strip()
+    await eventually(lambda: running(sleep))
+    assert (await coder.session_exec(command=stop.format(pid=pid, pattern=shlex.quote(f"^{sleep}")))).status == "done"
+    await eventually(lambda: not running(sleep))
+
+
+async def test_a_process_of_its_own_job_is_too(coder):
+    sleep = long_sleep()
+    job = (await coder.session_exec(command=sleep, background=True)).job_id
+    await eventually(lambda: running(sleep))
+    assert (await coder.session_exec(command=f"pkill -f '^{sleep}'")).status == "done"
+    assert (await coder.server_job(job, "wait")).exit_code == 143
+
+
+@pytest.mark.parametrize("stop", [*STOPS[2:], "kill $! {pid}", "echo {pid} | xargs kill"])
+async def test_another_process_still_asks(coder, work, stop):
+    sleep = long_sleep()
+    with subprocess.Popen(sleep.split()) as other:
+        try:
+            await coder.session_exec(command=f"{sleep} & pid={other.pid}; echo $pid >pidfile")
+            asked = await coder.session_exec(command=stop.format(pid=other.pid, pattern=shlex.quote(f"^{sleep}")))
+            assert asked.status == "needs_confirmation"
+        finally:
+            other.kill()
+
+
+@pytest.mark.parametrize("command", ["kill -9 -1", "kill -- -1", "kill 0", "kill 1", "pkill -v -f x", "kill $X"])
+async def test_what_would_reach_any_process_is_never_its_own(coder, work, command):
+    """These are only judged."""
+    session = coder._core.sessions.get((await coder.session_create("local")).session_id)
+    assert await signalling_own(command, classify(command), session.place.machine, str(work), session.tags) == []
+
+
+@pytest.mark.parametrize("config", [{"workspace": "."}, {"trust_undo": True}])
+async def test_it_takes_both_settings(coder, open_engine, work, config):
+    keep = await open_engine(**config)
+    session = (await keep.session_create("local", workspace=str(work))).session_id
+    for command in ("rm -rf node_modules; python3 -c pass", "kill %1"):
+        assert (await keep.session_exec(session, command)).status == "needs_confirmation"
