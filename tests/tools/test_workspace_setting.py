@@ -14,9 +14,15 @@ async def test_the_first_calls_share_one_session_in_the_workspace(open_engine, w
     keep = await open_engine(workspace=".")
     await asyncio.gather(keep.session_exec(command="cd sub"), keep.session_exec(command="export A=kept"))
     assert (await keep.session_exec(command="echo $A $PWD")).stdout == f"kept {work}/sub\n"
-    await keep.server_file_write("note", "one\n")
+    await confirmed(keep.server_file_write, "note", "one\n")
     assert (work / "sub" / "note").read_text() == "one\n"
     assert [each.workspace for each in (await keep.session_list()).sessions] == [str(work)]
+
+
+@pytest.mark.parametrize(("path", "asks"), [("a.py", False), ("../a.py", True), (".git/hooks/pre-commit", True)])
+async def test_with_trust_a_write_asks_only_beyond_the_projects_files(open_engine, path, asks):
+    keep = await open_engine(workspace=".", trust_undo=True)
+    assert ((await keep.server_file_write(path, "x", make_dirs=True)).status == "needs_confirmation") == asks
 
 
 async def test_a_session_that_ended_is_replaced_and_the_reply_says_so(open_engine, work):

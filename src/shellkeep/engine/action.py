@@ -91,8 +91,8 @@ class Action(ABC, Generic[T]):
     async def run(self, permit: Permit) -> T: ...
 
     async def outline(self, call: Call) -> Verdict:
-        """What can be told before the place is reached."""
-        return (await self.judge(call)).verdict
+        """What can be told before the place is reached. Only an action for a group needs it."""
+        raise NotImplementedError
 
     @property
     def as_root(self) -> bool:

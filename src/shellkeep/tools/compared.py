@@ -9,6 +9,7 @@ from shellkeep.engine.action import Permit
 from shellkeep.engine.actions.files import FileRead, files_for
 from shellkeep.engine.call import Call
 from shellkeep.engine.group import Outcomes, perform_all
+from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.results import FileResult
 from shellkeep.tools.groups import fold_files
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 class ComparedRead(FileRead):
     copy: "Copy | None" = None
     """None for a folder."""
+
+    async def outline(self, call: Call) -> Verdict:
+        return Verdict((Part(self.path, Risk.READ, "reads a file"),))
 
     async def run(self, permit: Permit) -> FileResult:
         page = await super().run(permit)

@@ -29,8 +29,9 @@ async def sites(
         raise InvalidRequest("A session has its own host, container and user. Pass session_id or those, not both.")
     if session_id or (call.core.settings.default_workspace and not elsewhere):
         session = await session_for(call, session_id)
-        # A list of allowed programs says nothing of files, so it must not let more be written unasked.
-        rules = session.rules if session.rules.only_programs is None else session.rules.by_default("changes")
+        # Neither the mere setting nor a list of allowed programs may let more be written unasked.
+        is_chosen = session_id and session.rules.only_programs is None
+        rules = session.rules if is_chosen else session.rules.by_default("changes")
         return Site(route=session.route, rules=rules, session=session)
 
     def on(server: Host) -> Site:
