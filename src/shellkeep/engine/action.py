@@ -127,6 +127,11 @@ class Action(ABC, Generic[T]):
         """What its caller is told, if it must not run when what it replaces cannot be saved."""
         return None
 
+    @property
+    def takes_escort(self) -> bool:
+        """Whether `run` passes its recording's escort to a shell that can reach the records."""
+        return False
+
     def footprint(self, verdict: Verdict) -> Footprint:
         """What is saved before it runs."""
         return footprint(self.housekeeping.rest_of(verdict))

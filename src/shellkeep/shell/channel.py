@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from shellkeep.errors import LinkLost, TargetError
-from shellkeep.quoting import to_bytes, to_name
+from shellkeep.quoting import join, to_bytes, to_name
 from shellkeep.shell import protocol
 from shellkeep.shell.framing import Deframer, Frame, FrameKind, new_nonce
 from shellkeep.targets.base import Completed, Process, Reader, Target, one_line
@@ -27,6 +27,26 @@ def discard(stream: Stream, data: bytes) -> None:
 
 
 @dataclass
+class Escort:
+    """Work of our own before and after a command, in the command's turn, so that it costs no round trip."""
+
+    before: Sequence[str]
+    """A program and its arguments, if any. If it fails, the command is held back."""
+    afterwards: str
+    """The path of a script. If the link is lost, it is run with a file whose time is that of the loss."""
+    reports: list[Completed] = field(default_factory=list)
+    """Of each of the two that ended."""
+
+    @property
+    def held(self) -> bool:
+        return bool(self.before and self.reports and self.reports[0].exit_code)
+
+    def around(self, turn: "Turn", body: str) -> str:
+        self.reports = turn.asides
+        return f"if __sk_escort {join([turn.nonce, self.afterwards, *self.before])}; then {body}; fi"
+
+
+@dataclass
 class Turn:
     """One piece of input, from being sent until the worker reports its end or dies."""
 
@@ -37,6 +57,7 @@ class Turn:
     status: int | None = None
     flags: str = ""
     state: bytes | None = None
+    asides: list[Completed] = field(default_factory=list)
     ended: set[Stream] = field(default_factory=set)
 
 
@@ -222,6 +243,10 @@ class Channel:
                 return
             case FrameKind.STATE if frame.nonce == turn.nonce:
                 turn.state = frame.payload
+                return
+            case FrameKind.ASIDE if frame.nonce == turn.nonce:
+                output, _, code = frame.payload.rpartition(b" ")
+                turn.asides.append(Completed(int(code) if code.isdigit() else 1, output, b""))
                 return
             case FrameKind.END if frame.nonce == turn.nonce:
                 turn.ended.add(stream)

@@ -15,6 +15,7 @@ class FrameKind(Enum):
     READY = b"R"
     BEGIN = b"B"
     STATE = b"S"
+    ASIDE = b"A"
     END = b"E"
     DIED = b"D"
     QUIT = b"Q"

@@ -2,7 +2,7 @@
 
 from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.quoting import quote, to_text
-from shellkeep.shell.channel import Sink, Turn
+from shellkeep.shell.channel import Escort, Sink, Turn
 from shellkeep.shell.hints import has_background
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through
@@ -11,7 +11,15 @@ _NO_FOLDER = 97
 
 
 async def run_once(
-    machine: Machine, command: str, folder: str, sink: Sink, stop: Stop, *, is_read: bool, may_detach: bool = False
+    machine: Machine,
+    command: str,
+    folder: str,
+    sink: Sink,
+    stop: Stop,
+    *,
+    is_read: bool,
+    may_detach: bool = False,
+    escort: Escort | None = None,
 ) -> Outcome:
     """Run `command` in `folder`. What it leaves running on purpose, such as a daemon, stays."""
     background = has_background(command)
@@ -24,6 +32,7 @@ async def run_once(
                 return Outcome(stopped=True)
             enter = f"cd -- {quote(folder)} || exit {_NO_FOLDER}; __sk_begin {turn.nonce} 0"
             body = f"({enter}; {channel.dialect.evaluate(command)})"
+            body = escort.around(turn, body) if escort else body
             # Once the command has ended, not even the server's death may take its daemons along.
             await channel.begin(turn, body if reusable else f"{body}; __sk_spare", relay=relay)
             outcome = await see_through(machine, channel, stop)
@@ -37,7 +46,7 @@ async def run_once(
             else:
                 machine.retire(channel)
                 machine.warm_up()
-        if turn.begun or outcome.stopped:
+        if turn.begun or outcome.stopped or (escort and escort.held):
             return outcome
         if turn.status == _NO_FOLDER:
             raise InvalidRequest(

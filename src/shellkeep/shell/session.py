@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name, to_text
 from shellkeep.scripts import script
-from shellkeep.shell.channel import Channel, Sink, Turn
+from shellkeep.shell.channel import Channel, Escort, Sink, Turn
 from shellkeep.shell.hints import Hints, may_define_function
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through, unknown_outcome
@@ -89,7 +89,14 @@ class ShellSession:
         return exported, state.arguments, state.options, state.aliases, state.functions
 
     async def run(
-        self, command: str, sink: Sink, stop: Stop, *, is_read: bool = False, may_detach: bool = False
+        self,
+        command: str,
+        sink: Sink,
+        stop: Stop,
+        *,
+        is_read: bool = False,
+        may_detach: bool = False,
+        escort: Escort | None = None,
     ) -> Outcome:
         """Run `command` once. With `may_detach`, what its children write later stays out of later commands."""
         hints = Hints.of(command, self.state.own_commands)
@@ -105,7 +112,7 @@ class ShellSession:
             if stop.done():
                 return Outcome(stopped=True)
             channel, turn = self._channel, Turn(sink)
-            await self._send(turn, command, hints, relay=relay)
+            await self._send(turn, command, hints, relay=relay, escort=escort)
             try:
                 outcome = await see_through(self.machine, channel, stop, self.state.children)
             except LinkLost:
@@ -119,6 +126,8 @@ class ShellSession:
                 break
             # The shell says that it never started the command, so sending it again is no rerun.
             await channel.release_relay()
+            if escort and escort.held:
+                return outcome
             if not relay and channel.has_worker:
                 await self.machine.interrupt(channel, self.state.children)
             relay = False
@@ -156,7 +165,7 @@ class ShellSession:
             await self._channel.abort()
         return survivors
 
-    async def _send(self, turn: Turn, command: str, hints: Hints, *, relay: bool) -> None:
+    async def _send(self, turn: Turn, command: str, hints: Hints, *, relay: bool, escort: Escort | None) -> None:
         dialect = self._channel.dialect
         before = "" if self.state.exit_hook_set else f"{dialect.builtin} {self._exit_trap()}; "
         after = ""
@@ -164,6 +173,7 @@ class ShellSession:
             before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
         begin = f"__sk_begin {turn.nonce} {self.status} {self._flags} && \\:"
         body = f"{before}{begin}; {dialect.evaluate(command)}{self._eval_suffix}"
+        body = escort.around(turn, body) if escort else body
         unlisted = self._may_have_functions and dialect is not BASH
         saves = hints.state or unlisted or self.state.traps or not self.state.exit_hook_set
         report = "f" if hints.functions else "v" if saves else "d"

@@ -21,8 +21,10 @@ trap : HUP INT QUIT TERM
   [ -d "$__sk_dir" ] && [ ! -e "$__sk_dir/spare" ] || exit
   read -r worker <"$__sk_dir/worker" && kill -KILL "$worker"
   kill -TERM 0
+  true >"$__sk_dir/lost"
   . ./tree.sh
   end_tree "$TAG" ''
+  ! IFS= read -r afterwards <"$__sk_dir/afterwards" || sh "$afterwards" "$__sk_dir/lost" >/dev/null
   rm -rf "$__sk_dir"
   kill -KILL 0
 ) &

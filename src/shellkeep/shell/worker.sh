@@ -1,7 +1,7 @@
 # The functions with which a worker reports. protocol.py fills in the names in capitals, and adds bash.sh or posix.sh.
 # None has a local variable, and every expansion is quoted, since the variables and IFS are the user's. Users redefine
 # the names of builtins too, so each is reached through \command, which becomes \builtin in bash.
-# shellcheck disable=SC2064,SC3013 # the hook is a constant; every sh that we run in has -ef
+# shellcheck disable=SC2030,SC2031,SC2064,SC3013 # an aside has a PATH of its own; the hook is a constant; every sh that we run in has -ef
 __sk_begin() {
   # An untagged command could not be ended, so it waits for a new shell.
   \command export "$TAGGING""$1" || \command kill -KILL "$$"
@@ -16,10 +16,17 @@ __sk_end() {
   \command set +aeuvx
   __sk_ended=$1-
   \command printf '\036%s%sE\000' "$TOKEN" "$1" >&"$ERR"
+  case ${__sk_then-} in ?*) __sk_aside "$1" - sh "$__sk_then"; __sk_then=;; esac
   case $2 in [vf]) __sk_state "$@" >&"$OUT";; esac
   case $2 in [dvf]) \command test . -ef "${PWD-}" || __sk_has_folder || \command set -- "$1" "$2" "$3" "$4?";; esac
   __sk_ended=$1
   \command printf '\036%s%sE%s %s\000' "$TOKEN" "$1" "$3" "$4" >&"$OUT" || \command exit
+}
+__sk_escort() { __sk_then=$2; \command printf '%s\n' "$2" >|"$DIR"/afterwards; case $# in 2) ;; *) __sk_aside "$@";; esac; }
+__sk_aside() {
+  \command set -- "$1" "$(PATH=$__sk_path; \command shift 2; (\command exec "$@") </dev/null 2>/dev/null; \command printf ' %s' "$?")"
+  \command printf '\036%s%sA%s\000' "$TOKEN" "$1" "$2" >&"$OUT"
+  case $2 in *' 0') ;; *) __sk_then=; \command return 1;; esac
 }
 # PWD may have been assigned, and a folder may only be closed.
 __sk_has_folder() { \command test . -ef "$(\command pwd)" || { \command test ! -e . && \command test -e "${PWD-}"; }; }

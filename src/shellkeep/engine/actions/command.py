@@ -4,6 +4,8 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from shellkeep.engine.action import Judgement, Permit, Slow
 from shellkeep.engine.actions.shell_text import ShellText
@@ -42,6 +44,10 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
             self.housekeeping = await housekeeping_in(self.text, judged.verdict, self.session, self.folder)
         return judged
 
+    @property
+    def takes_escort(self) -> bool:
+        return not self.background and self.place.machine is self.place.unconfined
+
     def invalid(self, call: Call, complaint: str) -> ExecResult:
         """As the shell itself would answer."""
         capture = Capture(call.core.store, call.redactor, self.budget)
@@ -64,7 +70,11 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
             return await self._in_background(permit)
         execution, began = self.execution, time.monotonic()
         sink = execution.feed if self.keep_output else discard
-        outcome = await (self._in(self.session, sink, permit) if self.session else self._alone(sink, permit))
+        attempt = partial(self._in, self.session) if self.session else self._alone
+        outcome = await attempt(sink, permit)
+        if permit.recording and permit.recording.was_held and not outcome.stopped:
+            await permit.recording.save_by_itself(permit)
+            outcome = await attempt(sink, permit)
         output = execution.conclude(outcome)
         result = self._result(permit.call, output, execution.exit_code)
         result.timed_out, result.duration_ms = execution.timed_out, round((time.monotonic() - began) * 1000)
@@ -95,10 +105,14 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
             sourced = (path.path for part in verdict.parts for path in part.paths if path.use is Use.SOURCE)
             session.learn_secrets(sourced_credentials=any(map(credentials.why, sourced)))
 
-    def _kind(self, permit: Permit) -> dict[str, bool]:
+    def _kind(self, permit: Permit) -> dict[str, Any]:
         verdict = permit.judgement.verdict
-        # Our relays would stay behind as zombies where there is no init, so there only a visible `&` gets them.
-        return {"is_read": verdict.risk is Risk.READ, "may_detach": verdict.may_detach and self.place.has_init}
+        return {
+            "is_read": verdict.risk is Risk.READ,
+            # Our relays would stay behind as zombies where there is no init, so there only a visible `&` gets them.
+            "may_detach": verdict.may_detach and self.place.has_init,
+            "escort": permit.recording and permit.recording.escort,
+        }
 
     def _result(self, call: Call, output: Rendered, exit_code: int | None) -> ExecResult:
         return ExecResult(

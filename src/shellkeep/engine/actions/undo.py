@@ -77,7 +77,7 @@ class UndoChange(Slow[UndoResult]):
         return Footprint(self._reversal.touches, (), tuple(each.doing.top for each in self._reversal.repositories), ())
 
     async def judge(self, call: Call) -> Judgement:
-        part = Part(self.shown, Risk.CHANGE, "puts back what that change altered")
+        part = Part(self.shown, Risk.CHANGE, "puts back what that change altered", exact=True)
         if isinstance(decide_on(self, unseen := Judgement(Verdict((part,)))), Refuse):
             return unseen
         contents = await load_contents(call, self.place, self.change, self.path)

@@ -16,11 +16,12 @@ from shellkeep.engine.execution import until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.verdict import Risk, Verdict
-from shellkeep.quoting import to_bytes, to_text
+from shellkeep.quoting import to_bytes
+from shellkeep.shell.channel import Escort
 from shellkeep.undo import Locked
 from shellkeep.undo.changes.history import Change, OpenChange
-from shellkeep.undo.changes.record import ChangeRecord
-from shellkeep.undo.changes.saving import NO_COPY, Reach, Saving, Summary, Wanted, saving_text
+from shellkeep.undo.changes.record import LONGEST_ARGUMENT, ChangeRecord
+from shellkeep.undo.changes.saving import Reach, Saving, Summary, Wanted, saving_text
 from shellkeep.undo.changes.steps import is_within
 from shellkeep.undo.checkpoints import Workspace
 
@@ -41,6 +42,9 @@ class Recording:
         self.footprint = action.footprint(verdict)
         self.saving: Saving | None = None
         self.record: ChangeRecord | None = None
+        self.escort: Escort | None = None
+        self._is_escorted = False
+        """Whether the save itself is left to the escort."""
         self.prospect: Prospect | None = None
         self._entry: OpenChange | None = None
 
@@ -92,16 +96,17 @@ class Recording:
         except ShellkeepError:
             return Saving(gaps={"failed": [""]})
 
-    async def save(self, *, tell: bool = False) -> Saving:
+    async def save(self, *, tell: bool = False, escorted: bool = False) -> Saving:
         """What cannot be saved is a gap, and no error."""
         if self.saving is None:
             self.saving = Saving()
             try:
                 if (record := await self._begin()) and self.has_paths:
                     text = saving_text(self._wanted(), record.store, record.id, tell=tell)
-                    self.saving = await record.save(text, self._shell)
-                    if not (self.saving.record or self.saving.gaps):
-                        self.saving.gaps["failed"] = [""]
+                    if escorted and len(text) <= LONGEST_ARGUMENT:
+                        self.escort, self._is_escorted = Escort([*self._shell, "-c", text], record.sealer), True
+                    else:
+                        self.saving = await record.save(text, self._shell)
             except LinkLost:
                 raise
             except ShellkeepError:
@@ -109,6 +114,16 @@ class Recording:
             except OSError:
                 self.saving.gaps["disk"] = [""]
         return self.saving
+
+    @property
+    def was_held(self) -> bool:
+        """Whether the escort could not save, as on a target's first change, so that the command did not start."""
+        return bool(self.escort and self.escort.held)
+
+    async def save_by_itself(self, permit: Permit) -> None:
+        self._drop_entry()
+        self.saving, self.escort, self._is_escorted = None, None, False
+        await self._prepare(permit, first=False)
 
     async def discard(self) -> None:
         """For a save whose call does not run now."""
@@ -164,11 +179,13 @@ class Recording:
         if self._entry:
             self._entry.close()
 
-    async def _prepare(self, permit: Permit) -> None:
+    async def _prepare(self, permit: Permit, *, first: bool = True) -> None:
         async with until(permit.stop, "It timed out or was stopped while its files were saved, so nothing ran."):
-            if self.takes_checkpoint:
+            if first and self.takes_checkpoint:
                 await self._checkpoint(permit)
-            saving = await self.save()
+            saving = await self.save(escorted=first and self.action.takes_escort)
+        if self.record and saving.record and self.action.takes_escort:
+            self.escort = Escort([], self.record.sealer)
         if self._entry:
             more = {"approved_by": permit.allowed.by}
             more |= {"checkpoint": permit.receipt.checkpoint_id} if self.footprint.gaps else {}
@@ -176,15 +193,9 @@ class Recording:
                 self._entry.add(**more)
                 if self._is_durable:
                     self._entry.flush()
-        lacking = [reason for reason in saving.gaps if reason in NO_COPY and reason not in ("unwanted", "sandbox")]
-        if not lacking:
-            return
-        what = f"{to_text(saving.gaps[lacking[0]][0]) or 'its files'} ({NO_COPY[lacking[0]]})"
-        if self.action.without_copies is not None:
+        if self.action.without_copies is not None and (lack := saving.lack):
             await self.discard()
-            raise ShellkeepError(f"Could not back up {what}. {self.action.without_copies}")
-        if not permit.allowed.previewed and lacking != ["special"]:
-            permit.receipt.notes.append(f"No copy was kept of {what}, so an undo cannot bring that back.")
+            raise ShellkeepError(f"Could not back up {lack}. {self.action.without_copies}")
 
     async def _checkpoint(self, permit: Permit) -> None:
         """One that fails does not stop the action, unless another holds the workspace."""
@@ -227,12 +238,21 @@ class Recording:
 
     async def _close(self, permit: Permit) -> None:
         entry, record, receipt = self._entry, self.record, permit.receipt
+        reports = self.escort.reports if self.escort else []
+        if self._is_escorted and reports:
+            self.saving = Saving.read(reports[0].stdout)
+        if self.saving and (lack := self.saving.lack):
+            receipt.notes.append(f"No copy was kept of {lack}, so an undo cannot bring that back.")
         if not (entry and record):
             return
+        known = None
+        if not (self._is_escorted or (self.saving and self.saving.record)):
+            known = Summary()
+        elif len(reports) == 1 + self._is_escorted and reports[-1].exit_code == 0:
+            known = Summary.read(reports[-1].stdout)
         try:
             if self.action.saves_itself:
                 entry.add(checkpoint=receipt.checkpoint_id)
-            known = None if self.saving and self.saving.record else Summary()
             change = await close_change(entry, record, self.workspace, permit.redactor, summary=known)
         except (ShellkeepError, OSError) as error:
             receipt.notes.append(f"What it changed is not recorded yet, and change_list tries again: {error}")
@@ -251,7 +271,8 @@ class Recording:
             start=action.folder,
             home=(shell and shell.state.values.get("HOME")) or place.facts.home,
             glob_options=[each for each in shell.state.options if _steers_globs(each)] if shell and self._globs else [],
-            understood=not self.footprint.gaps or not self.footprint.touches,
+            understood=not self.footprint.touches
+            or all(each.exact or each.risk is Risk.READ for each in self.verdict.parts),
             bound=self.bound,
             confined=(place.sandbox.workspace or "/dev/null") if place.sandbox else None,
             file_bytes=largest if action.keeps_copies else -1,

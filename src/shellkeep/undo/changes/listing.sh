@@ -1,26 +1,36 @@
 # How paths are described and copied. `tool` is the program that can describe them, and `record` the change's folder.
 # A record ends in two slashes and a newline: a name may hold a newline, but no path holds two slashes in a row.
 # shellcheck disable=SC2016,SC2034,SC2154 # awk's text is not the shell's; the callers share the variables
-MOST_PATHS=250000
 list() { [ $# = 0 ] || printf '%s\0' "$@"; }
 format() {
   case $tool in
-    find) format="-printf '$1|%M|%U:%G|%s|%D:%i|%n|%T@|%C@|%p//\\n'" ;;
+    find*) format="-printf '$1|%M|%U:%G|%s|%D:%i|%n|%T@|%C@|%p//\\n'" ;;
     stat) format="-exec stat -c '$1|%A|%u:%g|%s|%d:%i|%h|%Y|%Z|%n//' {} +" ;;
     *) format="-exec stat -f '$1|%Sp|%u:%g|%z|%d:%i|%l|%Fm|%Fc|%N//' {} +" ;;
   esac
 }
 # Sets `tool`, and `probed` to the record of the folder $1.
 probe() {
-  for tool in find stat bsd; do
-    format S
-    probed=$(eval "exec find \"\$1\" -prune $format" 2>/dev/null) && [ -n "$probed" ] && return
+  for tool in find0 find stat bsd; do
+    probed=$(list "$1" | describe S -prune) && [ -z "${probed##S|*}" ] && [ -n "$probed" ] && return
   done
 }
 # describe LETTER FIND_OPTIONS: the paths on stdin. One may be missing or closed; X says that the list is unsound.
 describe() {
   format "$1"
-  xargs -0 sh -c "[ \$# = 0 ] || find \"\$@\" $2 $format || [ \$? = 1 ] || exit 255" sh 2>/dev/null || echo 'X//'
+  if [ "$tool" = find0 ]; then eval "find -files0-from - $2 $format" || [ $? = 1 ]
+  else xargs -0 sh -c "[ \$# = 0 ] || find \"\$@\" $2 $format || [ \$? = 1 ] || exit 255" sh
+  fi 2>/dev/null || echo 'X//'
+}
+# describe_roots [LETTER]: all that lies at the record's roots, by default under the letter of each one's class.
+describe_roots() {
+  for roots in "$record"/roots.*; do
+    case ${roots##*/} in
+      *.deep.?) describe "${1:-${roots##*.}}" '' <"$roots" ;;
+      *.flat.?) describe "${1:-${roots##*.}}" -prune <"$roots" ;;
+    esac
+  done
+  echo 'E//'
 }
 # Go to a folder, unless a symbolic link leads there.
 enter() { cd -P "$1/" 2>/dev/null && [ "${PWD%/}" = "$1" ]; }
@@ -38,6 +48,9 @@ unseal() { find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \; 2>/dev/null; }
 erase() { rm -rf "$1" 2>/dev/null || { unseal "$1"; rm -rf "$1"; }; }
 # Sets `room` to the kilobytes that copies may take: they leave a tenth of the disk free, or a gigabyte.
 measure_room() {
+  room=0
+  set -- "$record"/roots.*
+  [ -f "$1" ] || return 0
   # shellcheck disable=SC2046 # split into fields
   set -- $(df -Pk "$record" 2>/dev/null)
   until [ $# -lt 5 ]; do

@@ -3,7 +3,7 @@
 A path is put back only where nothing that came later is lost by it. All else is a conflict, and is left alone.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,12 +80,16 @@ class _Planner:
         self._present = present
         self._moves = moves
         self._leaving = set(moves.values())
+        self._stranded: set[str] = set()
+        """Moved files that cannot go back. Nothing else holds their content."""
         self._late = late
         self._fixes: dict[str, Fix] = {}
         self._conflicts: dict[str, str] = {}
         self._real = {"": True}
 
-    def plan(self, steps: Iterable[PathChange]) -> UndoPlan:
+    def plan(self, steps: Sequence[PathChange]) -> UndoPlan:
+        self._stranded = {step.moved_to for step in steps if step.moved_to and not _is_back(step, self._present)}
+        self._stranded -= self._leaving
         for step in sorted(steps, key=lambda step: step.path):
             now = self._present.now.get(step.path) if self._is_real_folder(parent(step.path)) else None
             outcome = self._decide(step, now)
@@ -103,6 +107,8 @@ class _Planner:
         path, before, after = step.path, step.before, step.after
         is_free = now is None or path in self._leaving or (path in self._present.as_left and not self._late)
         refusal = "Shellkeep did not see this call end, so it may hold later work" if self._late else _EDITED
+        if now and path in self._stranded and path not in self._present.as_before:
+            return "it was moved here, and cannot be moved back"
         if before is None:
             return None if now is None else Fix(path, now, None) if is_free else refusal
         if now is None and after is not None:

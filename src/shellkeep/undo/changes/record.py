@@ -9,7 +9,7 @@ from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import join, quote, to_bytes
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Completed, Machine
-from shellkeep.undo.changes.saving import Saving, Summary
+from shellkeep.undo.changes.saving import NOT_INSTALLED, Saving, Summary, recorder_path, recorder_text
 from shellkeep.undo.changes.steps import PathChange, PathState, read_steps, records, states
 
 FORMAT = 1
@@ -38,7 +38,14 @@ class ChangeRecord:
 
     async def save(self, text: str, shell: Sequence[str]) -> Saving:
         """`text` is a `saving_text`, for the program `shell`."""
-        return Saving.read((await self.run(text, shell=shell)).stdout)
+        done = await self.run(text, shell=shell)
+        if done.exit_code == NOT_INSTALLED:
+            recorder, size = recorder_path(self.store), str(len(recorder_text()))
+            done = await self.machine.script(script(__file__, "install"), recorder, size, stdin=recorder_text())
+            if done.exit_code:
+                return Saving(gaps={"disk": [""]})
+            done = await self.run(text, shell=shell)
+        return Saving.read(done.stdout)
 
     async def seal(self, *, late: bool = False) -> Summary:
         """It can be asked again, and gives the same answer."""

@@ -2,15 +2,15 @@
 # `begin`, `touching` and `names` for each path, and `save`. A path that is to be saved is a root, of one class:
 # L is unlinked, so a hard link will do. C is replaced and W written in place, and both are copied. Of M only the mode
 # and owner change. A capital takes all below the path too.
-# shellcheck disable=SC2015,SC2016,SC2154 # `a && b || c` is meant; awk's text is not the shell's; the caller sets the facts
-. ./listing.sh
+# shellcheck disable=SC2015,SC2016,SC2034,SC2154 # `a && b || c` is meant; awk's text is not the shell's; the caller sets the facts
 gap() { printf 'gap|%s|%s//\n' "$1" "$2"; }
 give_up() { gap "$1" ''; cd / && erase "$record"; exit 0; }
 begin() {
   trap '' XFSZ
   mask=$(umask)
   umask 077
-  { [ -d "$store" ] || mkdir -p "$store"; } 2>/dev/null && cd -P "$store" && mkdir "$id" 2>/dev/null ||
+  folder='' last='' seen='' repositories=0
+  { cd -P "$store" && { [ ! -e "$id" ] || erase "$id"; } && mkdir "$id" "$id/flags"; } 2>/dev/null ||
     { gap disk ''; exit 0; }
   store=$PWD record=$PWD/$id
   probe "$record" || give_up failed
@@ -44,7 +44,7 @@ locate() {
       case $path in */..) gap unknown "$1" ;; esac
       path=${path%/*} through=yes; continue ;;
     esac
-    if [ "${path%/*}/" != "${folder:-}" ]; then
+    if [ "${path%/*}/" != "$folder" ]; then
       cd -P "${path%/*}/" 2>/dev/null || { path=${path%/*} through=yes cut=yes; continue; }
       folder=${path%/*}/ real=${PWD%/}
       [ -w . ] && open=yes || open=''
@@ -66,7 +66,7 @@ root() {
   if [ -z "$cut" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then own=$class; else own=C; fi
   case $own in [LCW]) case $store/ in "${path%/}"/*) gap store "$path"; return ;; esac ;; esac
   case $class in [LlCc]) [ -n "$open" ] || gap unwritable "$path" ;; esac
-  [ "$own$path" != "${last:-}" ] || return 0
+  [ "$own$path" != "$last" ] || return 0
   last=$own$path
   if [ -z "$tell" ]; then :
   elif [ -e "$path" ] && [ ! -L "$path" ]; then printf 'root|%s//\n' "$path"
@@ -88,7 +88,7 @@ into_one() {
 source_name() { name=${1%"${1##*[!/]}"}; root "$inside/${name##*/}"; }
 found() { absolute "$1"; shift; (cd "$path" && find "$@") 2>/dev/null | each_listed "$path"; }
 
-link() { open_batch "$1" "$2" && shift 2 && cp -al "$@" "$to/" 2>/dev/null && list "$to" >&3 || unlinkable=yes; }
+link() { open_batch "$1" "$2" && shift 2 && cp -al "$@" "$to/" 2>/dev/null || unlinkable=yes; }
 keep() {
   [ -z "$unlinkable" ] || return 0
   copy "$@" || { gap failed "$2/${3#./}"; return; }
@@ -98,11 +98,12 @@ keep() {
 }
 # Decides how each path is saved, writes that to `before`, and prints the shell text that does it.
 plan() {
-  record=$record user=$user awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
+  { printf '%s\n' "$probed"; describe_roots; } | record=$record user=$user awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
     "$common_awk"'
     function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
     function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
     function device(field) { return substr(field[5], 1, index(field[5], ":")) }
+    count > 250000 { exit }
     /^E/ { whole = 1; next }
     /^X/ { unsound = 1; next }
     { path = path_in($0, field) }
@@ -110,7 +111,7 @@ plan() {
     { if (!(path in line)) { order[++count] = path; line[path] = $0 }; class[path] = class[path] field[1] }
     /^[Ll]\|-/ && field[4] + 0 <= most + 0 { linked_kb += weight(field[4]) }
     END {
-      if (!whole || unsound) { print "give_up " (NR >= '$MOST_PATHS' ? "many" : "disk"); exit }
+      if (!whole || unsound) { print "give_up " (count > 250000 ? "many" : "failed"); exit }
       out = ENVIRON["record"] "/before"; print clock >out
       links = links && room > 0 && linked_kb <= limit + 0 && !(doubt && linked_kb < 32768 && linked_kb < room + 0)
       for (n = 1; n <= count; n++) {
@@ -154,21 +155,14 @@ plan() {
         end_batches()
       }
       print "copies=" copies + 0 " guarded=" guarded + 0 "\n[ -n \"$unlinkable\" ] || {\n" notes ":; }"
-    }' <"$record/found"
+    }'
 }
 # Ends by printing where the record is, unless it is `dry` or nothing could be saved.
 save() {
   export LC_ALL=C dry
-  cd "$record" || exit
-  set -- roots.*
-  { printf '%s\n' "$probed"
-    for roots; do
-      case $roots in *.deep.?) describe "${roots##*.}" '' <"$roots" ;; *.flat.?) describe "${roots##*.}" -prune <"$roots" ;; esac
-    done
-    echo 'E//'
-  } 2>/dev/null | head -n "$MOST_PATHS" >found 2>/dev/null
-  user=$(id) room=0 unlinkable=''
-  [ ! -f "$1" ] || measure_room
+  user=$(id) unlinkable=''
+  case $user in *\'*) user="uid=$(id -u) $(id -G)" ;; esac
+  measure_room
   steps=$(plan 1) || give_up failed
   eval "$steps" 3>>"$record/written"
   # Another mount, another user's file, or a file system with no links.
@@ -180,10 +174,11 @@ save() {
   fi
   [ "$guarded" = 0 ] || echo 'guarded|//'
   cd "$record" || exit
-  [ -z "$dry" ] || { cd / && erase "$record"; exit; }
-  { printf "tool=%s mask=%s\n%s\n" "$tool" "$mask" "$sealing" >seal.new && mv seal.new seal; } 2>/dev/null || give_up disk
+  [ -z "$dry" ] || { cd / && erase "$record"; echo 'surveyed|//'; exit; }
+  { printf "tool=%s mask=%s user='%s'\n%s\n" "$tool" "$mask" "$user" "$sealing" >seal; } 2>/dev/null || give_up disk
   if [ -z "$durable" ]; then :
   elif [ "$copies" -gt 100 ]; then sync -f . || sync
+  elif [ "$copies" = 0 ]; then sync "$store" . before seal
   else list "$store" . before seal >>written; xargs -0 sync <written; fi 2>/dev/null
   printf 'saved|%s//\n' "$record"
 }

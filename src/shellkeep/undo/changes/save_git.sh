@@ -1,6 +1,5 @@
-# Follows save.sh. What is clean in the work tree needs no copy, since the index names its content.
+# The part of save.sh for git. What is clean in the work tree needs no copy, since the index names its content.
 # shellcheck disable=SC2015,SC2034,SC2154 # shared with save.sh
-. ./git_state.sh
 # repository FOLDER REACH: `refs` takes the refs and the index, `state` also the settings and any unfinished rebase or
 # merge, `files` also the work tree, and `ignored` all of that and ignored files.
 repository() {
@@ -10,10 +9,10 @@ repository() {
   own=${places%%
 *} top=${places#*
 }
-  case ${seen:-} in *"<$own>"*) return ;; esac
+  case $seen in *"<$own>"*) return ;; esac
   case $own/ in "$confined"/?*) ;; *) return ;; esac
   [ -d "$own" ] && [ -d "$top" ] && cd "$top" || return 0
-  seen="${seen:-}<$own>" git_folder=$own kept=$record/git/$((repositories += 1))
+  seen="$seen<$own>" git_folder=$own kept=$record/git/$((repositories += 1))
   { mkdir -p "$kept" && printf '%s\n' "$git_folder" "$top" >"$kept/places" && refs >"$kept/refs.list" &&
     { [ ! -f "$git_folder/index" ] || ln "$git_folder/index" "$kept/index" || cp "$git_folder/index" "$kept/index"; }
   } 2>/dev/null || { gap failed "$git_folder"; rm -rf "$kept"; return; }

@@ -1,19 +1,22 @@
 """The shell text that saves what a call may change, and what that text reports. Pure."""
 
+import hashlib
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
 from typing import Literal, Self
 
 from shellkeep.gate.verdict import How, Source, Touch
-from shellkeep.quoting import join, quote
+from shellkeep.quoting import join, quote, to_bytes, to_text
 from shellkeep.scripts import script
 from shellkeep.undo.changes.steps import leaves, records
 
 Reach = Literal["refs", "state", "files", "ignored"]
 """How much of a repository is saved. See save_git.sh."""
 
+NOT_INSTALLED = 75
 NO_COPY = {
     "large": "over the size limit (checkpoint_file_mb)",
     "limit": "past the limit of all copies (undo_store_mb)",
@@ -71,7 +74,7 @@ class Saving:
 
     @classmethod
     def read(cls, output: bytes) -> Self:
-        found = cls()
+        found, ended = cls(), False
         for line in records(output):
             match line.partition("|")[::2]:
                 case "saved", path:
@@ -83,7 +86,19 @@ class Saving:
                     found.gaps.setdefault(reason, []).append(path)
                 case "guarded", _:
                     found.guarded = True
+                case "surveyed", _:
+                    ended = True
+        if not (found.record or ended or found.gaps):
+            found.gaps["failed"] = [""]
         return found
+
+    @property
+    def lack(self) -> str | None:
+        """The first thing that should have a copy and has none, in words."""
+        for reason, paths in self.gaps.items():
+            if reason in NO_COPY and reason not in ("unwanted", "sandbox", "special"):
+                return f"{to_text(paths[0]) or 'its files'} ({NO_COPY[reason]})"
+        return None
 
 
 @dataclass
@@ -117,11 +132,22 @@ class Summary:
         return found
 
 
+@cache
+def recorder_text() -> bytes:
+    return to_bytes(script(__file__, "recorder"))
+
+
+@cache
+def recorder_path(store: str) -> str:
+    """Each version has its own, as the records that it began may still need it."""
+    return f"{store}/recorder-{hashlib.sha256(recorder_text()).hexdigest()[:12]}.sh"
+
+
 def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False, tell: bool = False) -> str:
     """With `dry`, it keeps nothing. With `tell`, it reports the roots."""
     limits = _assignments(file_bytes=wanted.file_bytes, limit_kb=wanted.limit_kb, spare=int(wanted.spares_disk))
     repositories = {} if dry else wanted.repositories  # to look at a work tree, git may run its filters
-    sealing = [limits, script(__file__, "seal"), *([script(__file__, "seal_git")] if repositories else []), 'seal "$@"']
+    recorder = quote(recorder_path(store))
     facts = _assignments(
         store=store,
         id=change_id,
@@ -133,17 +159,27 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
         durable="yes" if wanted.durable else "",
         dry="yes" if dry else "",
         tell="yes" if tell else "",
-        sealing="" if dry else "\n".join(sealing),
+        sealing="" if dry else f'{limits}\n. {recorder} && seal "$@"',
     )
-    library = [script(__file__, "save"), *([script(__file__, "save_git")] if repositories else [])]
     calls = [*_calls(wanted.touches), *(join(["repository", *each]) for each in repositories.items())]
-    return "\n".join([facts, limits, *wanted.glob_options, *library, "begin", *calls, "save"])
+    return "\n".join(
+        [
+            facts,
+            limits,
+            *wanted.glob_options,
+            f"[ -s {recorder} ] && . {recorder} || exit {NOT_INSTALLED}",
+            "begin",
+            *calls,
+            "save",
+        ]
+    )
 
 
 def _calls(touches: Sequence[Touch]) -> Iterator[str]:
     # A file that gets another name may be written under that one, and then a hard link to it is no copy.
-    renames = any(touch.how is How.MOVED or (touch.how is How.REPLACED and touch.sources) for touch in touches)
-    unlinked = "C" if renames and any(touch.how is How.WRITTEN for touch in touches) else "L"
+    naming = [touch for touch in touches if touch.may_link or (touch.how is How.REPLACED and touch.sources)]
+    writing = [touch for touch in touches if touch.how is How.WRITTEN]
+    unlinked = "C" if naming and writing and len({*naming, *writing}) > 1 else "L"
 
     def way(touch: Touch) -> tuple[str, str]:
         letter = unlinked if touch.how in _UNLINKS else "W" if touch.how is How.WRITTEN else "M"

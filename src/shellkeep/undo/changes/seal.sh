@@ -1,12 +1,11 @@
 # Looks at a record's roots again once the call has ended, and keeps what differs in `steps`: each path's record from
 # before, with L, C, M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
-# It lies in the record, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
-# Prints the summary, or nothing if nothing changed. `late` says that others may have been at work since.
+# The record's `seal` calls it, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
+# Prints the summary, or nothing if nothing changed. Given `late`, others may have been at work since the call ended;
+# given a file, it ended when that was made.
 # shellcheck disable=SC2016,SC2154 # awk's text is not the shell's; the caller sets the facts
-. ../lock.sh
-. ./listing.sh
 compare() {
-  record=$record user=$(id) awk -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
+  describe_roots N | record=$record user=$user awk -v ended="$ended" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
     function hidden(path) { if (closures) while (path = parent(path)) if (path in closed) return 1 }
     function same_file() { return was[5] == now[5] && was[4] == now[4] && was[7] "" == now[7] "" }
     # A write within one tick of the clock leaves the times as they were.
@@ -24,6 +23,7 @@ compare() {
     }
     function step(path) { if (!(path in stepped)) { stepped[path]; steps[++changed] = path; implied[parent(path)] } }
     BEGIN { record = ENVIRON["record"]; mirror = record "/old" }
+    count > 500000 { exit }
     /^E/ { ends++; next }
     /^X/ { unsound = 1; next }
     { path = path_in($0, field) }
@@ -50,6 +50,7 @@ compare() {
       for (n = 1; n <= count; n++) if ((path = order[n]) in new && (path in stepped || !(path in old)) && !hidden(path)) {
         step(path); print new[path] >out
         path_in(new[path], now); kb = weight(now[4])
+        if (ended != "" && now[8] + 0 > ended + 0) late = 1
         if (path in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) continue
         used += kb; room -= kb; batch("copy new", path)
       }
@@ -61,12 +62,13 @@ compare() {
         else if (!((path = parent(path)) in told) && ++folders <= 1000) { told[path]; print "folder|" path "//" >out }
       }
       print "count|" shown + 0 "//\nkb|" used + int(changed / 4) + 32 "//" >out
+      if (late) print "late|//" >out
       if (close(out)) exit 1
       print "changed=" changed + 0 "\nrelease() { :"
       if (changed) for (path in needless) batch("drop old", path)
       end_batches()
       print "}"
-    }' before recalled after
+    }' before recalled -
 }
 seal() {
   trap '' HUP INT TERM PIPE XFSZ
@@ -77,21 +79,19 @@ seal() {
   lock "$record" 120 'the record of a change' || [ $? = 2 ] || exit
   [ -f seal ] || exit 0
   [ ! -s summary ] || exec cat summary
+  ended=${1:+0}
+  [ ! -f "${1:-}" ] || ended=$(list "$1" | describe N -prune | cut -d '|' -f 8)
   : >recalled
   for repository in git/*/; do [ ! -d "$repository" ] || (seal_repository "$record/$repository") || exit; done
-  room=0
-  for roots in roots.*; do [ ! -f "$roots" ] || { measure_room; break; }; done
-  { for roots in roots.*; do
-      case $roots in *.deep.?) describe N '' <"$roots" ;; *.flat.?) describe N -prune <"$roots" ;; esac
-    done
-    echo 'E//'
-  } | head -n "$MOST_PATHS" >after
+  measure_room
   steps=$(compare) || exit
   eval "$steps"
   cd "$record" || exit
   for repository in git/*/steps; do [ ! -s "$repository" ] || { changed=1; cat "${repository%steps}summary" >>summary.new; }; done
-  [ "$changed" != 0 ] || { cd / && erase "$record"; exit; }
-  { [ -z "${1:-}" ] || echo 'late|//' >>summary.new; } && mv summary.new summary && cat summary || exit
+  [ "$changed" != 0 ] || { cd / && erase "$record"; exit 0; }
+  { [ "$ended" != 0 ] || echo 'late|//' >>summary.new; } && mv summary.new summary && cat summary || exit
   release
-  cd "$record" && rm -f found before recalled after written roots.* git/*/index git/*/*.list
+  cd "$record" || exit 0
+  for needless in before written roots.*; do [ ! -s "$needless" ] || : >"$needless"; done
+  [ ! -d git ] || rm -f git/*/index git/*/*.list
 }

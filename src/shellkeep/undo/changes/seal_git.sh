@@ -1,7 +1,6 @@
-# Follows seal.sh. A repository's `steps` are the refs and index entries that went (-) and came (+), and both stashes.
+# The part of seal.sh for git. A repository's `steps` are the refs and index entries that went (-) and came (+), and both stashes.
 # Files that were clean and have changed get their old content from the old index, and become roots.
 # shellcheck disable=SC2016,SC2154 # awk's text is not the shell's; shared with seal.sh
-. ./git_state.sh
 # These two take `old`, a folder of the work tree and names in it, as awk's batches do.
 watch() { folder=$2; shift 2; for name; do list "$folder${name#.}"; done >>"$record/roots.flat.G"; }
 recall() { folder=$2; shift 2; for name; do list "${folder#"$top"}${name#.}"; done >>"$kept/$listed.list"; }

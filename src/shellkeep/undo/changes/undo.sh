@@ -3,8 +3,8 @@
 . ./listing.sh
 export LC_ALL=C
 umask 077
-look() { list "$@" | describe N -prune; }
-look_inside() { list "$@" | describe N '-mindepth 1 -maxdepth 1'; }
+look() { [ $# = 0 ] || list "$@" | describe N -prune; }
+look_inside() { [ $# = 0 ] || list "$@" | describe N '-mindepth 1 -maxdepth 1'; }
 # For each pair of a copy and a path: y if they hold the same, n if not, and ? if there is no such copy.
 alike() {
   while [ $# -gt 0 ]; do
