@@ -9,6 +9,7 @@ import anyio
 
 from shellkeep.engine.call import Call, Caller, Dialog
 from shellkeep.engine.core import Core
+from shellkeep.engine.reloading import SettingsFile
 from shellkeep.errors import ShellkeepError
 from shellkeep.results import Result, UndoResult
 from shellkeep.settings import Settings
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
 class Shellkeep:
     """The engine, as an async context manager. Its methods are the tools, with the same gate and results.
 
-    `settings` default to the operator's. `dialog`, if given, asks a person instead of the two-step flow.
+    `settings` default to the operator's, which are then read again whenever their file changes, with `overrides` laid
+    over them. `dialog`, if given, asks a person instead of the two-step flow.
     `client` is the caller's name in the audit log.
     """
 
@@ -71,15 +73,26 @@ class Shellkeep:
         environ: Mapping[str, str] | None = None,
         approvals_across_runs: bool = False,
         client: str = "library",
+        overrides: Mapping[str, object] | None = None,
     ) -> None:
         self._environ = dict(os.environ if environ is None else environ)
-        self.settings = settings or Settings.load(self._environ)
+        self._source = settings or SettingsFile(self._environ, overrides or {})
         self._caller = Caller(dialog, client=client)
         self._approvals_across_runs = approvals_across_runs
         self._core: Core | None = None
 
+    @property
+    def settings(self) -> Settings:
+        """Those in force."""
+        return self._source.settings if isinstance(self._source, SettingsFile) else self._source
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._source = settings
+
     async def __aenter__(self) -> Self:
-        self._core = Core(self.settings, self._environ, approvals_across_runs=self._approvals_across_runs)
+        file = self._source if isinstance(self._source, SettingsFile) else None
+        self._core = Core(self.settings, self._environ, approvals_across_runs=self._approvals_across_runs, file=file)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -102,6 +115,10 @@ class Shellkeep:
     async def foresee_undo(self, change_id: str, path: str | None = None) -> UndoResult:
         """What `change_undo` would restore and leave alone now. It asks nobody, and changes none of those files."""
         return await changes.foresee_undo(Call(*self._enter(), "change_list", {}), change_id, path)
+
+    def look_ahead(self) -> None:
+        """Begin what the first call on a host would wait for. For a server, which has time to spare at its start."""
+        self._enter()[0].hosts.look_ahead()
 
     def hide(self, secret: str) -> None:
         """Mask this value in all results and logs from now on."""

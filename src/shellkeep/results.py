@@ -181,13 +181,21 @@ class HostEntry(_Model):
     groups: list[str] | None = None
     read_only: bool | None = None
     error: str | None = None
+    pods: list[str] | None = None
+    tried: Annotated[bool | None, Field(description="false: nothing is known of whether it answers.")] = None
 
 
 class HostList(Result):
     hosts: list[HostEntry]
 
     def _body(self) -> str:
-        return "\n".join(map(row, self.hosts))
+        untried: dict[str, list[str]] = {}
+        for host in self.hosts:
+            if host.tried is False:
+                untried.setdefault(", ".join(host.groups or ()), []).append(host.name)
+        rows = [row(host) for host in self.hosts if host.tried is not False]
+        rows += [f"Not tried, in groups {groups}: {', '.join(names)}" for groups, names in untried.items()]
+        return "\n".join(rows)
 
 
 class SessionCreated(GatedResult):
@@ -195,6 +203,7 @@ class SessionCreated(GatedResult):
     shell: str | None = None
     cwd: str | None = None
     fingerprint: str | None = None
+    pod: str | None = None
 
 
 class SessionEntry(_Model):
@@ -209,6 +218,8 @@ class SessionEntry(_Model):
     sandbox: bool | None = None
     command: Annotated[str | None, Field(description="What it is busy with.")] = None
     job_id: str | None = None
+    pod: str | None = None
+    as_root: bool | None = None
 
 
 class SessionList(Result):

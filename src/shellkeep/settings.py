@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,7 @@ from shellkeep.quoting import split_words
 
 ENV_PREFIX = "SHELLKEEP_"
 LOCAL = "local"
+KUBERNETES_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 
 
 def _fold(value: object) -> object:
@@ -39,7 +41,14 @@ def _splittable(rule: str) -> str:
     return rule
 
 
+def _kubernetes_name(name: str) -> str:
+    if not re.fullmatch(KUBERNETES_NAME, name):
+        raise ValueError("use lower case, digits, . and -")
+    return name
+
+
 Rule = Annotated[Text, AfterValidator(_splittable)]
+KubernetesName = Annotated[str, _Folded, AfterValidator(_kubernetes_name)]
 
 
 class _Table(BaseModel):
@@ -69,6 +78,21 @@ class HostSettings(_Table):
     file_roots: list[str] | None = None
     credential_exempt: list[Text] = []
     trust_undo: bool | None = None
+    pod: KubernetesName | None = None
+    selector: Text | None = None
+    namespace: KubernetesName | None = None
+    context: Text | None = None
+    container: KubernetesName | None = None
+    via: Text | None = None
+    kubectl: Text | None = None
+
+    @property
+    def is_pod(self) -> bool:
+        return bool(self.pod or self.selector)
+
+    @property
+    def has_address(self) -> bool:
+        return bool(self.ssh) or self.is_pod
 
 
 class Settings(_Table):
@@ -107,6 +131,8 @@ class Settings(_Table):
     strict_host_keys: bool = False
     max_parallel_hosts: int = Field(64, ge=1)
     docker: str = "docker"
+    kubectl: Text = "kubectl"
+    inventory: LocalPath | None = None
     hosts: dict[str, HostSettings] = {}
     workspace: LocalPath | None = None
     trust_undo: bool = False
@@ -125,11 +151,23 @@ class Settings(_Table):
             problems = (_explain(problem, path, overrides) for problem in error.errors())
             raise SettingsError("\n".join(problems)) from None
         for name, host in settings.hosts.items():
-            if name == LOCAL and host.ssh:
-                raise SettingsError(f"{path}: hosts.local stands for this machine. Give the SSH host another name.")
-            if name != LOCAL and not host.ssh:
-                raise SettingsError(f'{path}: hosts.{name} has no address. Add ssh = "user@host:port".')
+            if problem := settings._contradiction(name, host):
+                raise SettingsError(f"{path}: hosts.{name} {problem}")
         return settings
+
+    def _contradiction(self, name: str, host: HostSettings) -> str | None:
+        if name == LOCAL and host.has_address:
+            return f"stands for this machine. Give the {'SSH host' if host.ssh else 'pod'} another name."
+        if len(ways := [key for key in ("ssh", "pod", "selector") if getattr(host, key)]) > 1:
+            return f"has both {ways[0]} and {ways[1]}. Keep one. For kubectl on an SSH host, name that host in via."
+        if not (host.has_address or name == LOCAL or self.inventory):
+            return 'has no address. Add ssh = "user@host:port", or pod or selector.'
+        for_pods = [key for key in ("namespace", "context", "container", "via") if getattr(host, key)]
+        if for_pods and (host.ssh or name == LOCAL):
+            return f"has {for_pods[0]}, which is for a pod. Remove it."
+        if (via := self.hosts.get(host.via or "")) and via.is_pod:
+            return f"goes via {host.via}, which is a pod. Name the SSH host where kubectl runs, or leave via out."
+        return None
 
     @property
     def default_workspace(self) -> Path | None:
@@ -165,6 +203,8 @@ def _read_file(path: Path, *, required: bool) -> dict[str, Any]:
             f"{path}: not valid TOML: {error}. Put text in straight quotes, and true or false in lower case."
         ) from None
     values = _fold_keys(values, path)
+    if isinstance(inventory := values.get("inventory"), str):  # a server may start anywhere
+        values["inventory"] = path.parent / os.path.expanduser(inventory.strip()) if inventory.strip() else None
     if isinstance(hosts := values.get("hosts"), dict):
         values["hosts"] = {
             name: _fold_keys(host, path) if isinstance(host, dict) else host for name, host in hosts.items()

@@ -1,6 +1,7 @@
 """Real sudo and password logins, inside a container."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,11 @@ def box(docker_engine):
 
 @pytest.fixture
 def as_user(open_engine, box):
-    def as_user(user, sudo_password=None):
+    def as_user(user, sudo_password=None, **settings):
         table = {"ssh": f"{user}@127.0.0.1:{box.port}", "password_env": "LOGIN"}
         table |= {"sudo_password_env": "SUDO"} if sudo_password else {}
         environ = os.environ | {"LOGIN": box.password, "SUDO": sudo_password or ""}
-        return open_engine(environ=environ, ask="never", hosts={"box": table})
+        return open_engine(environ=environ, hosts={"box": table}, **{"ask": "never"} | settings)
 
     return as_user
 
@@ -40,6 +41,30 @@ async def test_as_root_always_previews_and_the_password_shows_nowhere(as_user, b
     assert box.sh("stat -c %U /etc/made") == "root\n"
     assert box.password not in str(audit_events(state))
     assert not any(box.password.encode() in path.read_bytes() for path in Path(state).rglob("*") if path.is_file())
+
+
+async def test_a_root_session_previews_and_then_follows_the_hosts_ask(as_user, box):
+    keep = await as_user("withpass", box.password, ask="changes", allow=["touch"])
+    first = await keep.session_create("ssh", "box", as_root=True)
+    assert (first.session_id, "root (as_root)" in first.preview) == (None, True)
+    run = partial(keep.session_exec, (await keep.session_create("ssh", "box", as_root=True, confirm=True)).session_id)
+    assert (await run("cd /root && id -u")).stdout == "0\n"
+    await confirmed(run, "touch by-session")  # an allow rule is for the login user
+    assert box.sh("stat -c %U /root/by-session") == "root\n"
+    sleep = long_sleep()
+    assert (await run(sleep, timeout_secs=1)).timed_out
+    assert (running(sleep), (await run("pwd")).stdout) == ([], "/root\n")
+    assert [each.as_root for each in (await keep.session_list()).sessions] == [True]
+
+
+async def test_a_root_session_previews_where_nothing_else_asks_and_in_a_container(open_engine, docker_engine):
+    keep = await open_engine(ask="never", docker=docker_engine.program)
+    with docker_engine.run_busybox("--user", "app") as container:
+        opened = await confirmed(keep.session_create, "docker", container=container.name, as_root=True)
+        assert (await keep.session_exec(opened.session_id, "touch /etc/made && id -u")).stdout == "0\n"
+        await keep.session_destroy(opened.session_id)
+    with pytest.raises(ShellkeepError, match="cannot be used with sandbox"):
+        await keep.session_create("local", workspace=".", sandbox=True, as_root=True)
 
 
 async def test_a_timeout_and_a_stop_end_roots_processes(as_user):

@@ -21,7 +21,7 @@ def decision(person, command, host="web", also=(), **options):
     tables = [settings.hosts[name] for name in (host, *also) if name in settings.hosts]
     remotes = {Remote(name): Rules.for_host(name, settings, [table]) for name, table in settings.hosts.items()}
     standing = Controls(settings.state_dir).standing()
-    rules = Rules.for_host(host, settings, tables)
+    rules = Rules.for_host(host, settings, tables, also)
     return type(decide(classify(command), rules, remotes=remotes, standing=standing, **options))
 
 

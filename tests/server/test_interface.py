@@ -15,7 +15,8 @@ from tests.support.services import Unavailable
 ARGUMENTS = {
     "execute_command": "command working_directory? timeout_ms? capture_output? confirm?",
     "session_create": "transport host? port? user? password? key_path? fingerprint? container? allow? deny? "
-    "output_budget? workspace? auto_snapshot? paths? checkpoint_ignores? sandbox? allow_changes? confirm?",
+    "output_budget? workspace? auto_snapshot? paths? checkpoint_ignores? sandbox? allow_changes? confirm? "
+    "shell? as_root? pod? namespace? context?",
     "session_exec": "session_id command timeout_secs? budget? background? confirm?",
     "session_list": "",
     "session_destroy": "session_id",
@@ -25,7 +26,7 @@ ARGUMENTS = {
     "session_diff": "session_id checkpoint_id? path?",
     "session_restore": "session_id checkpoint_id? confirm?",
     "output_read": "output_id stream? grep? context? offset? limit?",
-    "server_hosts": "",
+    "server_hosts": "host?",
     "server_run": "command host? as_root? timeout? background? budget? confirm? batch?",
     "server_job": "job_id? action? host? wait_for? wait_port? timeout? offset?",
     "server_file_read": "path host? container? as_root? offset? limit? confirm? session_id?",

@@ -22,7 +22,7 @@ from tests.support.services import CACHE, Service, Unavailable, find_program, wa
 _DEBIAN_PACKAGES = "git,sudo,python3,openssh-server,zsh,fish,procps"
 _DEBIAN_FOLDER = CACHE / "debian-1"  # count up when the packages change
 _COMPOSE_PLACES = (CACHE / "compose", Path.home() / ".docker")
-_REAPING_INIT = ("sh", "-c", "trap exit TERM; while :; do sleep 3600 & wait; done")
+REAPING_INIT = ("sh", "-c", "trap exit TERM; while :; do sleep 3600 & wait; done")
 
 _ADD_USERS = """
 for user in nopass withpass nosudo; do useradd -m -s /bin/bash $user; done
@@ -91,7 +91,7 @@ class DockerEngine(Service):
             raise RuntimeError(f"docker {shlex.join(arguments)}: {done.stderr.decode(errors='replace')}")
         return done.stdout.decode(errors="replace")
 
-    def run(self, image, *options, command=_REAPING_INIT, network="none"):
+    def run(self, image, *options, command=REAPING_INIT, network="none"):
         """Start a container, which is removed at the end of a `with` block or with the engine."""
         name = f"shellkeep-test-{secrets.token_hex(4)}"
         labels = ("--name", name, "--label", f"shellkeep-test={self._id}")
@@ -113,12 +113,12 @@ class DockerEngine(Service):
 
     @cached_property
     def busybox_image(self):
-        return self._import("busybox", _busybox_archive(with_shell=True))
+        return self._import("busybox", busybox_archive(with_shell=True))
 
     @cached_property
     def shell_less_image(self):
         """Holds /bin/sleep and no sh."""
-        return self._import("shell-less", _busybox_archive(with_shell=False))
+        return self._import("shell-less", busybox_archive(with_shell=False))
 
     @cached_property
     def _debian_image(self):
@@ -226,7 +226,7 @@ def debian_folder():
     return _DEBIAN_FOLDER
 
 
-def _busybox_archive(*, with_shell):
+def busybox_archive(*, with_shell):
     busybox = find_program("busybox", "busybox-static")
     with contextlib.suppress(FileNotFoundError):
         if subprocess.run(["ldd", busybox], capture_output=True).returncode == 0:

@@ -12,14 +12,18 @@ import pytest
 from shellkeep.settings import Settings
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
+from shellkeep.targets.kubernetes import PodQuery, PodTarget, find_pods
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.ssh import Login, SshTarget, resolve
 from tests.support.docker import Container
-from tests.support.parallel import docker_engine_for
+from tests.support.kubernetes import RunningPod
+from tests.support.parallel import cluster_for, docker_engine_for
 from tests.support.services import Unavailable, find_program
 from tests.support.sshd import Sshd
 
 PLACES = ("local", "ssh", "docker", "docker-ssh")
+CONTRACT_PLACES = (*PLACES, "pod")
+"""For the contract suites. "pod-ssh" is a place too."""
 
 
 @contextlib.contextmanager
@@ -93,6 +97,18 @@ def compose(docker_engine):
     return docker_engine
 
 
+@pytest.fixture(scope="session")
+def cluster(pytestconfig):
+    """Shared between workers."""
+    with required(), cluster_for(pytestconfig) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def busybox_pod(cluster):
+    return cluster.create_pod().wait()
+
+
 @pytest.fixture
 def client_home(tmp_path_factory, monkeypatch):
     """An empty HOME with a .ssh folder and no agent, so that the real ones play no part."""
@@ -109,15 +125,15 @@ class Place:
     config: dict
     """The content of a settings file. An SSH host is in it as [hosts.remote]."""
     host: str
-    """The `host` argument of the tools: "local" or "remote"."""
+    """The `host` argument of the tools: "local", "remote" or "pod"."""
     folder: str
     """An empty folder in the place."""
     sshd: Sshd | None
-    box: Container | None
+    box: Container | RunningPod | None
 
     @property
     def container(self):
-        return self.box.name if self.box else None
+        return self.box.name if isinstance(self.box, Container) else None
 
     @property
     def has_bash(self):
@@ -131,7 +147,9 @@ class Place:
     def session_arguments(self):
         """For session_create."""
         arguments = {"transport": "docker", "container": self.container} if self.box else {"transport": self.kind}
-        return arguments | ({"host": self.host} if self.sshd else {})
+        if self.host == "pod":
+            arguments = {"transport": "kubernetes", "pod": self.box.name}
+        return arguments | ({"host": "remote"} if self.sshd else {})
 
     def sh(self, script):
         """Run a script in `folder`, bypassing Shellkeep, and return its output."""
@@ -149,13 +167,20 @@ def place(request, tmp_path_factory, client_home):
     if server:
         config["hosts"] = {"remote": {"ssh": server.address, "key_path": str(server.key_path)}}
         (client_home / ".ssh" / "known_hosts").write_text(server.known_hosts_line)
+    host = "remote" if server else "local"
     if box:
         config["docker"] = box.engine.program
+    elif "pod" in kind:
+        box = request.getfixturevalue("busybox_pod")
+        config["kubectl"] = box.cluster.program
+        config.setdefault("hosts", {})["pod"] = {"pod": box.name, "via": host}
+        host = "pod"
+    if box:
         folder = f"/tmp/work-{secrets.token_hex(4)}"
         box.sh(f"mkdir {folder}")
     else:
         folder = str(tmp_path_factory.mktemp("work").resolve())
-    return Place(kind, config, "remote" if server else "local", folder, server, box)
+    return Place(kind, config, host, folder, server, box)
 
 
 def ssh_target(server, state_dir, *, port=None, **login):
@@ -167,7 +192,13 @@ def ssh_target(server, state_dir, *, port=None, **login):
 @pytest.fixture
 async def target(place):
     host = ssh_target(place.sshd, place.config["state_dir"]) if place.sshd else LocalTarget()
-    yield DockerTarget(host, place.container, program=place.config["docker"]) if place.box else host
+    if place.host == "pod":
+        outside, kubectl = Machine(host), place.config["kubectl"]
+        (pod,) = await find_pods(outside.script, host.label, kubectl, PodQuery(place.box.name))
+        await outside.close()
+        yield PodTarget(host, pod, program=kubectl)
+    else:
+        yield DockerTarget(host, place.container, program=place.config["docker"]) if place.box else host
     await host.close()
 
 

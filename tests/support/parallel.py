@@ -1,4 +1,4 @@
-"""How the suite spreads over workers, and the one Docker engine that they share."""
+"""How the suite spreads over workers, and the one Docker engine and cluster that they share."""
 
 import os
 import secrets
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.docker import DockerEngine
+from tests.support.kubernetes import Cluster
 
 _WORKERS_PER_CORE = 3  # most tests wait for another process
 _MOST_WORKERS = 12
@@ -32,6 +33,13 @@ def pytest_configure_node(node):
 def pytest_unconfigure(config):
     if (folder := config.stash.get(_DOCKER_FOLDER, None)) and folder.exists():
         DockerEngine(folder).close()
+    if folder and (cluster := Path(f"{folder}-cluster")).exists():
+        Cluster(cluster).close()
+
+
+def cluster_for(config):
+    folder = getattr(config, "workerinput", {}).get("docker_folder")
+    return Cluster(folder and f"{folder}-cluster", guest=bool(folder))
 
 
 def docker_engine_for(config):

@@ -14,6 +14,7 @@ from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.sudo import SudoTarget
+from tests.support.fixtures import CONTRACT_PLACES
 from tests.targets.running import AWKWARD_WORDS, finish, read_until, run, sh
 
 SIZE = TerminalSize(rows=31, columns=97)
@@ -101,6 +102,7 @@ class OnPipes:
         assert len(os.listdir("/dev/fd")) <= before
 
 
+@pytest.mark.parametrize("place", CONTRACT_PLACES, indirect=True)
 class TestEveryPlace(OnPipes):
     async def test_a_terminal_has_its_size_and_one_stream(self, target):
         process = await target.spawn(["sh", "-c", "stty size; echo err >&2; exit 3"], terminal=SIZE)

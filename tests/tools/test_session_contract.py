@@ -11,10 +11,10 @@ import pytest
 
 from shellkeep import InvalidRequest
 from tests.support.agent import engine, eventually, long_sleep, made_up_secret, running
-from tests.support.fixtures import PLACES
+from tests.support.fixtures import CONTRACT_PLACES
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases" / "sessions.toml").read_text())["case"]
-SHELLS = [*((place, None) for place in PLACES), ("local", "dash")]
+SHELLS = [*((place, None) for place in CONTRACT_PLACES), ("local", "dash")]
 WITH_BASH = SHELLS[:2]
 
 
@@ -202,7 +202,7 @@ async def test_secret_named_variables_are_masked_by_value(run):
     assert later.stderr.startswith("sent [REDACTED:")
 
 
-@on([SHELLS[0], SHELLS[1], SHELLS[4]])
+@on([SHELLS[0], SHELLS[1], ("local", "dash")])
 async def test_a_scripts_background_child_stays_out_of_later_results(run, place):
     place.sh("echo '(sleep 0.2; echo stray; touch wrote) &' > start; chmod +x start")
     await run("./start")

@@ -8,7 +8,6 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from shellkeep.errors import Refused
-from shellkeep.settings import Settings
 from shellkeep.shell.protocol import TAG_VARIABLE
 
 if TYPE_CHECKING:
@@ -23,9 +22,10 @@ def own_engine(
 ) -> "Shellkeep":
     from shellkeep.library import Shellkeep
 
-    settings = Settings.load().model_copy(update=overrides)
-    keep = Shellkeep(settings, dialog=dialog, approvals_across_runs=approvals_across_runs, client="command line")
-    _hide(settings.secret_variables())
+    keep = Shellkeep(
+        dialog=dialog, approvals_across_runs=approvals_across_runs, client="command line", overrides=overrides
+    )
+    _hide(keep.settings.secret_variables())
     return keep
 
 

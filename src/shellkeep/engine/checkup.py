@@ -25,9 +25,14 @@ class Finding(NamedTuple):
 
 
 async def check_up(core: Core) -> list[Finding]:
-    names = dict.fromkeys([LOCAL, *core.settings.hosts])
+    roster = await core.hosts.roster()
+    names = dict.fromkeys([LOCAL, *roster.written])
     by_host = await asyncio.gather(*(_check_host(core, name) for name in names))
-    findings = [*_check_settings(core), *(finding for found in by_host for finding in found)]
+    findings = list(_check_settings(core))
+    if core.settings.inventory:
+        listed = f"{len(roster.tables.keys() - names)} more hosts, which server_hosts can try"
+        findings.append(Finding("FAIL" if core.hosts.problem else "ok", "inventory", core.hosts.problem or listed))
+    findings += [finding for found in by_host for finding in found]
     return [each._replace(text=visible(" ".join(core.redactor.redact(each.text).split()))) for each in findings]
 
 
@@ -64,10 +69,11 @@ def _check_settings(core: Core) -> Iterator[Finding]:
 
 async def _check_host(core: Core, name: str) -> list[Finding]:
     try:
-        host = await core.hosts.one(name)
+        host, *_ = await core.hosts.several(name)
         place = await host.login()
         findings = [Finding("ok", name, " ".join([f"{place.facts.user}, {place.facts.shell}.", *host.take_notices()]))]
-        findings += await asyncio.gather(_check_git(name, place), _check_docker(name, host), _check_sandbox(name, host))
+        extras = [] if host.pod else [_check_docker(name, host), _check_sandbox(name, host)]
+        findings += await asyncio.gather(_check_git(name, place), *extras)
         await place.resolve_folder(place.folder)
         table = core.settings.hosts.get(name)
         if table and (table.sudo_password_env or table.sudo_password_command) and not host.sandbox_forced:

@@ -12,6 +12,7 @@ from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
 from shellkeep.engine.jobs.index import JobIndex
 from shellkeep.engine.oversight import Oversight
+from shellkeep.engine.reloading import SettingsFile
 from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
 from shellkeep.output.redact import Redactor
@@ -36,11 +37,19 @@ def credentials_for(settings: Settings) -> Credentials:
 
 
 class Core:
-    def __init__(self, settings: Settings, environ: Mapping[str, str], *, approvals_across_runs: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        environ: Mapping[str, str],
+        *,
+        approvals_across_runs: bool,
+        file: SettingsFile | None = None,
+    ) -> None:
         state = settings.state_dir
         with contextlib.suppress(OSError):  # each part says for itself what it cannot store
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.settings = settings
+        self._file = file
         self.credentials = credentials_for(settings)
         self.redactor = Redactor([settings.http_token.get_secret_value()] if settings.http_token else [])
         self.store = OutputStore(state / "output", settings.output_store_mb * MB)
@@ -61,6 +70,23 @@ class Core:
         from shellkeep.undo.changes.history import History
 
         return History(self.settings.state_dir / "changes")
+
+    @property
+    def problems(self) -> list[str]:
+        """Why what is in force is not what the operator wrote. Every reply says so until that is mended."""
+        return list(filter(None, (self._file.problem if self._file else None, self.hosts.problem)))
+
+    async def refresh(self) -> None:
+        if self._file:
+            await self._file.refresh(self._adopt)
+
+    async def _adopt(self, settings: Settings) -> None:
+        changed = [key for key, value in settings if value != getattr(self.settings, key)]
+        self.audit.event("settings_reloaded", keys=", ".join(changed))
+        self.settings, self.credentials = settings, credentials_for(settings)
+        self.notices.adopt(settings)
+        await self.hosts.adopt(settings, self.credentials)
+        self.sessions.adopt(settings)
 
     async def close(self) -> None:
         await asyncio.gather(self.executions.close(), self.sessions.close(), self.notices.close())

@@ -6,21 +6,23 @@ import copy
 import json
 import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping
+from urllib.parse import urlencode
 
 from shellkeep.engine.place import Place
+from shellkeep.engine.terms import Terms
 from shellkeep.errors import InvalidRequest, Refused, TargetError
-from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Rules
 from shellkeep.output.redact import Redactor, is_secret_name
 from shellkeep.scripts import script
-from shellkeep.settings import HostSettings, Settings
 from shellkeep.shell.machine import Completed, Machine
 from shellkeep.targets.base import Target
 from shellkeep.targets.docker import program_words
+from shellkeep.targets.kubernetes import PodTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
-from shellkeep.targets.ssh import Address
+from shellkeep.targets.ssh import SshTarget
 
+POD_PREFIX = "pod:"
 _DOCKER_PROBE_SECS = 5
 _MOST_SHARED_SECRETS = 1000
 _DEFAULT_STACKS = "/opt/stacks"
@@ -31,39 +33,61 @@ def secret_values(variables: Mapping[str, str]) -> list[str]:
 
 
 class Host:
-    """`tables` are the configured hosts that this one is, under any name: all their rules hold here."""
+    """This machine, an SSH host or a pod. A pod has `via`, where its kubectl runs, and may be `known_as` a table."""
 
     def __init__(
         self,
         name: str,
         target: Target,
-        tables: list[HostSettings],
+        terms: Terms,
         *,
-        settings: Settings,
-        credentials: Credentials,
         redactor: Redactor,
-        address: Address | None = None,
         sudo_password: Secret | None = None,
         stacks: str | None = None,
+        known_as: str | None = None,
+        via: "Host | None" = None,
     ) -> None:
         self.name = name
-        self.address = address
-        self.rules = Rules.for_host(name, settings, tables)
+        self.known_as = known_as
+        self.via = via
+        self.address = target.login.address if isinstance(target, SshTarget) else None
+        self.pod = target.pod if isinstance(target, PodTarget) else None
+        self.sudo_password = sudo_password
+        self.notices: list[str] = []
+        tables, settings = terms.tables.values(), terms.settings
         self.docker = next((table.docker for table in tables if table.docker), settings.docker)
+        self.kubectl = next((table.kubectl for table in tables if table.kubectl), settings.kubectl)
+        self.credentials = copy.copy(terms.credentials)
+        self.stacks: str | None = None
+        """Its real path, once a login has found that it exists."""
+        self._first_terms = terms
+        self._stacks = stacks
+        self._redactor = redactor
+        self.govern(terms)
+        self._use(target)
+
+    def govern(self, terms: Terms) -> None:
+        """Take the rules that hold from now on, in open sessions too."""
+        self.terms, self.settings = terms, terms.settings
+        tables, settings = list(terms.tables.values()), terms.settings
+        also_paused_as = [*terms.tables, *([self.via.name] if self.via and not self.known_as else [])]
+        self.rules = Rules.for_host(self.known_as or self.name, settings, tables, also_paused_as)
         self.sandbox_forced = settings.sandbox or any(table.sandbox for table in tables)
         self.file_roots = next((t.file_roots for t in tables if t.file_roots is not None), settings.file_roots)
         trust = [settings.trust_undo if table.trust_undo is None else table.trust_undo for table in tables]
         self.trusts_undo = all(trust) if tables else settings.trust_undo
-        self.stacks: str | None = None
-        """Its real path, once a login has found that it exists."""
-        self._stacks = stacks
-        self.settings = settings
-        exempt = set.intersection(*(set(table.credential_exempt) for table in tables)) if tables else ()
-        self.credentials = credentials.exempting(exempt)
-        self._redactor = redactor
-        self.sudo_password = sudo_password
-        self._path_extended = address is not None or not settings.login_path
-        self._use(target)
+        self._sandboxes_are_lax = terms is not self._first_terms and terms.confines_more_than(self._first_terms)
+        # In place, since each open workspace holds it.
+        self.credentials.__dict__ = dict(vars(terms.credentials.exempting(terms.exempt)))
+
+    def objection_to(self, place: Place) -> str | None:
+        """Why a session that was opened there on other terms may not go on."""
+        if self._sandboxes_are_lax if place.sandbox else self.sandbox_forced:
+            return (
+                f"Refused: the operator has tightened the sandbox of {self.name} since this session was opened. "
+                "Destroy the session and create another."
+            )
+        return None
 
     def _use(self, target: Target) -> None:
         self.target = target
@@ -79,11 +103,29 @@ class Host:
     @property
     def locator(self) -> str:
         """A name by which a later server finds this host."""
-        address = self.address
+        address, pod = self.address, self.pod
+        if pod and self.via and not self.known_as:
+            way = {"context": pod.context, "container": pod.container, "via": self.via.locator}
+            return f"{self.name}?{urlencode(way)}"
+        if pod and self._first_terms.tables[self.known_as or ""].selector:
+            return f"{self.known_as}/{pod.name}"
         if address is None or self.name in self.settings.hosts:
             return self.name
         name = address.alias or address.hostname
         return f"{address.user}@{f'[{name}]' if ':' in name else name}:{address.port}"
+
+    @property
+    def traits(self) -> dict[str, str]:
+        """How a preview names it. A yes holds only while this is the same."""
+        if not (self.pod and self.via):
+            return {"Host": f"{self.name} ({self.address.endpoint})" if self.address else self.name}
+        pod, context = self.pod, self.pod.context or "none"
+        about = f"container {pod.container}, context {context}, via {self.via.name}, uid {pod.uid[:8]}"
+        return {"Host": self.name, "Pod": f"{pod} ({about})"}
+
+    @property
+    def redactor(self) -> Redactor:
+        return self._login.redactor if self._login else self._redactor
 
     @property
     def has_answered(self) -> bool:
@@ -110,9 +152,9 @@ class Host:
         return await self._machine.script('"$@" ps -q', *words, timeout=_DOCKER_PROBE_SECS)
 
     def take_notices(self) -> list[str]:
-        """Which host keys were new and are now recorded. Each is told once."""
-        notice = self.target.take_notice()
-        return [notice] if notice else []
+        """Which host keys were new and are now recorded, and which pods were replaced. Each is told once."""
+        notices, self.notices[:] = [self.target.take_notice(), *self.notices], []
+        return list(filter(None, notices))
 
     async def login(self) -> Place:
         """The host itself, even where a sandbox is forced: for our own scripts, never for a caller's command."""
@@ -125,7 +167,7 @@ class Host:
     async def afresh(self) -> AsyncIterator["Host"]:
         """This host with no link or shell yet. A pooled link outlives the key or the sshd that let it in."""
         twin = copy.copy(self)
-        twin._redactor = self._login.redactor if self._login else self._redactor
+        twin._redactor = self.redactor
         twin._use(self.target.anew())
         try:
             yield twin
@@ -160,7 +202,11 @@ class Host:
             await self._machine.adopt_login_path()
         facts = await self._machine.facts()
         place = Place(
-            self._machine, facts, facts.login_folder, self._redactor.including(secret_values(facts.environment))
+            self._machine,
+            facts,
+            facts.login_folder,
+            self._redactor.including(secret_values(facts.environment)),
+            has_init=not self.pod,
         )
         try:
             place.folder = self.stacks = await place.resolve_folder(self._stacks or _DEFAULT_STACKS)

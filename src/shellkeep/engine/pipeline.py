@@ -96,8 +96,10 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 
     recording = case.recording
     try:
+        if recording:
+            await call.core.refresh()
         if recording and isinstance(now := case.decide_again(), Refuse):
-            raise Refused(now.reason)  # a pause came while it waited, for a yes or for other hosts
+            raise Refused(now.reason)  # a pause or a new rule came while it waited, for a yes or for other hosts
         _record(case, allowed)
     except ShellkeepError:
         if recording:
@@ -121,15 +123,20 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
     if judgement.objection:
         return Refuse(judgement.objection)
+    host = action.route.host
+    if action.session and not action.narrows and (objection := host.objection_to(action.session.place)):
+        return Refuse(objection)
+    rules = action.rules.under(host.rules)
     unaffected = action.narrows or action.in_person or (judgement.verdict.risk is Risk.READ and not action.as_root)
     decision = decide(
         judgement.verdict,
-        action.rules.unasked() if action.narrows else action.rules,
+        rules.unasked() if action.narrows else rules,
         as_root=action.as_root and not action.narrows,
+        root_is_approved=action.session is not None,
         remotes=judgement.remotes,
         complaint=judgement.complaint,
         harmless=action.housekeeping.parts,
-        standing=NO_ORDERS if unaffected else Controls(action.route.host.settings.state_dir).standing(),
+        standing=NO_ORDERS if unaffected else Controls(host.settings.state_dir).standing(),
     )
     return Ask() if action.in_person and isinstance(decision, Allow) else decision
 

@@ -67,9 +67,9 @@ class Route:
 
     def describe(self, place: Place, folder: str | None) -> dict[str, str]:
         """The opening lines of a preview."""
-        host, user = self.host, place.facts.user
+        user = place.facts.user
         return {
-            "Host": f"{host.name} ({host.address.endpoint})" if host.address else host.name,
+            **self.host.traits,
             **self.traits,
             "User": f"{user} (as_root)" if self.as_root else user,
             "Folder": folder or "",

@@ -165,6 +165,11 @@ class Sessions:
         self._closing = Tasks()
         self._expiry: asyncio.TimerHandle | None = None
 
+    def adopt(self, settings: Settings) -> None:
+        self._settings = settings
+        for session in self.open.values():
+            session.rules = session.rules.under(session.route.host.rules)
+
     def get(self, session_id: str) -> Session:
         if session := self.open.get(session_id.strip()):
             session.last_used = time.monotonic()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from shellkeep.gate.advice import advice
@@ -70,21 +70,22 @@ class Rules:
     """Its name and that name's groups. Under another name it may be another account."""
     paused_as: frozenset[str] = frozenset()
     """Every name and group that leads to it, in lower case."""
+    basis: Rules | None = field(default=None, compare=False, repr=False)
+    """The host's own, from which a tool or a session made these."""
 
     @classmethod
-    def for_host(cls, name: str, settings: Settings, tables: Sequence[HostSettings]) -> Self:
-        """`tables` are all the configured hosts that this one turns out to be. The strictest of each rule holds."""
+    def for_host(cls, name: str, settings: Settings, tables: Sequence[HostSettings], names: Iterable[str] = ()) -> Self:
+        """`tables` are the configured hosts that this one is, and `names` theirs. The strictest of each rule holds."""
         asks = [table.ask or settings.ask for table in tables] or [settings.ask]
         allowed = set.intersection(*(set(table.allow) for table in tables)) if tables else set()
         # A table that sets no `ask` stands for "changes", which a laxer table for the same host must not lower.
         strictest = min((ask or "changes" for ask in asks), key=_STRICTEST_FIRST.index) if any(asks) else None
-        configured = [each for each, table in settings.hosts.items() if any(table is other for other in tables)]
 
         def with_groups(host: str) -> list[str]:
             groups = settings.hosts[host].groups if host in settings.hosts else []
             return [host, *(f"@{group.lower()}" for group in groups)]
 
-        return cls(
+        own = cls(
             host=name,
             operator_ask=strictest,
             default_ask="changes" if tables else "destructive",
@@ -92,8 +93,16 @@ class Rules:
             allow=_as_words([*settings.allow, *allowed]),
             deny=_as_words([*settings.deny, *(rule for table in tables for rule in table.deny)]),
             granted_as=frozenset(with_groups(name)),
-            paused_as=frozenset(each.lower() for host in (EVERY_HOST, name, *configured) for each in with_groups(host)),
+            paused_as=frozenset(each.lower() for host in (EVERY_HOST, name, *names) for each in with_groups(host)),
         )
+        return replace(own, basis=own)
+
+    def under(self, now: Rules) -> Rules:
+        """These once the host's rules have become `now`. What a tool or a session set for itself stays."""
+        if self.basis is None or self.basis is now.basis or self.host != now.host:
+            return self
+        own = {key: value for key, value in vars(self).items() if value != getattr(self.basis, key) and key != "basis"}
+        return replace(now, **own)
 
     def by_default(self, ask: AskBefore) -> Self:
         return replace(self, default_ask=ask)
@@ -118,6 +127,7 @@ def decide(
     rules: Rules,
     *,
     as_root: bool = False,
+    root_is_approved: bool = False,
     remotes: Mapping[Remote, Rules] | None = None,
     complaint: str | None = None,
     standing: Standing = NO_ORDERS,
@@ -126,6 +136,7 @@ def decide(
     """`remotes` are the configured hosts that it reaches. `complaint` is a shell's, about the text's syntax.
 
     `harmless` parts need no yes, by what was seen on the target.
+    Root asks for everything, unless `root_is_approved`, as in a session that was opened as root.
     """
     if complaint is not None or not verdict.parts:
         return Invalid(complaint or "There is nothing to run.")
@@ -146,7 +157,8 @@ def decide(
                 f"Refused: a person has paused {its_rules.host}, and only reads run while it is paused. Nothing ran. "
                 "Do not retry or work round it: tell the user, who ends the pause with `shellkeep resume`."
             )
-    asking = [(part, its_rules) for part, its_rules in judged if as_root or its_rules.asks_before(part.risk)]
+    asks_for_all = as_root and not root_is_approved
+    asking = [(part, its_rules) for part, its_rules in judged if asks_for_all or its_rules.asks_before(part.risk)]
     if asking and verdict.wipes:
         return Ask()  # nothing said in advance is a yes to that
     left = [(part, its_rules) for part, its_rules in asking if as_root or not _allowed(part, verdict, its_rules.allow)]

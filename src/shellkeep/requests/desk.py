@@ -19,6 +19,7 @@ from shellkeep.requests.controls import LONGEST_GRANT_SECS, Controls
 from shellkeep.requests.listeners import listening
 from shellkeep.requests.tickets import VALID_SECS, State, Ticket, Tickets
 from shellkeep.settings import LOCAL, Settings
+from shellkeep.targets.inventory import with_inventory
 
 REASON_CHARACTERS = 1000
 CHANGED = "That request has changed since it was shown. Read it again, then answer."
@@ -162,6 +163,8 @@ class Desk:
 
     def _host(self, text: str) -> str:
         """A misspelt name must not pass for a pause that holds."""
+        if self._settings.inventory and text.strip() not in (*self._settings.hosts, LOCAL):
+            self._settings = with_inventory(self._settings).model_copy(update={"inventory": None})
         name, hosts = text.strip(), self._settings.hosts
         known = [*hosts, LOCAL, *(f"@{group}" for host in hosts for group in self._groups(host))]
         if match := next((each for each in known if each.lower() == name.lower()), None):

@@ -24,13 +24,17 @@ class Notices:
     """If requests are `lasting`, a notice is left to finish when the engine closes."""
 
     def __init__(self, settings: Settings, environ: Mapping[str, str], audit: AuditLog, *, lasting: bool) -> None:
-        self._command = settings.notify_command
-        passwords = settings.secret_variables()
-        self._environ = {name: value for name, value in environ.items() if name not in passwords}
+        self._environ = environ
+        self.adopt(settings)
         self._audit = audit
         self._lasting = lasting
         self._running: set[subprocess.Popen[bytes]] = set()
         self._tasks = Tasks()
+
+    def adopt(self, settings: Settings) -> None:
+        self._command = settings.notify_command
+        passwords = settings.secret_variables()
+        self._environ = {name: value for name, value in self._environ.items() if name not in passwords}
 
     def send(self, ticket: Ticket) -> None:
         if not self._command:

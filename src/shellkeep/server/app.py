@@ -83,6 +83,7 @@ async def serving(keep: Shellkeep) -> AsyncIterator[Server[Any]]:
     """Open the engine, and the viewer if the settings ask for it."""
     async with contextlib.AsyncExitStack() as stack:
         await stack.enter_async_context(keep)
+        keep.look_ahead()
         if keep.settings.watch:
             try:
                 page = await viewer.start(keep.settings.state_dir / "audit", keep.settings.watch_port)

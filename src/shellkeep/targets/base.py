@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from shellkeep.errors import InvalidRequest, LinkLost
+from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import to_text
 
 
@@ -72,8 +72,22 @@ class Target(ABC):
         """What the user should hear of the way here, once."""
         return None
 
+    def let_go(self) -> None:  # noqa: B027
+        """Keep no link open for later calls. It still works."""
+
     async def close(self) -> None:  # noqa: B027 - most targets hold nothing
         """Release what this target holds. A wrapper leaves its inner target open."""
+
+
+class Absent(Target):
+    """A place that could not be found, which says why to whoever uses it."""
+
+    def __init__(self, label: str, why: str) -> None:
+        self.label = label
+        self._why = why
+
+    async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
+        raise TargetError(self._why)
 
 
 async def drain(reader: Reader) -> bytes:

@@ -98,14 +98,14 @@ async def _fail_early(_hop: Process, noise: bytes) -> None:
         raise failure
 
 
-def program_words(program: str) -> list[str]:
+def program_words(program: str, setting: str = "docker") -> list[str]:
     """The words of the `docker` setting, such as "podman" or "docker --context nas"."""
     try:
         if words := shlex.split(program):
             return words
     except ValueError:
         pass
-    raise SettingsError(f'The docker setting {program!r} is not a command. Write it like "docker" or "podman".')
+    raise SettingsError(f'The {setting} setting {program!r} is not a command. Write it like "{setting}".')
 
 
 class _ContainerProcess(Wrapped):

@@ -53,15 +53,22 @@ class Handshake:
         text = script(__file__, "on_terminal" if terminal else "on_pipes").replace("\n", "; ")
         self.sh_arguments = ["-c", text, "sh", token, *map(str, terminal or ())]
 
-    async def complete(self, hop: Process, on_noise: Watcher | None = None) -> Process:
-        """Start the program, or close `hop` and raise NotStarted. `on_noise` sees its stderr or terminal so far."""
+    async def complete(
+        self, hop: Process, on_noise: Watcher | None = None, *, once_there: Callable[[], Awaitable[None]] | None = None
+    ) -> Process:
+        """Start the program, or close `hop` and raise NotStarted. `on_noise` sees its stderr or terminal so far.
+
+        `once_there` may still prevent the start, by raising.
+        """
         stdout = _Preamble(hop, hop.stdout, on_noise if self._terminal else None)
         stderr = _Preamble(hop, hop.stderr, on_noise)
         try:
             try:
                 async with asyncio.timeout(START_TIMEOUT_SECS):
-                    if process := await self._hand_over(hop, stdout, stderr):
-                        return process
+                    if await self._arrive(stdout, stderr):
+                        if once_there:
+                            await once_there()
+                        return await self._hand_over(hop, stdout)
                     exit_code = await hop.wait()
             except TimeoutError:
                 raise NotStarted(stdout.noise + stderr.noise, None, stalled=True) from None
@@ -70,20 +77,19 @@ class Handshake:
             await hop.close()
             raise
 
-    async def _hand_over(self, hop: Process, stdout: "_Preamble", stderr: "_Preamble") -> Process | None:
+    async def _arrive(self, stdout: "_Preamble", stderr: "_Preamble") -> bool:
         if self._terminal:
-            if not await stdout.skip(self._marker):
-                return None
-            await hop.write(self._line)
-            await stdout.skip(self._marker)  # even if this one is lost with the link, the program may have run
-            return Wrapped(hop, stdout=stdout)
+            return await stdout.skip(self._marker)
         async with Tasks() as tasks:
             skipping_stdout = tasks.start(stdout.skip(self._marker))
-            marked = [await stderr.skip(self._marker), await skipping_stdout]
-        if not all(marked):
-            return None
+            return all([await stderr.skip(self._marker), await skipping_stdout])
+
+    async def _hand_over(self, hop: Process, stdout: "_Preamble") -> Process:
         await hop.write(self._line)
-        return hop
+        if not self._terminal:
+            return hop
+        await stdout.skip(self._marker)  # even if this one is lost with the link, the program may have run
+        return Wrapped(hop, stdout=stdout)
 
 
 class Wrapped:

@@ -39,10 +39,11 @@ async def change_list(
     if change_id:
         return await _show(call, await _find(call, change_id), path)
     core, earliest = call.core, _moment(since) if since else 0
-    hosts = {name.lower() for name in core.hosts.names(host)} if host and host.strip() else None
+    hosts = {name.lower() for name in await core.hosts.names(host)} if host and host.strip() else None
 
     def is_wanted(change: "Change") -> bool:
-        there = hosts is None or not hosts.isdisjoint((change.host.lower(), change.route["host"].lower()))
+        names = change.host, change.host.partition("/")[0], change.route["host"]  # api/POD is a pod of api
+        there = hosts is None or not hosts.isdisjoint(map(str.lower, names))
         return there and change.time >= earliest and not is_too_old(core, change)
 
     def is_about(change: "Change") -> bool:

@@ -1,6 +1,5 @@
 """One call on the hosts that its `host` names, and their answers as one reply, with equal ones told once."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -20,11 +19,8 @@ _NOTE_CHARACTERS = 4000
 
 async def hosts_named(call: Call, text: str | None) -> Host | list[Host]:
     """A group is a list even if it has one member, so that the reply's form does not depend on its size."""
-    hosts = call.core.hosts
-    names = hosts.names(text)
-    if len(names) == 1 and not (text or "").lstrip().startswith("@"):
-        return await hosts.one(names[0])
-    return await asyncio.gather(*map(hosts.one, names))
+    hosts = await call.core.hosts.several(text)
+    return hosts[0] if len(hosts) == 1 and not (text or "").lstrip().startswith("@") else hosts
 
 
 async def run_on_hosts(call: Call, host: str | None, on: Callable[[Host], Command], batch: int | None) -> RunResult:

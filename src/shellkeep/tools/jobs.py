@@ -65,8 +65,8 @@ async def server_job(
 async def _list(call: Call, host: str | None) -> JobResult:
     core = call.core
     known = await asyncio.to_thread(core.job_index.places)
-    names = core.hosts.names(host) if host else [LOCAL, *core.settings.hosts]
-    wanted = {(await core.hosts.one(name)).locator for name in names}
+    named = host or ",".join([LOCAL, *core.settings.hosts])  # of an inventory, only where jobs were started
+    wanted = {each.locator for each in await core.hosts.several(named)}
     places = {JobPlace(name) for name in wanted} | {where for where in known if not host or where.host in wanted}
     problems: list[str] = []
 

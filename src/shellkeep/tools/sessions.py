@@ -18,19 +18,19 @@ from shellkeep.engine.pipeline import perform
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.engine.sessions import Session
-from shellkeep.errors import InvalidRequest
+from shellkeep.gate.policy import Rules
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.output.budget import Budget
 from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, SessionCreated, SessionDestroyed, SessionEntry, SessionList
 from shellkeep.scripts import script
-from shellkeep.settings import LOCAL
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.shell.session import ShellSession
 from shellkeep.targets.ssh import SshTarget
-from shellkeep.tools.arguments import REQUIRED, Background, Confirm, OutputBudget, SessionId, ShellCommand
+from shellkeep.tools.arguments import REQUIRED, AsRoot, Background, Confirm, OutputBudget, SessionId, ShellCommand
 from shellkeep.tools.default_session import session_for
 from shellkeep.tools.replies import job_notice
+from shellkeep.tools.transports import check_combination, session_host
 
 if TYPE_CHECKING:
     from shellkeep.engine.host import Host
@@ -39,14 +39,14 @@ if TYPE_CHECKING:
 
 async def session_create(
     call: Call,
-    transport: Annotated[Literal["local", "ssh", "docker"], Field(description="Where the shell runs")],
-    host: Annotated[str | None, Field(description="ssh, remote docker: configured host, ssh alias or address")] = None,
+    transport: Annotated[Literal["local", "ssh", "docker", "kubernetes"], Field(description="Where the shell runs")],
+    host: Annotated[str | None, Field(description="Name, ssh alias or address. Docker and kubectl run there")] = None,
     port: Annotated[int | None, Field(ge=1, le=65535, description="SSH port (default 22)")] = None,
     user: Annotated[str | None, Field(description="SSH user; with local docker, the container's user")] = None,
     password: Annotated[str | None, Field(description="SSH password (default: agent and keys)")] = None,
     key_path: Annotated[str | None, Field(description="Private key, inside ~/.ssh")] = None,
     fingerprint: Annotated[str | None, Field(description="Required host key, SHA256:...")] = None,
-    container: Annotated[str | None, Field(description="docker: container name or id")] = None,
+    container: Annotated[str | None, Field(description="docker, kubernetes: container name")] = None,
     allow: Annotated[list[str] | None, Field(description="Only these programs may run (default all)")] = None,
     deny: Annotated[list[str] | None, Field(description="These programs may not run")] = None,
     output_budget: Annotated[Budget | None, Field(description="Default budget of session_exec")] = None,
@@ -60,27 +60,24 @@ async def session_create(
     ] = False,
     confirm: Confirm = False,
     shell: Annotated[Literal["bash", "sh"] | None, Field(description="Default: bash if it is there")] = None,
+    as_root: AsRoot = False,
+    pod: Annotated[str | None, Field(description="kubernetes: pod name")] = None,
+    namespace: Annotated[str | None, Field(description="The pod's (default kubectl's)")] = None,
+    context: Annotated[str | None, Field(description="kubectl context (default current)")] = None,
 ) -> SessionCreated:
-    """Open a lasting shell on this machine, over SSH or in a Docker container, for session_exec. It stays until
+    """Open a lasting shell on this machine, over SSH, in a container or a pod, for session_exec. It stays until
     session_destroy or an idle hour. For a single command on a host, use server_run."""
     core = call.core
-    _check_combination(call, transport)
+    check_combination(call, transport)
     if output_budget:
         output_budget.check()
     with core.sessions.room():
-        if transport == "ssh" or (host and host.strip().lower() != LOCAL):
-            name, *others = core.hosts.names(host)
-            if others or name == LOCAL:
-                raise InvalidRequest("An SSH session needs one host. Pass a configured name, an alias or an address.")
-            server = await core.hosts.ssh(
-                name, user, port, password=password, key_path=key_path, fingerprint=fingerprint
-            )
-            user = None
-        else:
-            server = core.hosts.local
+        server = await session_host(call)
+        container = None if pod else container
+        user = user if server.is_local else None
         async with contextlib.AsyncExitStack() as undo:
             undo.push_async_callback(core.hosts.forget, server)
-            route = Route(server) if container is None else route_to(server, container, user=user)
+            route = route_to(server, container, user=user, as_root=as_root) if container or as_root else Route(server)
             place = await route.reach()
             call.redactor = place.redactor
             root = await place.resolve_folder(workspace, place.facts.login_folder) if workspace else None
@@ -123,6 +120,7 @@ async def session_create(
                     shell=opened.shell,
                     cwd=call.redact(opened.state.folder),
                     fingerprint=server.target.fingerprint if isinstance(server.target, SshTarget) else None,
+                    pod=str(server.pod) if server.pod else None,
                     note=" ".join(notes) or None,
                 )
 
@@ -131,6 +129,8 @@ async def session_create(
                 reach = "inside its sandbox" if place.sandbox else "anywhere that its user can"
                 reason = f"the session could then make changes {reach} without asking; destructive commands still ask"
                 part = Part("a new session", Risk.CHANGE, reason)
+            if as_root:
+                part = _as_root(rules)
             folder = root or (place.folder if place.sandbox else place.facts.login_folder)
             opening = Operation(
                 part=part, work=open_shell, route=route, reached=place, rules=server.rules, folder=folder
@@ -138,27 +138,11 @@ async def session_create(
             return await perform(call, opening)
 
 
-def _check_combination(call: Call, transport: str) -> None:
-    given = {name for name, value in call.arguments.items() if value not in (None, False, "", [])}
-    on_this_machine = (call.arguments["host"] or LOCAL).strip().lower() == LOCAL
-    for_ssh = {"port", "password", "key_path", "fingerprint"}
-    misplaced = {
-        "local": for_ssh | {"user", "container"} | (set() if on_this_machine else {"host"}),
-        "ssh": {"container"},
-        "docker": {"sandbox"} | (for_ssh if on_this_machine else set()),
-    }[transport] & given
-    if misplaced:
-        raise InvalidRequest(
-            f"{', '.join(sorted(misplaced))} cannot be used with this {transport} session. "
-            "Leave it out, or change transport."
-        )
-    if transport == "docker" and "container" not in given:
-        raise InvalidRequest("A docker session needs container. docker_cli with args `ps` lists them.")
-    if "workspace" not in given and (needy := sorted(given & {"sandbox", "paths", "checkpoint_ignores"})):
-        raise InvalidRequest(f"{', '.join(needy)} needs a workspace. Pass the project's folder as workspace.")
-    for name in ("allow", "deny"):
-        if rule := next((rule for rule in call.arguments[name] or () if len(rule.split()) != 1), None):
-            raise InvalidRequest(f"{name} takes program names, and {rule[:60]!r} is not one. Give a single word each.")
+def _as_root(rules: Rules) -> Part:
+    if rules.read_only:
+        return Part("a new session as root", Risk.READ, "its reads would then run as root without asking")
+    unasked = {"changes": "its reads", "destructive": "all but its destructive commands", "never": "all its commands"}
+    return Part("a new session as root", Risk.CHANGE, f"{unasked[rules.ask]} would then run as root without asking")
 
 
 def _workspace(host: "Host", place: Place, root: str, paths: list[str], ignores: list[str]) -> "Workspace":
@@ -218,6 +202,8 @@ async def session_list(call: Call) -> SessionList:
             transport=session.transport,
             host=session.route.host.name,
             container=session.route.container,
+            pod=str(pod) if (pod := session.route.host.pod) else None,
+            as_root=session.route.as_root or None,
             shell=session.shell.shell,
             cwd=session.redactor.redact(to_text(session.shell.state.folder)),
             workspace=session.root and session.redactor.redact(to_text(session.root)),

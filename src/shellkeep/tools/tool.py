@@ -73,7 +73,18 @@ class Tool(Generic[P, R]):
         return bound
 
     async def invoke(self, core: Core, caller: Caller, given: Mapping[str, Any]) -> R:
-        call = Call(core, caller, self.name, {})
+        await core.refresh()
+        try:
+            result = await self._invoke(Call(core, caller, self.name, {}), given)
+        except ShellkeepError as error:
+            if untold := [problem for problem in core.problems if problem not in str(error)]:
+                error.args = (" ".join([str(error), *map(core.redactor.redact, untold)]),)
+            raise
+        if problems := core.problems:
+            result.note = " ".join(filter(None, [result.note, *map(core.redactor.redact, problems)]))
+        return result
+
+    async def _invoke(self, call: Call, given: Mapping[str, Any]) -> R:
         try:
             call.arguments = self._checked(given)
             async with call.limited():

@@ -1,4 +1,4 @@
-"""Into a container, by the host's own Docker program."""
+"""Into a container, by the host's own Docker program. On a pod, into another of its containers."""
 
 import contextlib
 from dataclasses import dataclass
@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from shellkeep.engine.host import Host, secret_values
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Hop, Route
-from shellkeep.errors import TargetError
+from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
+from shellkeep.targets.kubernetes import PodTarget
+from shellkeep.targets.sudo import SudoTarget
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Container(Hop):
         return {"Container": self.name} | ({"User": self.user} if self.user else {})
 
     async def wrap(self, host: Host, outer: Place) -> Machine:
+        if isinstance(pod := outer.machine.target, PodTarget):
+            if self.user:
+                raise InvalidRequest("kubectl cannot choose the user in a pod. Leave user out.")
+            inside = pod.within(self.name)
+            return Machine(SudoTarget(inside, host.sudo_password) if self.as_root else inside)
         user = "0" if self.as_root else self.user
         return Machine(DockerTarget(outer.machine.target, self.name, program=host.docker, user=user))
 

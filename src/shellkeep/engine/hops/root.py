@@ -18,4 +18,5 @@ class Root(Hop):
 
     async def arrive(self, machine: Machine, outer: Place) -> Place:
         facts = await machine.facts()
-        return Place(machine, facts, outer.folder, outer.redactor.including(secret_values(facts.environment)))
+        redactor = outer.redactor.including(secret_values(facts.environment))
+        return Place(machine, facts, outer.folder, redactor, has_init=outer.has_init)

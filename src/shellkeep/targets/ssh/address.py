@@ -39,7 +39,9 @@ class Address:
     alias: str = field(default="", compare=False)
     """The host as it was written, which selects its entries in ~/.ssh/config."""
     options: Options = field(default_factory=dict, compare=False, repr=False)
-    asked: tuple[str, str | None, int | None] = field(default=("", None, None), compare=False, repr=False)
+    asked: tuple[str, str | None, int | None, tuple[str, ...]] = field(
+        default=("", None, None, ()), compare=False, repr=False
+    )
 
     @property
     def route(self) -> str:
@@ -74,12 +76,17 @@ class Address:
         return Path(self.expand(os.path.expandvars(os.path.expanduser(text))))
 
 
-def resolve(text: str, user: str | None = None, port: int | None = None) -> Address:
-    """`user` and `port` win over those in `text`, which win over ~/.ssh/config. It may run ssh: call it in a thread."""
-    return replace(_resolve(text, user, port, depth=0), asked=(text, user, port))
+def resolve(text: str, user: str | None = None, port: int | None = None, arguments: tuple[str, ...] = ()) -> Address:
+    """`user` and `port` win over those in `text`, which win over ssh's `arguments` and then ~/.ssh/config.
+
+    It may run ssh: call it in a thread.
+    """
+    return replace(_resolve(text, user, port, arguments, depth=0), asked=(text, user, port, arguments))
 
 
-def _resolve(text: str, user: str | None, port: int | None, depth: int, behind: Address | None = None) -> Address:
+def _resolve(
+    text: str, user: str | None, port: int | None, arguments: tuple[str, ...], depth: int, behind: Address | None = None
+) -> Address:
     written_user, alias, written_port = _split(text)
     user = user or written_user
     port = written_port if port is None else port
@@ -89,7 +96,7 @@ def _resolve(text: str, user: str | None, port: int | None, depth: int, behind: 
         raise InvalidRequest(f"{port} is not a port. Give a number from 1 to 65535.")
     if depth > _MAX_JUMPS:
         raise SettingsError(f"The ProxyJump lines for {alias} form a loop. Correct ~/.ssh/config.")
-    options = options_for(alias, user, port)
+    options = options_for(alias, user, port, arguments)
     options.pop("host", None)
     hostname, number = options.pop("hostname", alias).lower(), options.pop("port", str(SSH_PORT))
     if not number.isdecimal():
@@ -99,7 +106,8 @@ def _resolve(text: str, user: str | None, port: int | None, depth: int, behind: 
         if command := address.setting("ProxyCommand"):
             return replace(address, proxy=address.expand(command, h="%h", p="%p", **{"%": "%%"}))
         for jump in filter(None, address.expand(address.setting("ProxyJump")).split(",")):
-            behind = _resolve(jump, None, None, depth + 1, behind)
+            config_file = tuple(word for word in arguments if word.startswith("-F"))  # all that ssh hands on
+            behind = _resolve(jump, None, None, config_file, depth + 1, behind)
     return replace(address, jumps=(*behind.jumps, behind)) if behind else address
 
 

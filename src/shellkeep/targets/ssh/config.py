@@ -43,15 +43,17 @@ def _answer_to(*question: object) -> _Answer:
     return _Answer()
 
 
-def options_for(alias: str, user: str | None, port: int | None) -> Options:
+def options_for(alias: str, user: str | None, port: int | None, arguments: tuple[str, ...] = ()) -> Options:
+    """`arguments` are more options of ssh's command line, each as one word."""
     path = Path.home() / ".ssh" / "config"
-    answer = _answer_to(alias, user, port, path, hash(_contents(path)))
+    answer = _answer_to(alias, user, port, arguments, path, hash(_contents(path)))
     with answer.lock:
         if answer.value is None or time.monotonic() - answer.asked > _KEPT_SECS:
             try:
-                answer.value = _ask(path, alias, user, port)
+                answer.value = _ask(path, alias, user, port, arguments)
             except (OSError, ValueError) as error:
-                answer.value = f"{path} cannot be used for {alias}: {error}. Correct the file."
+                source = f"{path}, with the inventory's options," if arguments else path
+                answer.value = f"{source} cannot be used for {alias}: {error}. Correct the file."
             answer.asked = time.monotonic()
         if isinstance(answer.value, str):
             raise SettingsError(answer.value)
@@ -87,17 +89,19 @@ def run_helper(argv: Sequence[str], given: bytes | None = b"") -> str:
     return os.fsdecode(output)
 
 
-def _ask(path: Path, alias: str, user: str | None, port: int | None) -> Options:
+def _ask(path: Path, alias: str, user: str | None, port: int | None, arguments: tuple[str, ...]) -> Options:
     options = {name: str(value) for name, value in (("user", user), ("port", port)) if value}
     if any(content.startswith(codecs.BOM_UTF8) for content in _contents(path)):
         raise ValueError("it, or a file that it includes, starts with a byte order mark")
     ssh, home = shutil.which("ssh"), account_home()
     is_own_home = home is not None and Path(home) == Path.home()
-    if not (ssh and home and (is_own_home or path.is_file())):
+    if not (ssh and home and (is_own_home or path.is_file() or arguments)):
+        if arguments:
+            raise ValueError("they can be honoured only where OpenSSH's ssh is installed")
         _read_plainly(path, alias, options)
         return options
-    argv = [ssh, "-G", "-T", *([] if is_own_home else ["-F", str(path)])]
-    argv += [*(["-l", user] if user else []), *(["-p", str(port)] if port else [])]
+    argv = [ssh, "-G", "-T", *([] if is_own_home else ["-F", str(path) if path.is_file() else os.devnull])]
+    argv += [*(["-l", user] if user else []), *(["-p", str(port)] if port else []), *arguments]
     try:
         said = run_helper([*argv, "--", alias])
     except ValueError as error:

@@ -46,6 +46,7 @@ class Pool:
         self._links: list[_Link] = []
         self._tasks = Tasks()
         self._closed = False
+        self._keeps_spare = True
 
     async def open(self, command: str, terminal: TerminalSize | None) -> ChannelProcess:
         """Run `command` on a new channel. It must do nothing before it gets input: it may be sent more than once."""
@@ -60,6 +61,10 @@ class Pool:
                 raise
             if process := opening.result():
                 return process
+
+    def keep_no_spare(self) -> None:
+        self._keeps_spare = False
+        self._drop_surplus()
 
     async def close(self) -> None:
         self._closed = True
@@ -158,7 +163,8 @@ class Pool:
     def _drop_surplus(self) -> None:
         """Close idle links, but keep room for one more channel."""
         for link in self._links[::-1]:
-            if not link.users and any(other.has_room for other in self._links if other is not link):
+            is_spare = self._keeps_spare and not any(other.has_room for other in self._links if other is not link)
+            if not (link.users or is_spare):
                 self._drop(link)
 
     def _drop(self, link: _Link) -> None:

@@ -38,6 +38,10 @@ class SshTarget(Target):
     def anew(self) -> "SshTarget":
         return SshTarget(self.label, self.login, self._settings, beside=self)
 
+    def let_go(self) -> None:
+        if self._pool:
+            self._pool.keep_no_spare()
+
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
         handshake = Handshake(["/usr/bin/env", f"PATH={self.path}", *argv] if self.path else argv, terminal)
         option, script, *arguments = handshake.sh_arguments

@@ -1,0 +1,161 @@
+"""An edit of the settings file holds from the next call on, and sessions live through it."""
+
+import asyncio
+import os
+import re
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from shellkeep import InvalidRequest, Refused, Shellkeep
+from tests.support.agent import audit_events, connect, environment, eventually, made_up_secret
+
+ASKS = "needs_confirmation"
+
+
+@pytest.fixture
+def write(tmp_path, work, client_home):
+    """Call it with the settings that the file is to hold."""
+    return lambda **config: environment(tmp_path, config)
+
+
+@pytest.fixture
+def table(sshd):
+    return {"ssh": sshd.address, "key_path": str(sshd.key_path)}
+
+
+async def shell(keep, *arguments, **named):
+    return partial(keep.session_exec, (await keep.session_create(*arguments, **named)).session_id)
+
+
+async def test_a_served_session_lives_through_a_tightening_a_broken_file_and_its_repair(write, work, tmp_path):
+    env = write()
+    async with connect(env, cwd=work) as agent:
+        session = await agent.session()
+        run, refused = (partial(way, "session_exec", session_id=session) for way in (agent.call, agent.error))
+        await run(command="K=kept; touch one")
+        write(deny=["touch"])
+        assert "deny rule" in await refused(command="touch two")
+        for broken in ("deny = [", "denny = []", ""):
+            Path(env["SHELLKEEP_CONFIG"]).write_text(broken)
+            assert "old settings hold" in (await run(command="echo $K"))["note"]
+            assert re.search("deny rule.*old settings hold", await refused(command="touch two"))
+        write()
+        done = await run(command="touch three; echo $K")
+    assert (done["stdout"], done.get("note"), sorted(os.listdir(work))) == ("kept\n", None, ["one", "three"])
+    reloads = [event["keys"] for event in audit_events(tmp_path / "state") if event["event"] == "settings_reloaded"]
+    assert reloads == ["deny", "deny"]
+
+
+@pytest.mark.parametrize("place", ["local", "ssh", "docker-ssh"], indirect=True)
+async def test_a_hosts_new_rules_hold_in_its_open_session_beside_the_sessions_own(write, place):
+    def rules(**own):
+        hosts = {place.host: place.config.get("hosts", {}).get(place.host, {}) | own}
+        return write(**place.config | {"hosts": hosts})
+
+    async with Shellkeep(environ=rules(ask="never")) as keep:
+        run = await shell(keep, **place.session_arguments, deny=["ln"])
+        await run(f"cd {place.folder}; touch a")
+        rules(ask="changes")
+        assert (await run("touch b")).status == ASKS
+        rules(ask="changes", read_only=True)
+        with pytest.raises(Refused, match="read-only"):
+            await run("touch b", confirm=True)
+        rules(ask="never")
+        with pytest.raises(Refused, match="deny list"):
+            await run("ln -s a b")
+        assert (await run("touch c; ls")).stdout == "a\nc\n"
+
+
+async def test_a_new_table_reaches_a_session_that_was_opened_by_address(write, sshd, table, work):
+    async with Shellkeep(environ=write(key_dir=str(sshd.folder))) as keep:
+        run = await shell(keep, "ssh", sshd.address, key_path=str(sshd.key_path))
+        assert (await run(f"touch {work}/a")).status == "done"
+        write(key_dir=str(sshd.folder), hosts={"web": table})
+        assert (await run(f"touch {work}/b")).status == ASKS
+        assert (await keep.server_run("true", "web")).exit_code == 0
+
+
+async def test_a_moved_name_leads_to_the_new_machine_and_its_session_stays_with_its_limits(
+    write, table, sshd, new_sshd
+):
+    other = new_sshd()
+    async with Shellkeep(environ=write(hosts={"web": table | {"read_only": True}})) as keep:
+        run = await shell(keep, "ssh", "web")
+        write(hosts={"web": {"ssh": other.address, "key_path": str(other.key_path), "read_only": True}})
+        assert (await keep.server_run("echo $HOME", "web")).result == f"{other.home}\n"
+        write(ask="never")
+        with pytest.raises(InvalidRequest, match="no host web"):
+            await keep.server_run("true", "web")
+        assert (await run("echo $HOME")).stdout == f"{sshd.home}\n"
+        with pytest.raises(Refused, match="read-only"):
+            await run("touch a")
+
+
+async def test_new_rules_alone_cost_no_new_login(write, new_sshd):
+    server = new_sshd()
+    table = {"ssh": server.address, "key_path": str(server.key_path)}
+    async with Shellkeep(environ=write(hosts={"web": table})) as keep:
+        await keep.server_run("true")
+        write(deny=["rm"], hosts={"web": table | {"read_only": True, "groups": ["all"]}})
+        assert (await keep.server_run("true", "@all")).exit_code == 0
+    assert server.log.read_text().count("Accepted publickey") == 1
+
+
+async def test_a_rule_that_comes_while_a_call_waits_stops_it(write, work):
+    async def dialog(question):
+        write(read_only=True)
+        return True
+
+    async with Shellkeep(environ=write(ask="changes"), dialog=dialog) as keep:
+        with pytest.raises(Refused, match="read-only"):
+            await keep.server_run(f"touch {work}/asked")
+        write()
+        run = await shell(keep, "local")
+        busy = asyncio.ensure_future(run("touch began; until [ -e go ]; do sleep 0.05; done"))
+        await eventually((work / "began").exists)
+        queued = asyncio.ensure_future(run("touch queued"))
+        await asyncio.sleep(0.1)
+        write(deny=["touch"])
+        (work / "go").touch()
+        await busy
+        with pytest.raises(Refused, match="deny rule"):
+            await queued
+    assert sorted(os.listdir(work)) == ["began", "go"]
+
+
+async def test_a_tightened_sandbox_bars_the_sessions_that_it_would_not_hold(write, work, bubblewrap):
+    async with Shellkeep(environ=write(sandbox_network=True)) as keep:
+        outside, inside = await shell(keep, "local"), await shell(keep, "local", workspace=str(work), sandbox=True)
+        for config, barred, free in [
+            ({"sandbox": True, "sandbox_network": True}, outside, inside),
+            ({}, inside, outside),
+        ]:
+            write(**config)
+            assert (await free("echo on")).stdout == "on\n"
+            with pytest.raises(Refused, match="tightened the sandbox"):
+                await barred("echo on")
+        assert (await keep.session_destroy(inside.args[0])).destroyed
+
+
+async def test_new_secrets_are_hidden_at_once(write, work, table):
+    secret, content = made_up_secret(), "plain words\n"
+    (work / "vault.dat").write_text(content)
+    async with Shellkeep(environ=write() | {"WORD": secret}) as keep:
+        run = await shell(keep, "local")
+        assert (await run("echo $WORD; cat vault.dat")).stdout == f"{secret}\n{content}"
+        write(credential_patterns=["vault.dat"], hosts={"web": table | {"sudo_password_env": "WORD"}})
+        assert (await run("echo $WORD")).stdout.startswith("[REDACTED")
+        assert (await keep.server_run("echo ${WORD-unset}", "local")).result == "unset\n"
+        with pytest.raises(Refused, match="Blocked"):
+            await run("cat vault.dat")
+
+
+async def test_what_needs_a_restart_is_named_and_the_rest_holds(write, tmp_path):
+    async with Shellkeep(environ=write(), overrides={"reply_within": 7}) as keep:
+        write(state_dir=str(tmp_path / "elsewhere"), max_sessions=1, reply_within=9)
+        assert "state_dir holds only after a restart" in (await keep.session_create("local")).note
+        with pytest.raises(Refused, match="max_sessions"):
+            await keep.session_create("local")
+        assert (keep.settings.state_dir, keep.settings.reply_within) == (tmp_path / "state", 7)
