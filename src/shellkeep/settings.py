@@ -105,6 +105,7 @@ class Settings(_Table):
     read_only: bool = False
     allow: list[Rule] = []
     deny: list[Rule] = []
+    rules: list[LocalPath] = []
     credential_patterns: list[Text] = []
     credential_exempt: list[Text] = []
     file_roots: list[str] | None = None
@@ -173,6 +174,10 @@ class Settings(_Table):
     def default_workspace(self) -> Path | None:
         """Where calls work that name no session. The coding tools need one, as they have no session_create."""
         return self.workspace or (Path.cwd() if "code" in (self.tools or ()) else None)
+
+    @property
+    def rule_files(self) -> tuple[str, ...]:
+        return tuple(map(str, self.rules))
 
     def secret_variables(self) -> set[str]:
         """The variables that hold the server's own passwords, which no command inherits."""

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.classify import MAX_DEPTH, Context, classify, classify_words
-from shellkeep.gate.rules.table import Details, headers
+from shellkeep.gate.rules.table import built_in
+from shellkeep.gate.user_rules import examples
 from shellkeep.gate.verdict import Remote
 
 
@@ -114,7 +115,7 @@ def test_long_commands_are_judged_to_their_end():
     assert classify("a=x; " + "a=$a$a; " * 100 + "ls; " * 3000 + "cat .env").risk == "blocked"
 
 
-EXAMPLES = [example.split() for *_, body in headers() for example in Details(body, {}).examples]
+EXAMPLES = [text.split() for file in built_in() for entry in file.entries() for *_, text in examples(entry)]
 SCRAPS = [
     *"'\"`\\(){}[]#;&|<>$=*~-:@é",
     "",

@@ -15,6 +15,7 @@ from shellkeep.engine.oversight import Oversight
 from shellkeep.engine.reloading import SettingsFile
 from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
+from shellkeep.gate.user_rules import check_rules
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
 from shellkeep.probes.own_files import own_paths
@@ -32,7 +33,7 @@ MB = 1 << 20
 
 
 def credentials_for(settings: Settings) -> Credentials:
-    own = own_paths(config_path(), settings.state_dir)
+    own = own_paths(config_path(), settings.state_dir, *settings.rules)
     return Credentials(settings.credential_patterns, settings.credential_exempt, own)
 
 
@@ -50,6 +51,7 @@ class Core:
             state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.settings = settings
         self._file = file
+        check_rules(settings.rule_files)
         self.credentials = credentials_for(settings)
         self.redactor = Redactor([settings.http_token.get_secret_value()] if settings.http_token else [])
         self.store = OutputStore(state / "output", settings.output_store_mb * MB)

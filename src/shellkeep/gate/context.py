@@ -17,3 +17,5 @@ class Context:
     """The operator's Docker program."""
     changed_variables: frozenset[str] = frozenset()
     """The variables that the session has set since it started."""
+    rules: tuple[str, ...] = ()
+    """The paths of the user's own rule files."""

@@ -39,6 +39,10 @@ class Use(StrEnum):
     DELETE = "delete"
     ALTER = "alter"
     """Changes its mode, owner or times, or makes it as a folder."""
+    OPEN = "open"
+    """Reads it, but makes it if it is missing."""
+    TWIN = "twin"
+    """One end of a copy from an environment file to another beside it."""
     GUESS = "guess"
     """An argument of a program that has no rule for it, which may be a path."""
     BRANCH = "branch"
@@ -155,6 +159,11 @@ class Part:
     """Its `touches` are all that it does."""
     wipes: bool = False
     """It deletes, moves or gives away the root, a system or home folder, or overwrites a disk."""
+    replaces: tuple[PathUse, ...] = ()
+    """Set if it is only destructive for overwriting these, and so a change if none of them exists."""
+    prints_secret: bool = False
+    rule: str = ""
+    """What gave it its risk: the file and line of a rule, or the name of a check."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,6 +180,8 @@ class Verdict:
     """Its parts run once each, in their order."""
     estimated: str | None = None
     """A word, such as a substitution, that was judged by what it most likely expands to."""
+    unset: frozenset[str] = frozenset()
+    """The variables that it expands here and that neither it nor its context sets."""
 
     @property
     def wipes(self) -> bool:

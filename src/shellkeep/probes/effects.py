@@ -10,7 +10,7 @@ from typing import NamedTuple
 from shellkeep.errors import ShellkeepError
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.context import Context
-from shellkeep.gate.rules.table import rule_for
+from shellkeep.gate.rules.table import rule_book
 from shellkeep.gate.verdict import Effect, Part, Risk, Use, Verdict
 from shellkeep.probes.probing import LATE, request
 from shellkeep.quoting import join, to_text
@@ -51,11 +51,13 @@ async def describe_effects(verdict: Verdict, machine: Machine, context: Context,
 
 def _lookups(part: Part) -> Iterator[_Count | Effect | str]:
     effect, program = part.effect, posixpath.basename(part.words[0]) if part.words else "The redirection"
-    if effect and effect.kind == "find":
+    if effect and effect.kind.startswith("find"):
         if effect.arguments is None or not effect.folders:
             yield "What find would delete is only known when it runs."
         else:
-            yield _Count("find would delete", ("find", effect.folders[0], *effect.arguments))
+            inside = ("-prune", "-exec", "find", "{}", "-print0", ";") if effect.kind == "find trees" else ("-print0",)
+            arguments = (each for word in effect.arguments for each in (inside if word == "-print0" else [word]))
+            yield _Count("find would delete", ("find", effect.folders[0], *arguments))
     elif effect and effect.kind in ("git reset", "git checkout", "git restore", "git switch", "git clean"):
         yield effect
     elif "{}" not in part.words:  # find's own line covers what it runs
@@ -89,7 +91,7 @@ async def _counted(
 
 
 async def _git(machine: Machine, folder: str, effect: Effect) -> str | None:
-    git = rule_for("git")
+    git = rule_book().find("git")
     if effect.arguments is None or not effect.folders or git is None:
         return f"What {effect.kind} would discard is only known when it runs."
     subcommand = effect.kind.removeprefix("git ")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from shellkeep.errors import Overdue
 from shellkeep.gate.analysis.paths import blocked_part, refusal
 from shellkeep.gate.context import Context
-from shellkeep.gate.credentials import Credentials
+from shellkeep.gate.credentials import ENV_FILE, Credentials
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
 from shellkeep.probes.git_config import check_repositories
 from shellkeep.probes.probing import Prober, absolute, request
@@ -137,6 +137,9 @@ def _judge_again(part: Part, found: dict[str, list[_Step]], context: Context) ->
         if not (is_folder or (use.use is Use.WRITE and kinds == {"n"})):
             yield part
         return
+    replaced = [_steps(use, found) for use in part.replaces]
+    if replaced and not part.away and all(steps and all(step.kind != "f" for step in steps) for steps in replaced):
+        part = replace(part, risk=Risk.CHANGE, reason=f"makes {part.replaces[0].path[:200]}", replaces=())
     yield part
     subject = part.words[0] if part.words else "a redirection"
     for use in () if part.away else part.paths:
@@ -150,6 +153,10 @@ def _judge_path(part: Part, subject: str, use: PathUse, steps: list[_Step], cred
         if use.use is Use.WORD and any(name.startswith("-") for name in named.split("/")[-use.path.count("/") - 1 :]):
             reason = f"{use.path[:80]} matches {to_text(named)}, which {subject} would take for an option"
             return Part(part.text, Risk.CHANGE, reason, plain=False)
+        if use.use is Use.OPEN and last.kind == "n":
+            return Part(part.text, Risk.CHANGE, f"{subject} would create {to_text(named)}", plain=False)
+        if use.use is Use.TWIN:
+            return _judge_twin(part, use, chain, credentials)
         if use.use is Use.BRANCH and last.kind != "n":
             reason = f"{use.path[:80]} is a path here, so git checkout may discard its uncommitted changes"
             return replace(part, risk=Risk.DESTRUCTIVE, reason=reason, words=(), paths=(), plain=False)
@@ -162,6 +169,19 @@ def _judge_path(part: Part, subject: str, use: PathUse, steps: list[_Step], cred
                     return Part(part.text, Risk.DESTRUCTIVE, reason, plain=False) if step is not chain[0] else None
             if (why := refusal(credentials, step.path, use)) and not _is_excused(use, step.path, last, credentials):
                 return blocked_part(part.text, subject, to_text(step.path), why, use, part.remote, away=False)
+    return None
+
+
+def _judge_twin(part: Part, use: PathUse, chain: list[_Step], credentials: Credentials) -> Part | None:
+    """A copy of an environment file must stay one, wherever links lead."""
+    last = chain[-1]
+    if last.kind == "d" and use is part.paths[0] and len(chain) == 2:
+        return None  # a virtual environment
+    if last.kind == "d" or credentials.why(last.path) != ENV_FILE:
+        reason = f"cp would copy an environment file by way of {to_text(last.path)}, which is not protected like one"
+        return Part(part.text, Risk.BLOCKED, reason, plain=False)
+    if use is part.paths[-1] and last.kind == "f" and "-n" not in part.words:
+        return replace(part, risk=Risk.DESTRUCTIVE, reason=f"cp overwrites the environment file {to_text(last.path)}")
     return None
 
 

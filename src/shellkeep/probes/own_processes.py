@@ -43,7 +43,7 @@ async def signalling_own(
 
 def _all_own(named: list[int], found: bytes, tags: Collection[str]) -> bool:
     looked_up, _, scan = found.partition(b"\n=\n")
-    if len(looked_up) >= _MOST_BYTES or not re.fullmatch(rb"(?:\s*+\d{1,9}+\b)*+\s*", looked_up):
+    if len(looked_up) >= _MOST_BYTES or not re.fullmatch(rb"(?>\s*+\d{1,9}+\b)*+\s*", looked_up):
         return False
     table = Table(scan)
     own = table.with_descendants(pid for tag in tags for pid in table.family(tag))

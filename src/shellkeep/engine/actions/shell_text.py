@@ -93,13 +93,14 @@ class ShellText(Action[T]):
             home=variables.get("HOME") or self.place.facts.home or None,
             docker=self.route.host.docker,
             changed_variables=self.shell.changed_variables if self.shell else frozenset(),
+            rules=call.core.settings.rule_files,
         )
 
     def classify(self, context: Context) -> Verdict:
         return classify(self.text, context) if self.words is None else classify_words(self.words, context)
 
     async def outline(self, call: Call) -> Verdict:
-        return await self._by_text(Context(credentials=self.route.host.credentials))
+        return await self._by_text(Context(self.route.host.credentials, rules=call.core.settings.rule_files))
 
     async def judge(self, call: Call) -> Judgement:
         context, machine = self.context(call), self.place.machine
@@ -118,7 +119,13 @@ class ShellText(Action[T]):
         return Judgement(verdict, behind, secrets, [found.note] if found.note else [])
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
-        return await describe_effects(verdict, self.place.machine, self.context(call))
+        context, remarks = self.context(call), []
+        paths = (part.text for part in verdict.parts if any(use.use.changes and not use.known for use in part.paths))
+        if unset := sorted(verdict.unset & {*re.findall(r"\$\{?(\w+)(?!\w|:?[-=?])", " ".join(paths))}):
+            remarks = [f"${name} is unset, so it expands to nothing unless the command sets it." for name in unset[:5]]
+            context = replace(context, variables={**context.variables, **dict.fromkeys(unset, "")})
+            verdict = await self._by_text(context)
+        return [*remarks, *await describe_effects(verdict, self.place.machine, context)]
 
     async def _by_text(self, context: Context) -> Verdict:
         is_short = len(self.text) < _LONG_CHARACTERS

@@ -9,7 +9,19 @@ from typing import TypeVar
 from shellkeep.gate.analysis.scope import MAX_VALUES, one_of
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, escape_glob, joined, shape_of, trust_of
 from shellkeep.gate.analysis.walk import Walk
-from shellkeep.gate.syntax.nodes import Arithmetic, Chars, Composite, Group, Parameter, Piece, Substitution, Word
+from shellkeep.gate.syntax.nodes import (
+    Arithmetic,
+    Chars,
+    Composite,
+    Group,
+    Parameter,
+    Piece,
+    Pipeline,
+    Redirect,
+    Simple,
+    Substitution,
+    Word,
+)
 from shellkeep.gate.syntax.parser import split_assignment
 from shellkeep.gate.syntax.scanner import check_depth
 from shellkeep.gate.verdict import Risk
@@ -150,12 +162,15 @@ class Expander:
         index, values = (int(name[:9]) - 1, self._held("@")) if name.isdigit() else (0, self._held(name))
         if index < 0:
             return list(self._held("0"))
+        if len(values) == 1 and type(values[0]) is Unknown and values[0] == f"${name}" and not self._scope.away:
+            self._walk.unset.update([name] if values[0].trust is Trust.INHERITED else ())
         return [_element(value, index) if isinstance(value, tuple) else value for value in values]
 
     def _evaluate(self, piece: Parameter | Substitution | Arithmetic | Group) -> Sequence[str | tuple[str, ...]]:
         if isinstance(piece, Substitution):
-            self.substituted = True
-            return [self._walk.substitute(piece)]
+            output = self._walk.substitute(piece)
+            self.substituted |= type(output) is not str or not _is_literal(piece)
+            return [output]
         if isinstance(piece, Parameter):
             return self._parameter(piece)
         if isinstance(piece, Arithmetic):
@@ -250,6 +265,18 @@ class Expander:
             self._scope.enter()
             self._walk.set_variable(source, name, [Unknown(f"${name}", Trust.NUMBER)])
             self._scope.leave(subshell=False)
+
+
+def _is_literal(piece: Substitution) -> bool:
+    """Whether it is `$(cat <<'END' ...)`, the usual way to write an argument of several lines."""
+    match piece.body:
+        case [Pipeline([Simple(_, [], ["cat"], [Redirect(operator="<<" | "<<-", target=Composite() as text)])], ";")]:
+            if piece.source.startswith("$(") and all(type(each) is Chars for each in text.pieces):
+                # bash 3.2 ends the substitution at a bracket that the text did not open, and runs what follows.
+                depths = itertools.accumulate((char == "(") - (char == ")") for char in text.source)
+                end = next((index for index, depth in enumerate(depths) if depth < 0), len(text.source))
+                return not re.search(r'["`]|\$\(', text.source[end:])
+    return False
 
 
 def _element(array: tuple[str, ...], index: int) -> str:

@@ -5,22 +5,25 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
-from shellkeep.gate.analysis import widening
+from shellkeep.gate.analysis import unknown, widening
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.paths import PathLog
 from shellkeep.gate.analysis.scope import ShellScope
 from shellkeep.gate.analysis.values import Glob, Trust, Unknown, after, joined, may_be_several, shape_of, trust_of
 from shellkeep.gate.analysis.variables import changed_for
 from shellkeep.gate.analysis.walk import Walk
-from shellkeep.gate.rules.table import Details, ProgramRule, Rating, rule_for
+from shellkeep.gate.rules.format import Details, Rating
+from shellkeep.gate.rules.table import ProgramRule
 from shellkeep.gate.verdict import Effect, How, Part, Remote, Risk, Use
 
 SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _CONSUMER_OPTION = r"(?i)-(i$|.*(env|key|cert|identity|conf|cred|secret|netrc|ssl|tls|pem|auth|exclude|ignore))"
+_OWN_HELP = ("docker", "kubectl", "git", "systemctl", "gh", "glab", "helm", "terraform", "tofu", "pip", "shellkeep")
 _WRITES = (Use.WRITE, Use.EDIT, Use.CREATE)
+OVERWRITES = "the check of overwritten files"
 _UNKNOWN_OUTPUT = Unknown("")
 
 
@@ -38,7 +41,10 @@ class Invocation:
         self.name = str(arguments[0])
         self.risk = Risk.READ
         self.reason = ""
+        self.origin = "no rule"
         self.hidden = False
+        self.prints_secret = False
+        self.appends = False
         self.bounded = False
         self.exact = False
         self.remote = self.scope.remote
@@ -48,10 +54,19 @@ class Invocation:
         self.recursive = False
         self._remotes: list[Remote | None] = []
 
-    def rate(self, risk: Risk, reason: str) -> None:
+    def rate(self, risk: Risk, reason: str, origin: str = "") -> None:
         """Raise the risk. The reason continues a sentence that starts with the program's name."""
         if not self.reason or risk.rank > self.risk.rank:
-            self.risk, self.reason = risk, f"{self.name[:80]} {reason}"
+            self.risk, self.reason, self.origin = risk, f"{self.name[:80]} {reason}", origin or self.origin
+
+    def lower(self, reason: str) -> None:
+        """Make a read of what the rule alone cannot tell is one, unless a user's rule has the last word."""
+        if len(self.options.rule.entries) < 2:
+            self.risk, self.reason = Risk.READ, f"{self.name} {reason}"
+
+    def reveal(self, reason: str) -> None:
+        self.prints_secret = True
+        self.rate(Risk.DESTRUCTIVE, reason)
 
     def hide(self, reason: str) -> None:
         self.hidden = True
@@ -63,6 +78,8 @@ class Invocation:
         start = len(touches)
         if self.paths.add(path, use, recursive=self.recursive) and use in _WRITES:
             self.rate(Risk.CHANGE, f"writes {path[:200]}")
+            if use is Use.WRITE and not self.appends:
+                self.paths.overwrites()
         if how:
             touches[start:] = [touch._replace(**how) for touch in touches[start:]]
         if use is Use.WRITE and self.paths.is_device(path):
@@ -81,6 +98,28 @@ class Invocation:
         elif isinstance(code, Unknown) and code.trust is not Trust.NUMBER:
             self.rate(Risk.CHANGE, "puts text that is only known when it runs into a command")
         self.walker.code(code, scope or ShellScope(self.scope.context, self.scope))
+
+    def suspect(self, command: str | Sequence[str], scope: ShellScope | None = None) -> bool:
+        """Judge shell text or words that it may well run. They count only if they are destructive or worse."""
+        walker, start = self.walker, len(self.walker.parts)
+        scope = scope or ShellScope(self.scope.context, self.scope)
+        if not walker.afford(len(command) + 50):
+            self.hide("has too many arguments that may be commands")
+        elif isinstance(command, str):
+            walker.code(command, scope)
+        else:
+            self.run(command, scope)
+        # Prose is full of things that do not parse, or that look like a program with an unknown name.
+        found = [part for part in walker.parts[start:] if part.risk.rank >= Risk.DESTRUCTIVE.rank]
+        walker.parts[start:] = [part for part in found if not part.hidden or part.rule not in ("", "no rule")]
+        return len(walker.parts) > start
+
+    def judge_by_words(self, arguments: Sequence[str], *, verbs: bool = True, launches: bool = True) -> None:
+        """For arguments that no rule describes."""
+        if launches and any(map(self.suspect, islice(unknown.commands_among(arguments, self.walker.rules.find), 4))):
+            return
+        if verbs and (verb := unknown.losing_verb(arguments)):
+            self.rate(Risk.DESTRUCTIVE, f"is told to {verb.lstrip('-')}, which deletes or stops something", "its verb")
 
     def reach_too(self, remote: Remote | None) -> None:
         """Note one of several hosts that the program reaches. Each gets a part of its own."""
@@ -104,24 +143,35 @@ class Invocation:
             is_docker = program == self.scope.context.docker
             if not slash and not self.scope.away:
                 self.walker.programs.add(name)
-            if rule := find_rule("docker" if is_docker else name):
+            rule = self.walker.rules.find("docker" if is_docker else name)
+            if rule or (rule := self.walker.rules.find(name.lower())):
                 self._apply(rule)
                 self._mind_session(rule)
+                if not is_docker and not self.walker.rules.find(name):  # macOS finds a program in any letter case
+                    self.bounded = self.exact = False
+                    self.rate(Risk.CHANGE, f"is not certain to be what {name} means")
             else:
                 self.rate(Risk.CHANGE, "is not a known read")
                 self.guess(self.arguments[1:])
+                self.judge_by_words(self.arguments[1:])
+            if name.lower() == "shellkeep" and widening.widens(self.arguments[1:]):
+                self.rate(Risk.BLOCKED, "is for a person to run, in their own terminal")
             if slash and folder not in SYSTEM_FOLDERS and not is_docker:
                 self.name, self.bounded, self.exact = str(program), False, False
                 self.rate(Risk.CHANGE, "is a file that could do anything")
                 if may_be_several(program) and trust_of(program) is Trust.ANY:
                     self.hide("is a program whose name is only known when it runs")
+        replaces = tuple(self.paths.replaced) if self.risk is Risk.CHANGE else ()
+        if replaces:
+            self.rate(Risk.DESTRUCTIVE, self.paths.loss, OVERWRITES)
         self.bounded |= self.risk is Risk.READ
         self.walker.may_detach |= not self.bounded
         words = tuple(map(str, self.arguments))
         scope, uses = self.scope, tuple(self.paths.uses)
         part = Part(
             self.text, self.risk, self.reason, words, self.plain, self.hidden, self.remote, scope.away, uses,
-            self.bounded, self.effect, tuple(self.paths.touches), self.exact, self.paths.wipes,
+            self.bounded, self.effect, tuple(self.paths.touches), self.exact, self.paths.wipes, replaces,
+            self.prints_secret, self.origin,
         )  # fmt: skip
         others = [replace(part, remote=remote) for remote in self._remotes[:-1]]
         return [part, *others, *self.paths.refusals(self.text, self.name, self.remote)]
@@ -129,7 +179,7 @@ class Invocation:
     def _apply(self, rule: ProgramRule) -> None:
         options = self.options = Options(rule, self.arguments[1:])
         details = options.rule.details
-        self.name = options.rule.name
+        self.name, self.origin = options.rule.name, options.rule.outcome.origin or self.origin
         if len(options.own) == 1 and self._only_describes_itself(options.own[0]):
             self.rate(Risk.READ, "prints its version or its help")
             return
@@ -151,6 +201,9 @@ class Invocation:
             self._judge_operands(details)
         if details.runs is not None and not details.handler:
             self.run_command()
+        if self.risk is Risk.CHANGE:
+            verbs, launches = options.rule.inherits("verbs"), options.rule.inherits("launches")
+            self.judge_by_words([*options.rule.steps, *options.own], verbs=verbs, launches=launches)
         if moves:
             self.scope.leave(subshell=True)
         if self.risk is not Risk.READ:
@@ -187,7 +240,7 @@ class Invocation:
             return False
         # A rule that matched by a glob, or a runner such as `npm test`, may hand the option to a project's own code.
         if argument == "--help":
-            return options.rule.parent is None or self.name.startswith(("docker ", "kubectl ", "git ", "systemctl "))
+            return options.rule.parent is None or self.name.partition(" ")[0] in _OWN_HELP
         return argument == "--version" and (len(self.arguments) == 2 or self.name == "docker compose")
 
     def _rate_by_rule(self, details: Details) -> None:
@@ -201,17 +254,21 @@ class Invocation:
                 options.doubt(several)
         if options.rule.children and options.operands and type(options.operands[0]) is not str:
             self.hide("has a subcommand that is only known when it runs")
-        if details.cases and (met := [case for conditions, case in details.cases if options.meets(conditions)]):
+        usual = outcome.risk.rank
+        if met := [case for when, case in options.rule.cases if options.meets(when, surely=case.risk.rank < usual)]:
             worst = max(met, key=lambda case: case.risk.rank)
             if worst.risk.rank >= outcome.risk.rank or not options.unlisted:
                 outcome = worst
+        if details.dry and options.rehearses(details.dry[0]):
+            outcome = details.dry[1]
         if options.unlisted and outcome.risk is Risk.READ:
             unlisted = Rating(Risk.CHANGE, f"with {options.unlisted[:80]} is not a known read")
             outcome = details.otherwise or unlisted
+        self.prints_secret = outcome.secret
         if options.rule.children and options.operands and outcome is options.rule.outcome:
-            self.rate(outcome.risk, f"{options.operands[0][:40]} {outcome.reason}")
+            self.rate(outcome.risk, f"{options.operands[0][:40]} {outcome.reason}", outcome.origin)
         else:
-            self.rate(*outcome)
+            self.rate(outcome.risk, outcome.reason, outcome.origin)
         if not details.any_flag and self.risk is Risk.READ:
             self._mind_globs(options)
 
@@ -301,10 +358,6 @@ class Invocation:
             trust_of(value) is Trust.ANY or re.search(r"[+/%]-|%n|%x", value) for value in values
         ):
             self.output = Unknown("", Trust.NAME)
-
-
-def find_rule(name: str) -> ProgramRule | None:
-    return rule_for(name) or rule_for(name.lower().partition(".")[0] if name.lower().startswith("mkfs.") else "")
 
 
 @cache

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from shellkeep.gate.analysis.values import Glob, Unknown, after, may_be_option, may_be_several, shape_of
-from shellkeep.gate.rules.table import ATTACHED, SWITCH, Details, ProgramRule
+from shellkeep.gate.rules.format import ATTACHED, SWITCH, Details
+from shellkeep.gate.rules.table import ProgramRule
 from shellkeep.gate.verdict import Risk
 
 
@@ -37,17 +38,30 @@ class Options:
     def values(self, *flags: str) -> list[str]:
         return [value for flag in flags for value in self.flags.get(flag, ())]
 
-    def meets(self, conditions: Iterable[str]) -> bool:
-        return any(all(map(self._meets, condition.split("&"))) for condition in conditions)
+    def meets(self, conditions: Iterable[str], *, surely: bool = False) -> bool:
+        """`surely` is for a condition that lowers the risk: no other use of its option may take it back."""
+        return any(all(self._meets(each, surely) for each in condition.split("&")) for condition in conditions)
 
-    def _meets(self, condition: str) -> bool:
+    def rehearses(self, conditions: Sequence[str]) -> bool:
+        """Whether it is a dry run beyond doubt."""
+        given = [each for each in conditions if each.partition("=")[0] in self.flags]
+        names = {each.partition("=")[0] for each in given}
+        holding = {each.partition("=")[0] for each in given if self._meets(each, True)}
+        return bool(given) and not self.unlisted and holding == names
+
+    def _meets(self, condition: str, surely: bool) -> bool:
         if condition.startswith("-"):
             flag, equals, glob = condition.partition("=")
-            values = self.flags.get(flag)
-            return values is not None and (not equals or any(fnmatchcase(value.lower(), glob) for value in values))
+            if (values := self.flags.get(flag)) is None:
+                return False
+            if equals:
+                return bool(values) and (all if surely else any)(fnmatchcase(value.lower(), glob) for value in values)
+            is_switch = self.rule.details.flags.get(flag) == SWITCH
+            return not (surely and is_switch) or all(value.lower() == "true" for value in values)
         if condition == "(none)":
             return not self.operands
-        return condition == "always" or any(fnmatchcase(operand.lower(), condition) for operand in self.operands)
+        words = (*self.rule.steps, *self.operands)
+        return condition == "always" or any(fnmatchcase(word.lower(), condition) for word in words)
 
     def _read(self) -> None:
         arguments, details = self._arguments, self.rule.details

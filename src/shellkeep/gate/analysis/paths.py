@@ -17,7 +17,13 @@ _VITAL = (
     r"(?i)(/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|srv|usr|var|users|system|library|applications|private)"
     r"|/(home|users)/[^/]+)?"
 )
+_RELIED_ON = (
+    r"(?i)(/private)?/(etc|boot|s?bin|lib(32|64)?|usr/(s?bin|lib\w*|share)|var/(lib|spool)|system|library)/.*"
+    r"|(~|/root|/(home|users)/[^/]+)/(\.(bashrc|bash_(profile|login|logout|aliases|history)|profile|z(sh(rc|env|_history)"
+    r"|profile|login)|[ck]shrc|tcshrc|gitconfig|ssh/(config|known_hosts))|\.config/fish/config\.fish)"
+)
 _VERBS = {
+    Use.OPEN: "read",
     Use.READ: "read",
     Use.SEARCH: "read",
     Use.COPY: "copy",
@@ -44,7 +50,8 @@ def blocked_part(
 ) -> Part:
     holds = "is" if why.endswith(("file", "log in")) else "holds"
     reason = f"{subject[:80]} would {_VERBS.get(use.use, 'touch')} {shown[:200]}, which {holds} {why}"
-    return Part(text, Risk.BLOCKED, reason, plain=False, remote=remote, away=away, paths=(use,), bounded=True)
+    rule = "the list of credential files"
+    return Part(text, Risk.BLOCKED, reason, (), False, False, remote, away, (use,), True, rule=rule)
 
 
 class PathLog:
@@ -53,6 +60,8 @@ class PathLog:
         self.uses: list[PathUse] = []
         self.touches: list[Touch] = []
         self.wipes = False
+        self.replaced: list[PathUse] = []
+        """The files that are relied on and whose contents it throws away."""
         self._refused: list[tuple[str, str, PathUse, bool]] = []
 
     def add(self, path: str, use: Use, *, recursive: bool = False, away: bool = False) -> bool:
@@ -77,6 +86,15 @@ class PathLog:
         if why := self._why(path, full if away else scope.absolute(full), record, away or scope.away):
             self._refused.append((str(path), why, record, away or scope.away))
         return True
+
+    def overwrites(self) -> None:
+        """Say that the latest path loses what it held."""
+        if self._is_relied_on(self.uses[-1]):
+            self.replaced.append(self.uses[-1])
+
+    @property
+    def loss(self) -> str:
+        return f"overwrites {self.replaced[0].path[:200]}, which the system or the user's shell relies on"
 
     def _wipes(self, path: str, record: PathUse) -> bool:
         if "dev/" in (whole := self._scope.absolute(path)) and re.match(_DISK, posixpath.normpath(whole)):
@@ -108,6 +126,17 @@ class PathLog:
         if record.use is Use.GUESS and "/" not in path and not re.match(r"\.|id_|authorized_keys", path):
             return None  # `user.key` need not be a file: the target will tell
         return why
+
+    def _is_relied_on(self, use: PathUse) -> bool:
+        """Whether it is a file of the system, or one that sets up the user's shell."""
+        if use.path.endswith(("/", "/.")):
+            return False
+        path, home = posixpath.normpath(self._scope.absolute(use.path)), self._scope.context.home
+        if home and home != "/" and path.startswith(home + "/"):
+            path = "~" + path[len(home) :]
+        elif (folder := self._scope.context.folder) and folder.count("/") > 2 and path.startswith(folder + "/"):
+            return path.startswith("/etc/")  # a project may live in /var/lib or /usr/share
+        return bool(re.fullmatch(_RELIED_ON, path))
 
     def is_device(self, path: str) -> bool:
         full = posixpath.normpath(self._scope.absolute(join_path(self._scope.folders[0], shape_of(path))))

@@ -46,7 +46,7 @@ class ShellScope:
 
     def elsewhere(self, remote: Remote | None = None) -> "ShellScope":
         """The scope of a shell on another host or in a container."""
-        scope = ShellScope(Context(self.context.credentials, docker=self.context.docker))
+        scope = ShellScope(Context(self.context.credentials, docker=self.context.docker, rules=self.context.rules))
         scope.away, scope.remote = True, remote or self.remote
         return scope
 

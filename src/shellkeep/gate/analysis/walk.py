@@ -7,8 +7,9 @@ from typing import NamedTuple
 from shellkeep.gate.analysis.scope import ShellScope, Value
 from shellkeep.gate.analysis.values import Unknown
 from shellkeep.gate.context import Context
+from shellkeep.gate.rules.table import rule_book
 from shellkeep.gate.syntax.nodes import Substitution
-from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.gate.verdict import Part, Risk, Touch, Verdict
 
 _EXTRA_WORK = 100_000
 """How many characters may be judged again, for loops, calls and values, beyond the command's own length."""
@@ -23,19 +24,23 @@ class Input(NamedTuple):
 class Walk(ABC):
     def __init__(self, context: Context, size: int) -> None:
         self.scope = ShellScope(context)
+        self.rules = rule_book(context.rules)
         self.stdin = Input("none")
         self.parts: list[Part] = []
         self.programs: set[str] = set()
         self.writes_files = self.may_detach = False
         self.ordered = True
         self.estimated: str | None = None
+        self.unset: set[str] = set()
+        self.emptied: list[Touch] = []
+        """The files that the current pipeline cuts to nothing as it starts."""
         self._work = _EXTRA_WORK + size
 
     def verdict(self) -> Verdict:
         parts = tuple(dict.fromkeys(self.parts)) if len(self.parts) > 1 else tuple(self.parts)
         ordered = self.ordered and len(parts) == len(self.parts)
-        programs = frozenset(self.programs)
-        return Verdict(parts, True, programs, self.writes_files, self.may_detach, ordered, self.estimated)
+        programs, unset = frozenset(self.programs), frozenset(self.unset)
+        return Verdict(parts, True, programs, self.writes_files, self.may_detach, ordered, self.estimated, unset)
 
     def afford(self, characters: int) -> bool:
         self._work -= characters

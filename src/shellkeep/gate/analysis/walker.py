@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shellkeep.gate.analysis import streams
 from shellkeep.gate.analysis.expansion import Expander
-from shellkeep.gate.analysis.invocation import Invocation, find_rule
+from shellkeep.gate.analysis.invocation import OVERWRITES, Invocation
 from shellkeep.gate.analysis.paths import PIPE, PathLog
 from shellkeep.gate.analysis.scope import ShellScope, Value
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, joined, shape_of, trust_of
@@ -30,6 +31,8 @@ class Walker(Walk):
         self._calling: list[str] = []
         self._second_reading = False
         self._piped: str = _ANYTHING
+        self._substituted: set[int] = set()
+        """The ids of the parts that have ended before their command's redirections begin."""
 
     def source(self, text: str) -> None:
         """Judge shell text, the worse way where shells differ. Raises ParseError."""
@@ -86,7 +89,7 @@ class Walker(Walk):
         return call.output
 
     def substitute(self, piece: nodes.Substitution) -> str:
-        stdin = self.stdin
+        stdin, start = self.stdin, len(self.parts)
         if piece.source.startswith(">"):
             self.stdin = Input("pipe")
         self.scope.enter()
@@ -96,6 +99,7 @@ class Walker(Walk):
         if piece.process:
             self._piped = output
             return PIPE
+        self._substituted.update(map(id, self.parts[start:]))
         if isinstance(output, Unknown):
             return Unknown(piece.source, trust_of(output))
         self.estimated = piece.source
@@ -130,7 +134,11 @@ class Walker(Walk):
             if joiner in ("&&", "||") and not conditional:
                 scope.enter()
                 conditional = True
+            start, outer, self.emptied = len(self.parts), self.emptied, []
             before, output = output, self._pipeline(pipeline)
+            if self.emptied or len(pipeline.commands) > 1:
+                self.parts[start:] = streams.joined_up(self.parts[start:], self.emptied, self._substituted, scope)
+            self.emptied = outer
             if before:
                 output = Unknown("", max(trust_of(before), trust_of(output)))
             failed, scope.folders_if_cd_failed = (*scope.folders_if_cd_failed, *failed[:8]), ()
@@ -175,8 +183,12 @@ class Walker(Walk):
         words = command.words
         if not command.assignments and all(type(word) is str for word in words):
             return self._run([str(word) for word in words], command.source, plain) if words else _ANYTHING
-        expander = Expander(self)
+        expander, start = Expander(self), len(self.parts)
         variants = expander.variants(lambda: expander.command(words), len(command.source)) if words else [[]]
+        if "`" in command.source and (quoted := streams.backticks_in_prose(words)):
+            runs = any(part.risk is not Risk.READ for part in self.parts[start:])
+            reason = f"the backticks in double quotes would run {quoted[:80]} as a command; for text, use single quotes"
+            self.note(command.source, Risk.DESTRUCTIVE if runs else Risk.READ, reason)
         temporary = bool(command.assignments) and all(variants)
         if temporary:
             self.scope.enter()
@@ -192,7 +204,7 @@ class Walker(Walk):
                 self.scope.leave(subshell=False)
         if temporary:
             # A builtin such as `read` or `cd` has lasting effects, and before some the assignments last too.
-            rule = find_rule(variants[0][0])
+            rule = self.rules.find(variants[0][0])
             lasts = variants[0][0] in self.scope.functions or (rule is not None and "builtin" in rule.details.traits)
             before = self.scope.leave(subshell=not lasts)
             if variants[0][0] == "read" and "IFS" in before:
@@ -231,9 +243,9 @@ class Walker(Walk):
             self._calling.pop()
         if functions := scope.functions.get(name):
             self._call(functions, arguments, text)
-            if name in scope.certain_functions and not find_rule(name):
+            if name in scope.certain_functions and not self.rules.find(name):
                 return _ANYTHING
-        if self._second_reading and not find_rule(name) and _is_not_a_program(arguments):
+        if self._second_reading and not self.rules.find(name) and _is_not_a_program(arguments):
             return _ANYTHING
         output = self.program(arguments, text, plain=plain)
         return _ANYTHING if functions else output
@@ -244,7 +256,7 @@ class Walker(Walk):
         scope.functions.setdefault(function.name, []).append(function)
         if scope.is_certain:
             scope.certain_functions.add(function.name)
-        if find_rule(function.name) or function.name == "command_not_found_handle":
+        if self.rules.find(function.name) or function.name == "command_not_found_handle":
             self.note(function.source, Risk.CHANGE, f"gives {function.name} another meaning")
         self._in_function(function, (Unknown("$@", Trust.INHERITED, splits=True),), subshell=True)
 
@@ -363,9 +375,15 @@ class Walker(Walk):
             self.writes_files |= not reads
             scope = self.scope
             exact = reason == f"writes {target[:200]}"
+            if exact and operator in (">", ">|", "&>", ">&"):
+                self.emptied += log.touches
+                log.overwrites()
+            if log.replaced:
+                risk, reason = Risk.DESTRUCTIVE, log.loss
             self.parts.append(Part(
                 text, risk, reason, (), False, False, scope.remote, scope.away, tuple(log.uses), True,
-                touches=tuple(log.touches), exact=exact, wipes=log.wipes,
+                touches=tuple(log.touches), exact=exact, wipes=log.wipes, replaces=tuple(log.replaced),
+                rule=OVERWRITES if log.replaced else "",
             ))  # fmt: skip
             self.parts += log.refusals(text, "a redirection", scope.remote)
         return plain

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-_WIDENING = ("approve", "grant", "resume", "undo")
+_WIDENING = ("approve", "grant", "resume", "undo", "hook")  # a forged hook event could spend a yes
 _PROGRAM = r"(?i)(.*/)?shellkeep(\.__main__|/__main__\.py|(@|==).*)?"
 _IN_CODE = (
     r"(?is)shellkeep\b.{0,200}\b(approve\b(?!\W{1,8}--list)|--control)"

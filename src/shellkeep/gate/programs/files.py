@@ -9,6 +9,7 @@ from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.scope import join_path
 from shellkeep.gate.analysis.values import (
+    HOLE,
     Glob,
     Trust,
     Unknown,
@@ -19,7 +20,11 @@ from shellkeep.gate.analysis.values import (
     may_be_several,
     shape_of,
 )
-from shellkeep.gate.verdict import How, Risk, Source, Use
+from shellkeep.gate.credentials import ENV_FILE
+from shellkeep.gate.verdict import How, Risk, Source, Touch, Use
+
+_DELETING_PATH = r"(?i)\w/(\S*/)?_?(delete|destroy|purge|truncate|flushall)(_\w+)?/?($|\?)"
+_TWIN = "may overwrite one environment file with another"
 
 
 def copy(call: Invocation) -> None:
@@ -40,6 +45,17 @@ def copy(call: Invocation) -> None:
         bool(destinations) and not any(map(may_be_several, destinations)) and not options.has("-S", "--suffix")
     )
     credentials = call.scope.context.credentials
+    if _is_spare_copy(call, sources, destinations):
+        call.rate(
+            Risk.CHANGE if destinations[0].startswith(sources[0]) or not call.scope.away else Risk.DESTRUCTIVE, _TWIN
+        )
+        call.use(sources[0], Use.TWIN)
+        call.use(destinations[0], Use.TWIN)
+        call.paths.touches += [Touch(use.path, How.WRITTEN) for use in call.paths.uses[-1:] if not call.scope.away]
+        call.exact &= len(call.scope.folders) == 1
+        return
+    if sources == ["/dev/null"] and call.name == "cp":
+        call.rate(Risk.DESTRUCTIVE, "empties a file")
     for source in sources:
         call.use(source, Use.MOVE if call.name == "mv" else Use.COPY)
     for destination in destinations:
@@ -56,6 +72,22 @@ def copy(call: Invocation) -> None:
                     call.use(joined([destination.rstrip("/"), posixpath.basename(source)], "/"), Use.WRITE)
             del call.paths.touches[told:]  # the destination's own touch covers them
     call.walker.writes_files |= any(source.startswith(("/dev/stdin", "/dev/fd/")) for source in sources)
+
+
+def _is_spare_copy(call: Invocation, sources: list[str], destinations: list[str]) -> bool:
+    """Whether it copies an environment file to a name beside it that is just as protected."""
+    paths, scope = [*sources, *destinations], call.scope
+    is_simple = call.name == "cp" and call.options.flags.keys() <= {"-p", "-a", "-v", "-n", "-i", "-f", "--preserve"}
+    if (
+        not is_simple
+        or len(paths) != 2
+        or any(type(path) is not str for path in paths)
+        or HOLE in "".join(scope.folders)
+    ):
+        return False
+    full = [scope.absolute(join_path(scope.folders[0], path)) for path in paths]
+    beside = len({posixpath.dirname(path.removeprefix("./")) for path in paths}) == 1
+    return beside and all(scope.context.credentials.why(path) == ENV_FILE for path in full)
 
 
 def _arrival(call: Invocation, sources: list[str]) -> dict[str, object]:
@@ -79,12 +111,30 @@ def _arrival(call: Invocation, sources: list[str]) -> dict[str, object]:
     }
 
 
+def cat(call: Invocation) -> None:
+    if call.name == "cat" and len(call.arguments) == 1 and call.walker.stdin.kind == "text":
+        call.output = call.walker.stdin.value
+
+
+def tee(call: Invocation) -> None:
+    call.appends = call.options.has("-a", "--append")
+    for path in call.options.operands:
+        call.use(path, Use.WRITE)
+    if call.name == "tee" and not call.appends:
+        call.walker.emptied += call.paths.touches
+
+
 def permissions(call: Invocation) -> None:
     """chmod and chown: a mode or an owner, then paths."""
     operands = call.options.operands
     mode_is_option = call.name == "chmod" and call.options.has("-r", "-w", "-x")
     for path in operands if mode_is_option or call.options.has("--reference") else operands[1:]:
         call.use(path, Use.ALTER)
+
+
+def pdftotext(call: Invocation) -> None:
+    if len(call.options.operands) == 1:
+        call.rate(Risk.CHANGE, "writes a text file beside the document")
 
 
 def dd(call: Invocation) -> None:
@@ -152,12 +202,21 @@ def curl(call: Invocation) -> None:
             call.use(after(value, found.start(1)) if found.end() == len(value) else found[1], Use.COPY)
     if options.has(*bodies, "--data-raw") and not options.has("-G", "--get"):
         call.rate(Risk.CHANGE, "sends data")
+    if any(
+        re.match(r"(?i)x-(http-)?method(-override)?:\s*delete", value) for value in options.values("-H", "--header")
+    ):
+        call.rate(Risk.DESTRUCTIVE, "sends a DELETE request")
     for method in options.values("-X", "--request"):
         if method.upper() not in ("GET", "HEAD", "OPTIONS"):
-            call.rate(Risk.DESTRUCTIVE if method.upper() == "DELETE" else Risk.CHANGE, f"sends a {method[:20]} request")
+            call.rate(
+                Risk.DESTRUCTIVE if method.upper() in ("DELETE", "PURGE") else Risk.CHANGE,
+                f"sends a {method[:20]} request",
+            )
     if any("%output" in value or value.startswith("@") for value in options.values("-w", "--write-out")):
         call.rate(Risk.CHANGE, "may write a file")
     for url in [*options.operands, *options.values("--url")]:
+        if call.risk is Risk.CHANGE and re.search(_DELETING_PATH, url):
+            call.rate(Risk.DESTRUCTIVE, "sends a request whose address says that it deletes")
         scheme, separator, _ = url.lower().partition(":/")
         if scheme == "file":
             path = re.sub(r"(?i)^file:(//[^/]*)?", "", url)

@@ -45,16 +45,17 @@ def find(call: Invocation) -> None:
         arguments = [*words[:start], *roots, *(listing or ())]
         is_known = listing is not None and all(type(word) is str for word in arguments)
         folders = () if HOLE in call.scope.folders[0] else call.scope.folders[:1]
-        call.effect = Effect("find", folders, tuple(arguments) if is_known else None)
+        inner = (word for part in call.walker.parts[first_inner:] for word in part.words[1:])
+        whole = any(re.match(r"-\w*[rR]|--r", word) for word in inner)
+        call.effect = Effect("find trees" if whole else "find", folders, tuple(arguments) if is_known else None)
         call.exact = is_known and bool(folders) and not {"-L", "-follow", *_WRITERS} & {*words}
         if call.exact:
-            _touch_what_it_finds(call, tuple(arguments), first_inner)
+            _touch_what_it_finds(call, tuple(arguments), first_inner, whole=whole)
 
 
-def _touch_what_it_finds(call: Invocation, arguments: tuple[str, ...], first_inner: int) -> None:
+def _touch_what_it_finds(call: Invocation, arguments: tuple[str, ...], first_inner: int, *, whole: bool) -> None:
     """All that it runs is `rm` on its finds, so find's own part speaks for those too."""
     parts = call.walker.parts
-    whole = any(re.match(r"-\w*[rR]|--r", word) for part in parts[first_inner:] for word in part.words[1:])
     folders = call.scope.folders
     call.exact = call.bounded = not any(HOLE in folder for folder in folders)
     call.paths.touches = [

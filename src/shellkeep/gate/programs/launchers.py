@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
-from shellkeep.gate.analysis import widening
+from shellkeep.gate.analysis import unknown, widening
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.paths import PIPE
 from shellkeep.gate.analysis.scope import ShellScope
 from shellkeep.gate.analysis.values import HOLE, Trust, Unknown, joined, may_be_option, shape_of, trust_of
 from shellkeep.gate.analysis.walk import Input
-from shellkeep.gate.verdict import Risk, Use
+from shellkeep.gate.programs import inline, zsh
+from shellkeep.gate.verdict import Part, Risk, Use
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0")
 _DELETES = (
-    r"\b(rmtree|os\.(remove|unlink|rmdir|kill)|unlink(Sync)?|rm(dir)?Sync|FileUtils\.rm\w*|File\.delete)\b"
+    r"\b(rmtree|os\.(remove|unlink|rmdir|kill)|unlink(Sync)?|rm(dir)?Sync|FileUtils\.(rm|remove)\w*|File\.delete"
+    r"|os\.(removedirs|truncate|killpg)|(fs|promises|Deno)\.(rm|rmdir|remove(Sync)?|emptyDir\w*)|process\.kill|remove_tree)\b"
+    r"|\.rmdir\(|\)\.rm\("
     r"|['\"`](sudo|rm) "
 )
 
@@ -37,16 +41,29 @@ def shell(call: Invocation) -> None:
             call.use(path, Use.READ)
         return
     scope = ShellScope(call.scope.context, call.scope)
-    if call.name not in ("sh", "bash", "dash", "ash"):
+    is_zsh_text = call.name == "zsh" and "c" in letters and len(rest) == 1 and type(rest[0]) is str
+    if call.name not in ("sh", "bash", "dash", "ash") and (not is_zsh_text or zsh.differs(rest[0])):
         call.rate(Risk.CHANGE, "has a syntax of its own, which can hide commands")
+    start = len(call.walker.parts)
     if "c" in letters and rest:
         scope.assign("@", [tuple(rest[2:])] if all(type(word) is str for word in rest[1:2]) else [Unknown("$@")])
         scope.assign("0", rest[1:2] or [call.name])
+        if isinstance(rest[0], Unknown) and rest[0].shape == HOLE and rest[0].trust is Trust.NAME:
+            call.hide("runs text that is only known when it runs")
         call.run_code(rest[0], scope)
+        if is_zsh_text and (
+            name := zsh.own_builtin(part for part in call.walker.parts[start:] if _is_builtin(call, part))
+        ):
+            call.rate(Risk.CHANGE, f"has a {name} of its own, which can hide commands")
     elif rest and "s" not in letters and rest[0] not in _STDIN:
         _script(call, rest)
     else:
         run_input(call, scope)
+
+
+def _is_builtin(call: Invocation, part: Part) -> bool:
+    rule = call.walker.rules.find(part.words[0]) if part.words else None
+    return rule is not None and "builtin" in rule.details.traits
 
 
 def run_input(call: Invocation, scope: ShellScope) -> None:
@@ -67,6 +84,7 @@ def _script(call: Invocation, words: Sequence[str]) -> None:
         call.hide("runs text that is only known when it runs")
     call.rate(Risk.CHANGE, f"runs the script {words[0][:200]}")
     call.guess(words)
+    call.judge_by_words(words[1:])
 
 
 def interpreter(call: Invocation) -> None:
@@ -83,6 +101,7 @@ def interpreter(call: Invocation) -> None:
             call.run([module, *found[1:]])
         else:
             call.guess(found)
+            call.suspect([{"django": "django-admin", "awscli": "aws"}.get(module, module), *found[1:]])
         return
     if call.risk is Risk.READ:
         return
@@ -93,21 +112,37 @@ def interpreter(call: Invocation) -> None:
     if (from_input and stdin.kind == "pipe") or options.operands[:1] == [PIPE]:
         call.hide("runs whatever is piped into it")
     for text in code:
-        call.walker.writes_files |= bool(re.search(r"write|open\b|>", text))
-        if shape_of(text).strip() == HOLE:
-            call.hide("runs text that is only known when it runs")
-        elif widening.in_code(text):
-            call.rate(Risk.BLOCKED, widening.REASON)
-        elif re.search(_DELETES, text):
-            call.rate(Risk.DESTRUCTIVE, "runs code that deletes or stops things")
+        _inline(call, text)
     if options.has("-i") and call.name in ("perl", "ruby"):
         call.walker.writes_files = True
         for path in options.operands:
             call.use(path, Use.EDIT)
-    elif not code and options.operands and options.operands[0].endswith(("manage.py", "artisan")):
+    elif (
+        not code
+        and options.operands
+        and options.operands[0].endswith(("manage.py", "artisan", "bin/console", "bin/rails"))
+    ):
         call.run(["./" + options.operands[0].rpartition("/")[2], *options.operands[1:]])
     else:
         call.guess(options.operands)
+        call.judge_by_words(options.operands[1:])
+
+
+def evaluates(call: Invocation) -> None:
+    for text in call.options.operands[:1]:
+        _inline(call, text)
+
+
+def _inline(call: Invocation, text: str) -> None:
+    call.walker.writes_files |= bool(re.search(r"write|open\b|>", text))
+    if shape_of(text).strip() == HOLE:
+        call.hide("runs text that is only known when it runs")
+    elif widening.in_code(text):
+        call.rate(Risk.BLOCKED, widening.REASON)
+    elif re.search(_DELETES, text):
+        call.rate(Risk.DESTRUCTIVE, "runs code that deletes or stops things")
+    for command in inline.commands_in(text, call.name):
+        call.suspect(command)
 
 
 def _python_module(arguments: Sequence[str]) -> Sequence[str]:
@@ -162,6 +197,11 @@ def parallel(call: Invocation) -> None:
         call.guess(command[end:])
 
 
+def joined_command(call: Invocation) -> None:
+    """Its operands together are shell text."""
+    call.run_code(joined(call.options.operands))
+
+
 def flock(call: Invocation) -> None:
     if call.options.operands and not call.options.operands[0].isdigit():
         call.rate(Risk.CHANGE, "may create its lock file")
@@ -202,16 +242,20 @@ def keeps_for_later(call: Invocation) -> None:
 
 def screen(call: Invocation) -> None:
     if call.arguments[1:] in (["-ls"], ["-list"]):
-        call.risk, call.reason = Risk.READ, "screen lists terminal sessions"
+        call.lower("lists terminal sessions")
     elif not call.options.has("-X", "-r", "-x"):
         keeps_for_later(call)
 
 
-def shellkeep(call: Invocation) -> None:
-    if widening.widens(call.arguments[1:]):
-        call.rate(Risk.BLOCKED, "is for a person to run, in their own terminal")
-    elif call.name == "shellkeep run":
-        call.run_code(joined(call.options.operands))
+def package_script(call: Invocation) -> None:
+    """pnpm, yarn and bun also run a package's program by its bare name."""
+    for text in call.options.values("-e", "--eval") if call.name == "bun" else ():
+        _inline(call, text)
+    if call.options.rule.parent is None and call.options.operands:
+        start = next(index for index, word in enumerate(call.arguments) if word is call.options.operands[0])
+        words = call.arguments[start:]
+        for command in islice(unknown.commands_among(words, call.walker.rules.find), 2):
+            call.suspect(command)
 
 
 def package_runner(call: Invocation) -> None:
@@ -221,3 +265,4 @@ def package_runner(call: Invocation) -> None:
         call.run([name, *command[1:]])
         if call.options.unlisted:
             call.guess(command)
+            call.judge_by_words(command, verbs=False)

@@ -1,10 +1,10 @@
 """Programs that reach another host or a container."""
 
-import itertools
 import re
 from urllib.parse import urlsplit
 
 from shellkeep.gate.analysis.invocation import Invocation
+from shellkeep.gate.analysis.paths import PathLog
 from shellkeep.gate.analysis.values import Trust, Unknown, after, shape_of
 from shellkeep.gate.programs.launchers import run_input
 from shellkeep.gate.verdict import Remote, Risk, Use
@@ -13,9 +13,6 @@ _HARMLESS_SSH_SETTING = (
     r"(?i)(BatchMode|ConnectTimeout|ConnectionAttempts|StrictHostKeyChecking|ServerAlive\w+|LogLevel|User|Port|HostName"
     r"|Identit\w+|\w+Authentications?|Compression|AddressFamily|RequestTTY|ProxyJump|CheckHostIP)[= ]"
     r"|UserKnownHostsFile[= ]/dev/null$"
-)
-_CLOUD_VERBS = (
-    r"list|describe|show|version|(create|update|set|add|deploy|start|ssh|scp|cp|invoke|call|enable|disable)\b.*"
 )
 
 
@@ -121,24 +118,11 @@ def container_command(call: Invocation) -> None:
 def rsync(call: Invocation) -> None:
     options = call.options
     if options.has("-n", "--dry-run", "--list-only") and not options.unlisted:
-        call.risk, call.reason = Risk.READ, "rsync only shows what it would copy"
+        call.lower("only shows what it would copy")
     elif any(flag.startswith(("--del", "--remove")) for flag in options.flags):
         call.rate(Risk.DESTRUCTIVE, "deletes files")
+        emptied = PathLog(call.scope)
+        for destination in options.operands[-1:]:
+            emptied.add(destination.rpartition(":")[2], Use.DELETE, recursive=True)
+        call.paths.wipes |= emptied.wipes
     transfer(call)
-
-
-def kubectl_view(call: Invocation) -> None:
-    if call.name == "kubectl config view" and call.options.has("--raw", "--flatten"):
-        call.rate(Risk.BLOCKED, "would show Kubernetes credentials")
-    elif any("-file" in value for value in call.options.values("-o", "--output")):
-        call.rate(Risk.CHANGE, "prints a template from a file")
-
-
-def cloud(call: Invocation) -> None:
-    """Clients whose commands are some nouns and then a verb, as in `gcloud compute instances list`."""
-    words = list(itertools.takewhile(lambda word: not word.startswith("-"), call.arguments[1:]))
-    verb = next((word for word in words if re.fullmatch(_CLOUD_VERBS, word)), "")
-    is_known = all(type(word) is str for word in call.arguments) and call.name in ("gcloud", "az", "doctl", "hcloud")
-    if is_known and call.risk is Risk.CHANGE and verb in ("list", "describe", "show", "version") and verb in words[-2:]:
-        call.risk, call.reason = Risk.READ, f"{call.name} describes a cloud account"
-    call.guess(call.options.operands, call.options.own)

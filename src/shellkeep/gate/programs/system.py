@@ -43,16 +43,3 @@ def openssl_key(call: Invocation) -> None:
     keeps_it = options.has("-noout", "-pubout", "-export", "-nokeys") and not options.has("-text")
     for path in options.values("-in"):
         call.use(path, Use.LIST if keeps_it else Use.COPY)
-
-
-def database(call: Invocation) -> None:
-    """Clients that take their statements as arguments or as input."""
-    stdin = call.walker.stdin.value
-    statements = " ".join([*call.arguments[1:], stdin if call.walker.stdin.kind != "file" else ""])
-    harmful = (
-        r"(?i)(?<![\w/-])(drop\s+\w|truncate\s+\w|delete\s+from|alter\s+(table|user|role|system)|update\s+\S+\s+set"
-        r"|revoke\s|shutdown\b)|\.(drop\w*|delete\w+|remove)\(|pg_terminate_backend"
-    )
-    if call.risk is not Risk.READ and re.search(harmful, statements):
-        call.rate(Risk.DESTRUCTIVE, "runs a statement that deletes or rewrites data")
-    call.guess(call.options.operands, call.options.own)

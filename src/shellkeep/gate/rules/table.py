@@ -1,99 +1,16 @@
-"""Loads the `.rules` files. A rule is a header and some indented lines:
-
-    git stash list|show, git reflog = read: shows saved work
-      flags -pu -n= --stat --output=write
-      > git stash list
-      > change: git stash show --output=x
-
-The header names commands, their risk and the reason. A word after the first is a subcommand, and may be a glob.
-`NAME = same: COMMAND` makes one program stand for another.
-
-flags     The options that keep the risk. `-ab` is two of them, `-n=` takes a value, `-i?` only an attached one, `-#`
-          is a number, `--no-*` a family, and `*` means that the program has no harmful option. After `=` comes the
-          value's role.
-shared    The same, and they hold for the subcommands too.
-operands  The role of each operand; the last repeats. A role is a verdict.Use, `text`, `code` (for a shell), `program`,
-          `folder` (where it runs), `variable` (NAME=value), or `none` (no more are allowed).
-pattern   Options that stand in for the first operand, as grep's `-e` does.
-when      `when -f --force drop = destructive: reason`. A condition is an option, `-X=glob`, a glob for an operand,
-          `(none)` for no operands, or several joined by `&`. It lowers the risk only if every option is listed.
-else      The risk and reason of a read with an option or operand that is not listed. It is a change by default.
-recursive The options that make it descend into folders, or `always`.
-touches   What happens to the paths that it changes, as a verdict.How; then the options that take in their parents.
-runs      It runs the command that follows its options and this many operands.
-prints    Its output is a `number`, `names`, or lines of its `input`; then any conditions for that.
-traits    See TRAITS.
-handler   `module.function` in gate/programs, for what a table cannot say.
->         An example, which runs as a test. It has the rule's risk unless it starts with another.
-"""
+"""The rule for each program, from the `.rules` files beside this one and from the user's own."""
 
 import itertools
 import os
-import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
 
+from shellkeep.errors import SettingsError
+from shellkeep.gate.rules.format import Details, Rating, RuleFile, RuleText
 from shellkeep.gate.verdict import Risk
 
-TRAITS = {
-    "words": "its long options have one dash",
-    "ordered": "its options end at the first operand",
-    "simple": "it changes only the paths that it names, and leaves no child",
-    "writes-text": "it can put text from its arguments or input into a file",
-    "builtin": "it is part of the shell",
-    "in-shell": "the command that it runs can change this shell",
-    "assigns": "NAME=value may come before the command that it runs",
-    "joins": "it hands the command that it runs to a shell, as text",
-    "away": "the command that it runs sees other files",
-    "wipes": "it formats or erases a disk",
-    "attached": "an option's value may only follow `=`",
-}
-SWITCH, ATTACHED = "", "?"
-"""The roles of an option with no value, and of one whose value is optional."""
-
-_HEADER = re.compile(r"^([^\s#].*?) = (\w+): (.*)\n((?: .*\n)*)", re.MULTILINE)
-
-
-class Rating(NamedTuple):
-    risk: Risk
-    reason: str
-
-
-class Details:
-    """The indented lines of a rule."""
-
-    def __init__(self, body: str, inherited: dict[str, str]) -> None:
-        lines: dict[str, list[str]] = {}
-        self.cases: list[tuple[list[str], Rating]] = []
-        self.otherwise: Rating | None = None
-        self.examples: list[str] = []
-        for line in body.splitlines():
-            key, _, text = line.strip().partition(" ")
-            if key == "when":
-                conditions, _, outcome = text.partition(" = ")
-                self.cases.append((conditions.split(), _outcome(outcome)))
-            elif key == "else":
-                self.otherwise = _outcome(text)
-            elif key == ">":
-                self.examples.append(text)
-            else:
-                lines.setdefault(key, []).extend(text.split())
-        self.traits = frozenset(lines.pop("traits", ()))
-        self.shared = inherited | _flags(lines.pop("shared", []), "words" in self.traits)
-        self.flags = self.shared | _flags(lines.pop("flags", []), "words" in self.traits)
-        self.any_flag = "*" in self.flags
-        self.families = tuple(flag[:-1] for flag in self.flags if flag.endswith("*") and flag != "*")
-        self.operands = lines.pop("operands", [])
-        self.pattern = lines.pop("pattern", [])
-        self.recursive = lines.pop("recursive", [])
-        self.prints = lines.pop("prints", [])
-        self.touches = lines.pop("touches", [])
-        self.runs = int(lines.pop("runs")[0]) if "runs" in lines else None
-        self.handler = "".join(lines.pop("handler", ()))
-        if unknown := [*lines, *self.traits - TRAITS.keys()]:
-            raise ValueError(f"Unknown words in a rule: {unknown}")
+_VERSIONED = ("python", "pip", "pypy", "php", "ruby", "perl", "gcc", "g++", "clang", "lua", "node")
+_MAX_FILE_BYTES = 1_000_000
 
 
 class ProgramRule:
@@ -101,89 +18,127 @@ class ProgramRule:
         self.name = name
         self.parent = parent
         self.children: dict[str, ProgramRule] = {}
-        self.header: tuple[str, str, str] | None = None
-        """Risk, reason and body, as written. None for a step such as `docker volume`, which only has subcommands."""
+        self.entries: list[RuleText] = []
+        """The built-in one first. Empty for a step such as `docker volume`, which only has subcommands."""
 
     @cached_property
     def details(self) -> Details:
-        return Details(self.header[2] if self.header else "", self.parent.details.shared if self.parent else {})
+        return Details(self.entries, self.parent.details.shared if self.parent else {})
 
     @cached_property
     def outcome(self) -> Rating:
-        if self.header:
-            return Rating(Risk(self.header[0]), self.header[1])
+        if self.entries:
+            return self.entries[-1].rating
         above = self.parent and (self.parent.details.otherwise or self.parent.outcome)
         return above if above and above.risk is not Risk.READ else Rating(Risk.CHANGE, "is not a known read")
 
     @cached_property
+    def cases(self) -> list[tuple[list[str], Rating]]:
+        """Its `when` lines. A step keeps those above it that warn."""
+        if self.entries or not self.parent:
+            return self.details.cases
+        return [case for case in self.parent.cases if case[1].risk.rank >= Risk.DESTRUCTIVE.rank]
+
+    @cached_property
+    def steps(self) -> list[str]:
+        """The subcommands since the last that has a rule."""
+        return [] if self.entries or not self.parent else [*self.parent.steps, self.name.rpartition(" ")[2]]
+
+    def inherits(self, trait: str) -> bool:
+        """A step with no rule of its own has the traits of the one above it, and a program with none is unknown."""
+        if self.entries:
+            return trait in self.details.traits
+        return self.parent.inherits(trait) if self.parent else trait in ("verbs", "launches")
+
+    @cached_property
     def _globs(self) -> list[str]:
-        return [word for word in self.children if "*" in word]
+        return sorted((word for word in self.children if "*" in word), key=len, reverse=True)
 
     def child(self, word: str) -> "ProgramRule | None":
+        """Of several globs, the longest that matches counts."""
+        word = word.lower() if self.inherits("any-case") else word
         if word in self.children:
             return self.children[word]
         return next((self.children[glob] for glob in self._globs if fnmatchcase(word, glob)), None)
 
 
-def _outcome(text: str) -> Rating:
-    risk, _, reason = text.partition(": ")
-    return Rating(Risk(risk), reason)
+class RuleBook:
+    def __init__(self, own: tuple[RuleFile, ...] = ()) -> None:
+        self.own = own
+        self._built = lru_cache(4096)(self._build)
 
-
-def _flags(tokens: list[str], words: bool) -> dict[str, str]:
-    flags = {}
-    for token in tokens:
-        name, equals, role = token.partition("=")
-        role = (role or "text") if equals else ATTACHED if name.endswith("?") else SWITCH
-        name = name.removesuffix("?")
-        whole = words or name.startswith("--") or name == "*"
-        flags.update(dict.fromkeys([name] if whole else [f"-{letter}" for letter in name[1:]], role))
-    return flags
-
-
-def headers() -> Iterator[tuple[str, str, str, str]]:
-    folder = os.path.dirname(__file__)
-    for name in sorted(os.listdir(folder)):
-        if name.endswith(".rules"):
-            with open(os.path.join(folder, name), encoding="utf-8") as file:
-                yield from _HEADER.findall(file.read())
-
-
-@cache
-def _index() -> dict[str, list[tuple[str, tuple[str, str, str]]]]:
-    index: dict[str, list[tuple[str, tuple[str, str, str]]]] = {}
-    for commands, risk, reason, body in headers():
-        for command in commands.split(", "):
-            programs, _, rest = command.partition(" ")
-            for program in programs.split("|"):
-                index.setdefault(program, []).append((rest, (risk, reason, body)))
-    return index
-
-
-def rule_for(program: str) -> ProgramRule | None:
-    if program not in _index():
-        # python3.12, pip3 and gcc-13 are their programs under a versioned name.
-        program = program.rstrip("0123456789.").removesuffix("-")
-        if program not in ("python", "pip", "pypy", "php", "ruby", "perl", "gcc", "g++", "clang", "lua", "node"):
+    def find(self, program: str) -> ProgramRule | None:
+        if not 0 < len(program) < 100:
             return None
-    return _build(program)
+        if rule := self._built(program):
+            return rule
+        # python3.12, pip3, gcc-13 and mkfs.ext4 are their programs under a longer name.
+        if program.startswith(("mkfs.", "fsck.", "newfs_")):
+            return self._built(program.replace("_", ".").partition(".")[0])
+        stem = program.rstrip("0123456789.").removesuffix("-")
+        return self._built(stem) if stem in _VERSIONED else None
+
+    def _build(self, program: str, seen: tuple[str, ...] = ()) -> ProgramRule | None:
+        root = None
+        for entry in (entry for file in (*built_in(), *self.own) for entry in file.entries(program)):
+            for programs, *subcommands in entry.commands:
+                if program not in programs.split("|"):
+                    continue
+                if entry.same_as:
+                    root = self._same(entry, (*seen, program))
+                    continue
+                root = root or ProgramRule(program, None)
+                for path in itertools.product(*(word.split("|") for word in subcommands)):
+                    rule = root
+                    for word in path:
+                        rule = rule.children.setdefault(word, ProgramRule(f"{rule.name} {word}", rule))
+                    rule.entries.append(entry)
+        return root
+
+    def _same(self, entry: RuleText, seen: tuple[str, ...]) -> ProgramRule:
+        first, *others = entry.same_as
+        rule = None if first in seen else self._build(first, seen)
+        for word in others:
+            rule = rule and rule.children.get(word)
+        if rule is None:
+            raise entry.mistake(entry.number, f"`{' '.join(entry.same_as)}` has no rule. Name a command that has one")
+        return rule
 
 
 @cache
-def _build(program: str) -> ProgramRule:
-    root = ProgramRule(program, None)
-    for rest, header in _index()[program]:
-        if header[0] == "same":
-            first, *others = header[1].split()
-            rule = _build(first)
-            for word in others:
-                rule = rule.children[word]
-            return rule
-        for path in itertools.product(*(word.split("|") for word in rest.split())):
-            rule = root
-            for word in path:
-                rule = rule.children.setdefault(word, ProgramRule(f"{rule.name} {word}", rule))
-            if rule.header:
-                raise ValueError(f"Two rules for {rule.name}")
-            rule.header = header
-    return root
+def built_in() -> list[RuleFile]:
+    folder = os.path.dirname(__file__)
+    names = sorted(name for name in os.listdir(folder) if name.endswith(".rules"))
+    return [RuleFile(name, _text(os.path.join(folder, name))) for name in names]
+
+
+def rule_book(paths: tuple[str, ...] = ()) -> RuleBook:
+    """With the user's files as they are now. Raises SettingsError if one is missing or has a mistake."""
+    try:
+        return _book(tuple((path, (state := os.stat(path)).st_ctime_ns + state.st_size) for path in paths))
+    except OSError as error:
+        raise SettingsError(f"{error.filename}: {error.strerror}. Fix that, or take it out of `rules`.") from None
+
+
+@lru_cache(16)
+def _book(versions: tuple[tuple[str, int], ...]) -> RuleBook:
+    files = tuple(RuleFile(path, _text(path)) for path, _ in versions)
+    for file in files:
+        file.check()
+        for entry in file.entries():
+            for number in (number for number, key, _ in entry.lines() if key == "handler"):
+                raise entry.mistake(number, "Only a built-in rule can have a handler")
+    return RuleBook(files)
+
+
+def _text(path: str) -> str:
+    if os.stat(path).st_size > _MAX_FILE_BYTES:
+        raise SettingsError(f"{path}: the file is over the limit of 1 MB. Split it.")
+    try:
+        with open(path, encoding="utf-8") as file:
+            text = file.read().removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SettingsError(f"{path}: the file is not UTF-8 text. Save it again as UTF-8.")
+    return text

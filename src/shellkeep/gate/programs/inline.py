@@ -1,0 +1,34 @@
+"""Finds the literal commands that a program in Python, JavaScript, Ruby, Perl, PHP or AppleScript starts."""
+
+import re
+from collections.abc import Iterator
+
+from shellkeep.gate.syntax.scanner import decode_escapes
+
+_STRING = r"""[rbfRBF]{0,2}(?:'''(.*?)'''|\"\"\"(.*?)\"\"\"|'((?>[^'\\]+|\\.)*+)'|"((?>[^"\\]+|\\.)*+)"|`([^`]*)`)"""
+_STARTS = (
+    r"\b(system|[pP]open|run|call|check_call|check_output|get(status)?output|create_subprocess_(shell|exec)|execute"
+    r"|(exec|execFile|spawn|execa)(Sync)?|execaCommand|shell_exec|passthru|proc_open|capture[23]|do shell script)\b"
+    r"[\s(\[]*+((args|cmd)\s*=[\s(\[]*+|shlex\.split\(\s*)?"
+)
+_MAX_COMMANDS = 50
+
+
+def commands_in(code: str, program: str) -> Iterator[str | list[str]]:
+    """Each is shell text, or a program and its arguments."""
+    string, position = re.compile(_STRING, re.DOTALL), 0
+    for _ in range(_MAX_COMMANDS):
+        if not (call := re.compile(_STARTS).search(code, position)):
+            break
+        words, position = [], call.end()
+        while found := string.match(code, position):
+            words.append(decode_escapes("".join(filter(None, found.groups()))))
+            position = found.end()
+            if not (comma := re.compile(r"\s*,[\s\[]*").match(code, position)):
+                break
+            position = comma.end()
+        if words:
+            yield words[0] if len(words) == 1 or " " in words[0] else words
+    if program in ("ruby", "perl", "php"):
+        for found in list(re.finditer(r"`([^`]+)`|(?:%x|\bqx)[({]([^)}]{1,2000})", code))[:_MAX_COMMANDS]:
+            yield found[1] or found[2]
