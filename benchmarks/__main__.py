@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import copying, growth, link, speed
+from benchmarks import copying, growth, hooks, link, speed
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -25,6 +25,7 @@ GROUPS = {
         speed.timeouts,
         speed.fairness,
         speed.gate,
+        hooks.hook,
         growth.scaling,
         growth.soak,
     )

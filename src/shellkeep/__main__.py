@@ -7,11 +7,15 @@ from shellkeep.errors import ShellkeepError
 
 def main() -> None:
     try:
+        # A client waits for a server's start and for each hook, so they skip the command line's own libraries.
         if sys.argv[1:] in ([], ["serve"]):
-            # A client waits for this start, so it skips the command line's own libraries.
             from shellkeep.cli.process import serve_stdio
 
             serve_stdio()
+        elif len(sys.argv) == 3 and sys.argv[1] == "hook" and not sys.argv[2].startswith("-"):
+            from shellkeep.hook.main import answer
+
+            answer(sys.argv[2])
         else:
             from shellkeep.cli.app import app
 

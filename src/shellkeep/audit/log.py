@@ -53,6 +53,12 @@ class AuditLog:
         record._note("call", f',"tool":{_string(tool[:NAME_CHARS])}{_fields(fields, record._redact)}')
         return record
 
+    def take_up(self, server: str, number: int, age_secs: float, redact: Redact) -> "Record":
+        """The record of a call that another process started. From now on this log writes under that one's name."""
+        self.server, record = server, Record(self, number, redact)
+        record._began -= age_secs
+        return record
+
     def event(self, name: str, redact: Redact = str, /, **fields: Value) -> None:
         """Something that belongs to no call. It is dropped if it cannot be written."""
         with suppress(OSError):

@@ -11,6 +11,7 @@ from shellkeep.cli.changes import changes, undo
 from shellkeep.cli.control import grant, grants, pause, resume
 from shellkeep.cli.doctor import doctor
 from shellkeep.cli.explain import explain
+from shellkeep.cli.hook import hook
 from shellkeep.cli.log import log
 from shellkeep.cli.process import own_engine, run_loop, serve_stdio
 from shellkeep.cli.run import run
@@ -72,6 +73,7 @@ for _command in (
     resume,
     changes,
     undo,
+    hook,
     watch,
     log,
     doctor,

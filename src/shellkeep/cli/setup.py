@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from shellkeep.cli.clients import CLIENTS, NAME, TOKEN_VARIABLE, Client, Program
+from shellkeep.cli.hook import print_registration
 from shellkeep.errors import InvalidRequest, SettingsError
 from shellkeep.settings import Settings
 
@@ -24,20 +25,27 @@ def setup(
     purpose: Annotated[
         str | None, typer.Option("--for", help="`code`: the project as workspace, few tools and few questions.")
     ] = None,
+    hook: Annotated[bool, typer.Option("--hook", help="Guard the client's own shell tool instead.")] = False,
     http: Annotated[bool, typer.Option("--http", help="Connect to `shellkeep serve --http` instead.")] = False,
     url: Annotated[str | None, typer.Option(help=f"That server's address. Default: {_URL}.")] = None,
 ) -> None:
     """Print the configuration that adds Shellkeep to an MCP client."""
-    chosen = _find(client)
-    if http or url:
-        _print_http(chosen, url or _URL, purpose)
+    if hook and (http or url or purpose):
+        raise InvalidRequest("--hook goes with no other option. The hook follows the settings file.")
+    if hook:
+        print_registration(client, _program(), _places())
+    elif http or url:
+        _print_http(_find(client), url or _URL, purpose)
     else:
-        _print_stdio(chosen, purpose)
+        _print_stdio(_find(client), purpose)
+
+
+def _places() -> dict[str, str]:
+    return {key: str(Path(value).expanduser().absolute()) for key in _PLACES if (value := os.getenv(key, "").strip())}
 
 
 def _print_stdio(chosen: Client, purpose: str | None) -> None:
-    env = {key: str(Path(value).expanduser().absolute()) for key in _PLACES if (value := os.getenv(key, "").strip())}
-    env |= _settings_for(purpose, chosen)
+    env = _places() | _settings_for(purpose, chosen)
     command, *args = _program()
     needed = _variables_needed()
     typer.echo(chosen.advice, err=True)

@@ -80,6 +80,10 @@ class Call:
                 self.judged(self._verdict)
         return self._record
 
+    def take_up(self, server: str, number: int, age_secs: float) -> None:
+        """Go on with the record that another process left open."""
+        self._record = self.core.audit.take_up(server, number, age_secs, self.redact_for_others)
+
     def locate(self, **where: str | None) -> None:
         self._where = where
         if self._record:

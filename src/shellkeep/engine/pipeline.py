@@ -62,6 +62,17 @@ class Case(Generic[T]):
     async def effects(self) -> list[str]:
         return [*await self.action.effects(self.call, self.judgement.verdict), *(await self.prospect()).lines]
 
+    async def request(self) -> Request:
+        action, verdict, redact = self.action, self.judgement.verdict, self.call.redact_for_others
+        effects, undo = await self.effects(), (await self.prospect()).undo
+        return Request.about(
+            verdict, action.route.host.name, action.shown, self.where, action.blocks, effects, redact, undo
+        )
+
+    @property
+    def matter(self) -> Matter:
+        return Matter(self.judgement.verdict.risk, self.subject, self.action.identity, self.request, self.decide_again)
+
 
 async def perform(call: Call, action: Action[T]) -> T:
     """Raises Refused or ConfirmationRequired if it may not run now."""
@@ -165,22 +176,7 @@ async def _trusted(case: Case[Any]) -> Allow | None:
 
 
 async def _approve(case: Case[Any]) -> Allow:
-    call, action, verdict = case.call, case.action, case.judgement.verdict
-
-    async def draw_up() -> Request:
-        effects, undo = await case.effects(), (await case.prospect()).undo
-        return Request.about(
-            verdict,
-            action.route.host.name,
-            action.shown,
-            case.where,
-            action.blocks,
-            effects,
-            call.redact_for_others,
-            undo,
-        )
-
-    return await get_approval(call, Matter(verdict.risk, case.subject, action.identity, draw_up, case.decide_again))
+    return await get_approval(case.call, case.matter)
 
 
 def _record(case: Case[Any], allowed: Allow) -> None:
