@@ -31,9 +31,9 @@ ARGUMENTS = {
     "server_job": "job_id? action? host? wait_for? wait_port? timeout? offset?",
     "server_file_read": "path host? container? as_root? offset? limit? confirm? session_id?",
     "server_file_write": "path content? from_backup? host? container? mode? encoding? make_dirs? backup? validate? "
-    "as_root? confirm? session_id? batch?",
+    "as_root? confirm? session_id? batch? apply? verify? revert_after?",
     "server_file_edit": "path old_string? new_string? replace_all? host? container? backup? validate? as_root? "
-    "confirm? session_id? batch? edits?",
+    "confirm? session_id? batch? edits? apply? verify? revert_after?",
     "server_env": "path action? key? value? generate? host? container? as_root? confirm?",
     "server_copy": "path to_path host? container? to_host? to_container? as_root? confirm? batch?",
     "docker_exec": "container command host? shell? workdir? user? timeout? confirm?",

@@ -76,6 +76,8 @@ class Sshd(Service):
         self.authorized_keys = self.folder / "authorized_keys"
         self.authorize(self.key_path)
         self.log = self.folder / "log"
+        self.config = self.folder / "sshd_config"
+        self.config.write_text("# settings\n")
         self.options = {
             "ListenAddress": f"127.0.0.1:{self.port}",
             "HostKey": self.host_key,
@@ -106,6 +108,10 @@ class Sshd(Service):
         return f"[127.0.0.1]:{self.port} {public_key(self.host_key)}\n"
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def connections(self):
         return len(_children_by_parent().get(self._process.pid, ()))
 
@@ -117,7 +123,7 @@ class Sshd(Service):
         if os.geteuid() == 0:
             with contextlib.suppress(OSError):
                 os.makedirs("/run/sshd", exist_ok=True)
-        command = [self._program, "-D", "-f", "/dev/null", "-E", self.log]
+        command = [self._program, "-D", "-f", self.config, "-E", self.log]
         for name, value in self.options.items():
             command += [f"-o{name}={item}" for item in (value if isinstance(value, list) else [value])]
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)

@@ -21,6 +21,7 @@ _MOST_CREDENTIALS = 2000
 class End:
     machine: Machine
     at: Location
+    credentials: Credentials
     mode: int
     size: int
     """Of a folder, roughly."""
@@ -31,20 +32,20 @@ class End:
     def shown(self) -> str:
         return f"{self.at.shown} on {self.machine.target.label}"
 
-    def withheld(self, credentials: Credentials, name: str, is_folder: bool = False) -> str | None:
+    def withheld(self, name: str, is_folder: bool = False) -> str | None:
         """Why nothing is read or written under this name."""
         for top in (self.at.path, *self.at.aliases):
             path = f"{top.rstrip('/')}/{name}"
-            if reason := (OWN if credentials.is_own(path) else None) if is_folder else credentials.why(path):
+            if reason := (OWN if self.credentials.is_own(path) else None) if is_folder else self.credentials.why(path):
                 return reason
         return None
 
 
-async def look_at(machine: Machine, at: Location) -> End:
+async def look_at(machine: Machine, at: Location, credentials: Credentials) -> End:
     if at.is_kernel_file:
         raise InvalidRequest(f"{at.shown} belongs to the kernel. Read it with server_file_read.")
     if at.kind != "folder":
-        return End(machine, at, at.mode, at.size, [])
+        return End(machine, at, credentials, at.mode, at.size, [])
     done = await machine.script(script(__file__, "inventory"), at.path, str(_MOST_NAME_BYTES), timeout=120)
     if done.exit_code or b"find: " in done.stderr:
         raise ShellkeepError(f"Could not list all of {at.shown}: {cause(done.stderr)}. Try as_root, or a part of it.")
@@ -52,7 +53,14 @@ async def look_at(machine: Machine, at: Location) -> End:
         raise too_many_entries()
     try:
         size, mode, *names, _ = to_name(done.stdout).split("\0")
-        return End(machine, at, int(mode, 8) & 0o7777, int(f"0{size}".split()[0]) * 1024, [name[2:] for name in names])
+        return End(
+            machine,
+            at,
+            credentials,
+            int(mode, 8) & 0o7777,
+            int(f"0{size}".split()[0]) * 1024,
+            [name[2:] for name in names],
+        )
     except ValueError:
         raise ShellkeepError(f"Could not list {at.shown}: {cause(done.stderr)}.") from None
 
@@ -61,7 +69,6 @@ async def look_at(machine: Machine, at: Location) -> End:
 class PlannedCopy:
     source: End
     destination: End
-    credentials: Credentials
 
     @property
     def is_folder(self) -> bool:
@@ -70,24 +77,17 @@ class PlannedCopy:
     def withheld(self, name: str, is_folder: bool = False) -> str | None:
         if name in self._ordinary and not is_folder:
             return None
-        ends = self.source, self.destination
-        return ends[0].withheld(self.credentials, name, is_folder) or ends[1].withheld(
-            self.credentials, name, is_folder
-        )
+        return self.source.withheld(name, is_folder) or self.destination.withheld(name, is_folder)
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        source, destination, credentials = self.source, self.destination, self.credentials
-        found = (
-            (name, source.withheld(credentials, name) or destination.withheld(credentials, name))
-            for name in source.names
-        )
+        found = ((name, self.source.withheld(name) or self.destination.withheld(name)) for name in self.source.names)
         return {name: reason for name, reason in found if reason}
 
     @cached_property
     def kept(self) -> list[str]:
         """The credential files of a folder that is replaced. No undo could bring them back, so they stay."""
-        return sorted(name for name in self.destination.names if self.destination.withheld(self.credentials, name))
+        return sorted(name for name in self.destination.names if self.destination.withheld(name))
 
     @cached_property
     def deleted(self) -> list[str]:
@@ -108,7 +108,7 @@ async def plan_copy(source: End, machine: Machine, to: Location, credentials: Cr
         to.require_file()
     if not to.writable:
         raise InvalidRequest(f"Permission denied: {to.shown} is read-only for this user. Try as_root, or another path.")
-    planned = PlannedCopy(source, await look_at(machine, to), credentials)
+    planned = PlannedCopy(source, await look_at(machine, to, credentials))
     await asyncio.to_thread(lambda: planned.deleted)
     if max(len(planned.left_out), len(planned.kept)) > _MOST_CREDENTIALS:
         raise InvalidRequest(f"The folder holds over {_MOST_CREDENTIALS:,} credential files. Copy a part without them.")

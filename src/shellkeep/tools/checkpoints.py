@@ -22,7 +22,7 @@ _KEY_LINE = re.compile(
     r"^([-+ ][ \t]*+)(?=.*[G-Z])(?=.*[g-z])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{70})(?=\r?$)", re.MULTILINE
 )
 
-CheckpointId = Annotated[str | None, Field(description="An id or label (default: the latest that no restore made)")]
+CheckpointId = Annotated[str | None, Field(description="Id or label (default: the latest)")]
 
 
 async def session_checkpoint(
@@ -30,8 +30,8 @@ async def session_checkpoint(
     session_id: SessionId = None,
     label: Annotated[str | None, Field(description="A name to know it by (default none)")] = None,
 ) -> CheckpointTaken:
-    """Save the files of a session's workspace, outside the user's repository, for session_restore. Only files are
-    saved: no databases, packages or network effects, and no ignored or credential files."""
+    """Save the files of a session's workspace for session_restore, outside its repository. Ignored and credential files
+    are left out."""
     session, workspace = await _open(call, session_id, "checkpoint")
     async with session.turn(call.time_left, beside_job=True):
         action = TakeCheckpoint(workspace=workspace, label=label, folder=session.root or "", **session.setting)
@@ -72,8 +72,8 @@ async def session_diff(
 async def session_restore(
     call: Call, session_id: SessionId = None, checkpoint_id: CheckpointId = None, confirm: Confirm = False
 ) -> RestoreResult:
-    """Put a session's workspace back as it was at a checkpoint. Destructive, so it previews; it saves the present
-    files first and returns that as undo_id. Only files come back: no database, network or package effects."""
+    """Put a session's workspace back as it was at a checkpoint. Previews, and saves the present files as undo_id. Only
+    files come back, no database or package effects."""
     session, workspace = await _open(call, session_id, f"restore {checkpoint_id or 'the latest checkpoint'}")
     async with session.turn(call.time_left):
         action = Restore(workspace=workspace, checkpoint_id=checkpoint_id, folder=session.root or "", **session.setting)

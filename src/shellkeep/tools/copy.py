@@ -11,25 +11,24 @@ from shellkeep.engine.pipeline import examine, perform
 from shellkeep.errors import InvalidRequest, Refused
 from shellkeep.gate.policy import Refuse
 from shellkeep.results import FileResult
-from shellkeep.tools import arguments
 from shellkeep.tools.arguments import AsRoot, Batch, Confirm
 from shellkeep.tools.groups import fold_files, hosts_named
 
 
 async def server_copy(
     call: Call,
-    path: Annotated[str, Field(min_length=1, description="File or folder to copy")],
-    to_path: Annotated[str, Field(min_length=1, description="The copy's own name; what is there is replaced")],
-    host: arguments.Host = None,
-    container: Annotated[str | None, Field(description="Copy from this container")] = None,
+    path: Annotated[str, Field(description="File or folder")],
+    to_path: Annotated[str, Field(description="The copy's own name; replaces what is there")],
+    host: Annotated[str | None, Field(description="Source (default as in server_run)")] = None,
+    container: Annotated[str | None, Field(description="Source container")] = None,
     to_host: Annotated[str | None, Field(description="Name, `a,b` or `@group` (default: host)")] = None,
-    to_container: Annotated[str | None, Field(description="Copy into this container")] = None,
+    to_container: Annotated[str | None, Field(description="Target container")] = None,
     as_root: AsRoot = False,
     confirm: Confirm = False,
     batch: Batch = None,
 ) -> FileResult:
-    """Copy a file or folder between this machine (`local`), hosts and containers, with modes and links. The copy is
-    checked by hash and appears whole or not at all. Credential files are left out."""
+    """Copy a file or folder between hosts (also `local`) and containers, whole or not at all, with modes and links.
+    Credential files are left out."""
     origin = await hosts_named(call, host)
     if not isinstance(origin, Host):
         raise InvalidRequest("A copy has one source. Give one host; to_host may be a group.")

@@ -1,10 +1,12 @@
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from shellkeep.engine.actions.files import FileRead, FileWrite
 from shellkeep.engine.actions.shell_text import check_text
+from shellkeep.engine.actions.write_on_trial import WriteOnTrial
 from shellkeep.engine.call import Call
 from shellkeep.engine.group import perform_all
 from shellkeep.engine.pipeline import perform
@@ -26,6 +28,9 @@ Backup = Annotated[bool, Field(description="Keep the old content under a backup_
 Validate = Annotated[
     str | None, Field(description="Check to run after, such as `nginx -t`; a failure undoes the write")
 ]
+Apply = Annotated[str | None, Field(description="Command that loads it; rerun on rollback")]
+Verify = Annotated[str | None, Field(description="Command that must pass on a fresh login")]
+RevertAfter = Annotated[int | None, Field(description="Seconds until rollback (default 60)")]
 
 
 class Edit(BaseModel):
@@ -73,6 +78,9 @@ async def server_file_write(
     confirm: Confirm = False,
     session_id: InSession = None,
     batch: Batch = None,
+    apply: Apply = None,
+    verify: Verify = None,
+    revert_after: RevertAfter = None,
 ) -> FileResult:
     """Create or replace a whole file on a host or in a container, keeping its mode, owner and links. Previews a diff
     and keeps a backup. To change a part of a file, use server_file_edit."""
@@ -83,7 +91,7 @@ async def server_file_write(
         )
 
     where = await sites(call, session_id, host, container, as_root)
-    return await _write(call, where, batch, f"write {path}", plan, backup, validate)
+    return await _write(call, where, batch, f"write {path}", plan, backup, validate, apply, verify, revert_after)
 
 
 async def server_file_edit(
@@ -101,6 +109,9 @@ async def server_file_edit(
     session_id: InSession = None,
     batch: Batch = None,
     edits: Annotated[list[Edit] | None, Field(description="Several instead, in order, all or nothing")] = None,
+    apply: Apply = None,
+    verify: Verify = None,
+    revert_after: RevertAfter = None,
 ) -> FileResult:
     """Replace exact text in a file on a host or in a container, leaving every other byte as it is. Previews a diff
     and keeps a backup. For a new or whole file, use server_file_write."""
@@ -120,7 +131,7 @@ async def server_file_edit(
         return files.plan_edits(path, replacements)
 
     where = await sites(call, session_id, host, container, as_root)
-    return await _write(call, where, batch, f"edit {path}", plan, backup, validate)
+    return await _write(call, where, batch, f"edit {path}", plan, backup, validate, apply, verify, revert_after)
 
 
 async def _write(
@@ -131,11 +142,19 @@ async def _write(
     plan: Callable[["Files"], Awaitable["PlannedWrite"]],
     backup: bool,
     check: str | None,
+    apply: str | None,
+    verify: str | None,
+    revert_after: int | None,
 ) -> FileResult:
-    if check:
-        check_text(check)
+    for command in filter(None, (check, apply, verify)):
+        check_text(command)
+    if revert_after is not None and not 1 <= revert_after <= 3600:
+        raise InvalidRequest("revert_after is from 1 to 3600 seconds.")
 
     def at(site: Site) -> FileWrite:
+        if apply or verify or revert_after:
+            make = partial(WriteOnTrial, apply=apply, verify=verify, revert_after=revert_after or 60)
+            return make(what=what, plan=plan, backup=backup, validate=check, **site)
         return FileWrite(what=what, plan=plan, backup=backup, validate=check, **site)
 
     if isinstance(where, list):

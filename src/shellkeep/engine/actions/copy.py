@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from shellkeep.engine.action import Action, Judgement, Permit, Slow
-from shellkeep.engine.actions.files import files_for
+from shellkeep.engine.actions.files import files_for, run_covered
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
-from shellkeep.engine.pipeline import carry_out, decide_on, examine
+from shellkeep.engine.pipeline import decide_on, examine
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify_words
-from shellkeep.gate.policy import Allow, Refuse
+from shellkeep.gate.policy import Refuse
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text, visible
 from shellkeep.results import FileResult
@@ -45,7 +45,7 @@ class CopyOut(Action[None]):
             at = await files_for(self, call).locate(self.path)
             if at.kind != "folder":
                 at.require_file()
-            self.end = await look_at(self.place.machine, at)
+            self.end = await look_at(self.place.machine, at, self.route.host.credentials)
         return Judgement(Verdict((Part(self.path, Risk.READ, "reads what is copied"),)))
 
     async def run(self, permit: Permit) -> None:
@@ -107,7 +107,7 @@ class CopyIn(Slow[FileResult]):
                 f"Refused: to_path is the copy's own name, so this would replace all of {to.shown}. "
                 "Name a folder inside it."
             )
-        self._plan = plan = await plan_copy(source, self.place.machine, to, call.core.credentials)
+        self._plan = plan = await plan_copy(source, self.place.machine, to, self.route.host.credentials)
         risk, reason = {
             "missing": (Risk.CHANGE, "creates the copy"),
             "file": (Risk.CHANGE, "replaces the file"),
@@ -129,14 +129,11 @@ class CopyIn(Slow[FileResult]):
 
         transfer, reading = Transfer(self._plan, self._report), permit.call.fork()
 
-        async def covered(_: object) -> Allow:
-            return permit.allowed  # the yes was for both ends
-
         async with contextlib.AsyncExitStack() as stack:
             out = replace(self.source, reached=self.source.place, send=lambda: transfer.stage(stack))
             try:
                 async with until(permit.stop, "The copy was stopped before its end, so nothing was copied."):
-                    await carry_out(await examine(reading, out), covered)
+                    await run_covered(await examine(reading, out), permit)
             except (ShellkeepError, asyncio.CancelledError) as error:
                 reading.record_failure(error)
                 raise

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from shellkeep.engine.action import Action, Judgement, Permit, Slow
 from shellkeep.engine.actions.command import Command
@@ -18,7 +18,9 @@ from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, FileResult, both_streams
 
 if TYPE_CHECKING:
-    from shellkeep.files.service import Files, PlannedWrite
+    from shellkeep.files.service import Applied, Files, PlannedWrite, Validate
+
+T = TypeVar("T")
 
 _VALIDATE_SECS = 300
 _RACES_RETRIED = 30
@@ -154,7 +156,7 @@ class FileWrite(Slow[FileResult]):
         async with until(permit.stop, "The write was stopped before its end. Read the file, then try again."):
             for races_left in range(_RACES_RETRIED, -1, -1):
                 try:
-                    applied = await files.apply(self.change, backup=self.backup, validate=check)
+                    applied = await self.write(permit, files, check)
                     break
                 except FileChanged:
                     # With no preview to hold to, edits that raced for one file simply take turns.
@@ -165,11 +167,31 @@ class FileWrite(Slow[FileResult]):
         shown = applied.summary if previewed else f"{applied.summary}\n{self.change.diff}"
         return FileResult(result=call.redact(shown), backup_id=applied.backup_id)
 
+    async def write(self, permit: Permit, files: "Files", check: "Validate | None") -> "Applied":
+        from shellkeep.files.writing import CheckFailed
+
+        try:
+            return await files.apply(self.change, backup=self.backup, validate=check)
+        except CheckFailed as failure:
+            if self._check and self._check.judgement.verdict.risk is not Risk.READ:
+                failure.args = (f"{failure}\n{await self.take_out_of_use(permit)}",)
+            raise
+
+    async def take_out_of_use(self, permit: Permit) -> str:
+        """A check that does more than read may have loaded the file that it then rejected."""
+        return "If the check made a service load the file, reload that now. Given as `apply`, a reload is repeated."
+
+
+async def run_covered(step: Case[T], permit: Permit) -> T:
+    """A step of a larger action, whose verdict held the step's parts."""
+
+    async def covered(_: object) -> Allow:
+        return permit.allowed
+
+    return await carry_out(step, covered)
+
 
 async def _run_check(check: Case[ExecResult], permit: Permit) -> tuple[int, str]:
-    async def covered(_: object) -> Allow:
-        return permit.allowed  # the write's verdict held the check's parts
-
-    done = await carry_out(check, covered)
+    done = await run_covered(check, permit)
     assert done.exit_code is not None
     return done.exit_code, both_streams(done.stdout or "", done.stderr or "")
