@@ -47,8 +47,16 @@ def _kubernetes_name(name: str) -> str:
     return name
 
 
+def _endpoint(entry: str) -> str:
+    found = re.fullmatch(r"([\w-]+(?:\.[\w-]+)*|\[[0-9a-f:.]+\])\.?(?::(\d{1,5}))?", entry.lower(), re.ASCII)
+    if not found or not 0 < int(found[2] or 1) < 65536:
+        raise ValueError('give a name or name:port, such as "example.org:443", with no scheme, path or wildcard')
+    return f"{found[1]}:{int(found[2])}" if found[2] else found[1]
+
+
 Rule = Annotated[Text, AfterValidator(_splittable)]
 KubernetesName = Annotated[str, _Folded, AfterValidator(_kubernetes_name)]
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
 
 class _Table(BaseModel):
@@ -111,6 +119,7 @@ class Settings(_Table):
     file_roots: list[str] | None = None
     sandbox: bool = False
     sandbox_network: bool = False
+    sandbox_hosts: list[Endpoint] = []
     tools: list[Family] | None = None
     max_sessions: int = Field(256, ge=1)
     session_idle_secs: float = Field(3600, gt=0)

@@ -25,6 +25,7 @@ from shellkeep.requests.tickets import Tickets
 from shellkeep.settings import Settings, config_path
 
 if TYPE_CHECKING:
+    from shellkeep.engine.jobs.on_target import Origin
     from shellkeep.shell.jobs import Jobs
     from shellkeep.shell.machine import Machine
     from shellkeep.undo.changes.history import History
@@ -65,7 +66,7 @@ class Core:
         self.job_index = JobIndex(state / "job-index")
         self.jobs: dict[Machine, Jobs] = {}
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
-        self.job_redactors: dict[str, Redactor] = {}
+        self.job_origins: dict[str, Origin] = {}
 
     @cached_property
     def history(self) -> "History":

@@ -78,6 +78,10 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         output = execution.conclude(outcome)
         result = self._result(permit.call, output, execution.exit_code)
         result.timed_out, result.duration_ms = execution.timed_out, round((time.monotonic() - began) * 1000)
+        if sandbox := self.place.sandbox:
+            permit.receipt.notes += await sandbox.causes.explain(
+                self.place.unconfined.script, output.stdout, output.stderr, failed=bool(result.exit_code), began=began
+            )
         return result
 
     async def _in_background(self, permit: Permit) -> ExecResult:

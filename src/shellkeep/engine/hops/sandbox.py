@@ -21,7 +21,8 @@ class Sandbox(Hop):
         return {"Sandbox": "yes"}
 
     async def wrap(self, host: Host, outer: Place) -> Machine:
-        from shellkeep.targets.sandbox.target import SandboxTarget, refuses
+        from shellkeep.targets.sandbox.outside import refuses
+        from shellkeep.targets.sandbox.target import SandboxTarget
 
         target, workspace = outer.machine.target, self.workspace
         if workspace is None and not await refuses(target, outer.folder):
@@ -30,6 +31,7 @@ class Sandbox(Hop):
             target,
             workspace=workspace,
             network=host.settings.sandbox_network,
+            hosts=host.settings.sandbox_hosts,
             hidden=[await outer.machine.data_folder(), *([str(config_path())] if host.is_local else [])],
             find_credentials=host.credentials.find_expression(),
             is_credential=lambda path: host.credentials.why(path) is not None,

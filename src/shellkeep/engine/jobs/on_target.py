@@ -1,7 +1,8 @@
 """A background job, which keeps its record and output on its target."""
 
 import secrets
-from dataclasses import asdict, dataclass
+import time
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from shellkeep.engine.action import Permit
@@ -21,9 +22,19 @@ from shellkeep.shell.protocol import NOBODY_TO_ASK
 
 if TYPE_CHECKING:
     from shellkeep.shell.jobs import JobReport, Jobs
+    from shellkeep.targets.sandbox.target import SandboxTarget
 
-_REDACTORS_KEPT = 1000
+_ORIGINS_KEPT = 1000
 _STATUS: dict[str, Literal["done", "running", "lost"]] = {"running": "running", "done": "done", "stopped": "done"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What only the server that started a job knows of it."""
+
+    redactor: Redactor
+    sandbox: "SandboxTarget | None" = None
+    began: float = field(default_factory=time.monotonic)
 
 
 async def start_job(command: ShellText[Any], permit: Permit) -> str:
@@ -32,9 +43,10 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
     state = shell.prelude() if shell else f"cd -- {quote(command.folder)} || exit"
     # Python holds its output back when it goes to a pipe, and `wait_for` would wait in vain.
     prelude = f"{NOBODY_TO_ASK} PYTHONUNBUFFERED=1\n{state}"
-    redactor = core.job_redactors[job_id] = permit.redactor.including(())
-    if len(core.job_redactors) > _REDACTORS_KEPT:
-        del core.job_redactors[next(iter(core.job_redactors))]
+    redactor = permit.redactor.including(())
+    core.job_origins[job_id] = Origin(redactor, place.sandbox)
+    if len(core.job_origins) > _ORIGINS_KEPT:
+        del core.job_origins[next(iter(core.job_origins))]
     is_read = permit.judgement.verdict.risk is Risk.READ
     record = permit.recording.hand_to_job(job_id) if permit.recording else None
     change = record.id if record else None
@@ -55,10 +67,8 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
         command.session.job_tags.add(tag)
     call.record.job(job_id)
     call.record_is_open = False
-    if shell and place.sandbox and not core.settings.sandbox_network:
-        permit.receipt.notes.append(
-            "In this sandbox the job has a loopback of its own, which other commands cannot reach."
-        )
+    if place.sandbox and (shortfall := place.sandbox.causes.shortfall):
+        permit.receipt.notes.append(shortfall)
     return job_id
 
 
@@ -87,7 +97,7 @@ class TargetJob:
     route: Route
     place: Place
     jobs: "Jobs"
-    redactor: Redactor
+    origin: Origin
 
     @classmethod
     async def find(cls, call: Call, job_id: str, host: str | None) -> Self:
@@ -95,8 +105,12 @@ class TargetJob:
         listing = core.job_index.find(job_id) or JobPlace((await core.hosts.one(host)).locator)
         route = await stored_route(core.hosts, asdict(listing))
         place = await route.reach()
-        redactor = core.job_redactors.get(job_id, place.redactor)
-        return cls(call, job_id, listing, route, place, jobs_at(core, place), redactor)
+        origin = core.job_origins.get(job_id) or Origin(place.redactor)
+        return cls(call, job_id, listing, route, place, jobs_at(core, place), origin)
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.origin.redactor
 
     @property
     def may_be_changing(self) -> bool:
@@ -122,6 +136,11 @@ class TargetJob:
             from shellkeep.engine.undoing.closing import of_ended_job
 
             change = await of_ended_job(self.call, self.listing.change)
+        notes = [report.note] if report.note else []
+        if self.origin.sandbox and report.status == "done" and report.exit_code:
+            notes += await self.origin.sandbox.causes.explain(
+                self.place.machine.script, report.text, "", failed=True, began=self.origin.began
+            )
         return JobResult(
             change_id=change and change.id,
             changed=change and change.first_paths,
@@ -134,5 +153,5 @@ class TargetJob:
             next_offset=report.next_offset,
             output_id=report.output_id,
             survivors=report.survivors or None,
-            note=report.note,
+            note=self.redactor.redact(" ".join(notes)) or None,
         )

@@ -1,20 +1,14 @@
 # Makes what the mounts need, and tells for each `role:path` what is there now, and its real path.
-# A sandbox has one private folder in the real /tmp, which no sandbox sees. It holds `tmp`, the seccomp `filter`,
-# the `ignore` list for git, and the name of the `workspace`.
-# shellcheck disable=SC2015,SC2059,SC2209 # any failure means no room; the filter comes as escapes; kinds are words
+# It tells nothing if the sandbox's folder is gone. That also holds the `ignore` list for git.
+# shellcheck disable=SC2015,SC2209 # any failure means no room; kinds are words
 . ./start.sh
-folder=$1 filter=$2 workspace=$3 ignore=$4; shift 4
-no_room() { echo "cannot write in ${folder%/*}, which is full or read-only" >&2; exit 1; }
-mkdir -m 700 "$folder" 2>/dev/null
-[ -O "$folder" ] && [ ! -L "$folder" ] || no_room
-if [ ! -s "$folder/filter" ]; then
-  mkdir -p "$folder/tmp" && printf %s "$workspace" >"$folder/workspace" && printf "$filter" >"$folder/filter" || no_room
-fi
+folder=$1 workspace=$2 ignore=$3; shift 3
+[ -O "$folder" ] && [ ! -L "$folder" ] && [ -s "$folder/filter-alone" ] || exit 0
 touch "$folder"
 if [ -n "$ignore" ]; then
   own=$(cd / && git config --path core.excludesFile 2>/dev/null) || own=${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore
   case $own in "$workspace"/*) own=/dev/null ;; esac
-  printf '%s\n%s\n' "$(cat "$own" 2>/dev/null)" "$ignore" >"$folder/ignore" || no_room
+  printf '%s\n%s\n' "$(cat "$own" 2>/dev/null)" "$ignore" >"$folder/ignore" || no_room "$folder"
 fi
 is_real() { cd -P "$1" 2>/dev/null && [ "$PWD" = "$1" ]; }
 for item do

@@ -5,3 +5,4 @@ unset CDPATH
 absolute() {
   case $1 in /*) path=$1 ;; '~' | '~/'*) path=$HOME${1#?} ;; *) path=$PWD/$1 ;; esac
 }
+no_room() { echo "cannot write in ${1%/*}, which is full or read-only" >&2; exit 1; }

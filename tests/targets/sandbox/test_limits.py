@@ -2,14 +2,11 @@
 
 import asyncio
 import contextlib
-import math
 import os
 import secrets
 import shutil
 import socket
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,119 +14,19 @@ from types import SimpleNamespace
 import pytest
 
 from shellkeep.errors import InvalidRequest, Refused, TargetError
-from shellkeep.gate.credentials import Credentials
-from shellkeep.quoting import quote
 from shellkeep.targets.base import TerminalSize
-from shellkeep.targets.local import LocalTarget
-from shellkeep.targets.sandbox.target import SandboxTarget, _Scan, refuses
-from tests.support.fixtures import need, ssh_target
-
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-NOBODY = 65534
-GIT = "git -c user.name=t -c user.email=t@example.com -c safe.directory='*'"
-everywhere = pytest.mark.parametrize("site", ["local", "under-tmp", "unprivileged", "ssh"], indirect=True)
-
-
-class Unprivileged(LocalTarget):
-    async def spawn(self, argv, *, terminal=None):
-        drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "env", "-C", "/"]
-        return await super().spawn([*drop, *argv], terminal=terminal)
-
-
-class Site:
-    def __init__(self, top, home, inner):
-        self.top, self.home, self.inner = top, home, inner
-        self.workspace, self.state = top / "project", top / "state"
-        self.opened = []
-
-    async def outside(self, script):
-        code, output = await run(self.inner, f"cd {quote(str(self.workspace))} && set -e\n{script}")
-        assert code == 0, output
-        return output
-
-    async def open(self, *, exempt=(), **options):
-        credentials = Credentials(exempt=exempt)
-        defaults = {"workspace": str(self.workspace), "network": False, "hidden": [str(self.state)]}
-        sandbox = await SandboxTarget.open(
-            self.inner,
-            find_credentials=credentials.find_expression(),
-            is_credential=lambda path: credentials.why(path) is not None,
-            **defaults | options,
-        )
-        self.opened.append(sandbox)
-        return sandbox
-
-
-@pytest.fixture
-async def site(request, bubblewrap, client_home, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "shellkeep.targets.sandbox.target._QUICK_SCAN_SECS", math.inf
-    )  # or a busy machine reuses searches
-    kind = getattr(request, "param", "local")
-    if kind == "unprivileged" and os.geteuid():
-        pytest.skip("the other cases already run unprivileged")
-    top = Path(tempfile.mkdtemp(prefix="shellkeep-test-", dir="/tmp" if kind == "under-tmp" else "/var/tmp"))
-    home = top / "home"
-    for folder in (home, top / "project"):
-        folder.mkdir()
-    environment = {"HOME": str(home), "PATH": SYSTEM_PATH, "SSH_AUTH_SOCK": f"{top}/agent", "TERM": "xterm"}
-    if kind == "ssh":
-        server = request.getfixturevalue("new_sshd")(SetEnv=f"HOME={home}")
-        inner = ssh_target(server, tmp_path, fingerprint=server.fingerprint)
-    elif kind == "unprivileged":
-        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", top], check=True)
-        inner = Unprivileged(environment)
-    else:
-        inner = LocalTarget(environment)
-    site = Site(top, home, inner)
-    yield site
-    for sandbox in site.opened:
-        await sandbox.close()
-    await inner.close()
-    subprocess.run(["chmod", "-R", "u+rwX", top], check=True)
-    shutil.rmtree(top)
-
-
-async def finish(process):
-    output = b""
-    try:
-        while chunk := await process.stdout.read():
-            output += chunk
-        while chunk := await process.stderr.read():
-            output += chunk
-        return await process.wait(), output.decode(errors="replace")
-    finally:
-        await process.close()
-
-
-async def run(target, script):
-    return await finish(await target.spawn(["sh", "-c", "exec 2>&1\n" + script]))
-
-
-async def succeeding(sandbox, attempts):
-    """Those of the commands that work."""
-    lines = (f"({attempt}) >/dev/null 2>&1 && echo {quote(attempt)}" for attempt in attempts)
-    code, output = await run(sandbox, "\n".join([*lines, "exit 7"]))
-    assert code == 7, output
-    return output.splitlines()
-
-
-async def until(process, text):
-    seen = b""
-    async with asyncio.timeout(20):
-        while text not in seen:
-            chunk = await process.stdout.read()
-            assert chunk, seen
-            seen += chunk
-    return seen
-
-
-async def private_folder(sandbox):
-    return next(Path(word) for word in await sandbox.wrap(["true"]) if "/shellkeep-sandbox-" in word)
-
-
-def python(code):
-    return f"python3 -c {quote(code)}"
+from shellkeep.targets.sandbox.outside import CredentialScan, refuses
+from tests.support.fixtures import need
+from tests.targets.sandbox.sites import (
+    GIT,
+    everywhere,
+    finish,
+    private_folder,
+    python,
+    run,
+    succeeding,
+    until,
+)
 
 
 @everywhere
@@ -183,9 +80,9 @@ async def test_credentials_and_our_own_files_are_out_of_reach(site):
 
 async def test_a_slow_search_is_reused_for_twenty_times_as_long(site, monkeypatch):
     readings = iter([0, 1, 19, 20, 21])
-    monkeypatch.setattr("shellkeep.targets.sandbox.target._QUICK_SCAN_SECS", 0.1)
-    monkeypatch.setattr("shellkeep.targets.sandbox.target.time", SimpleNamespace(monotonic=lambda: next(readings)))
-    scan = _Scan(site.inner, 'cd "$1" && printf "%s\\0" *', [str(site.workspace)], bool)
+    monkeypatch.setattr("shellkeep.targets.sandbox.outside._QUICK_SCAN_SECS", 0.1)
+    monkeypatch.setattr("shellkeep.targets.sandbox.outside.time", SimpleNamespace(monotonic=lambda: next(readings)))
+    scan = CredentialScan(site.inner, 'cd "$1" && printf "%s\\0" *', [str(site.workspace)], bool)
     await site.outside("touch old")
     assert await scan.found() == ["old"]
     await site.outside("mv old new")
