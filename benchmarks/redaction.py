@@ -50,6 +50,9 @@ def samples(rng: random.Random) -> dict[str, bytes]:
         "progress bar": b"".join(b"\r\x1b[2K%d%% [=====>    ]" % (step % 100) for step in range(SAMPLE // 20)),
         "an error on every line": b"error: retry 17 failed\n" * (SAMPLE // 23),
         "a secret on every line": log.replace(b"request=", b"password="),
+        "a secret on every short line": b"".join(
+            b"DB_PASSWORD=%016x\n" % rng.getrandbits(64) for _ in range(SAMPLE // 29)
+        ),
         "random bytes": rng.randbytes(SAMPLE),
     }
 

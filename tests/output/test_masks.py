@@ -9,8 +9,9 @@ from shutil import which
 import pytest
 
 from shellkeep.output.redact import MASK, Redactor
+from shellkeep.output.scrub import Scrubber
 from shellkeep.output.secrets.wording import NUMBERED
-from tests.output.samples import HEX, TOKEN, made_up, run
+from tests.output.samples import HEX, TOKEN, made_up, private_key, run
 
 ONE, TWO = made_up(12, seed=1), made_up(12, seed=2)
 PYTHON_PACKAGES = ("asyncssh", "click", "cryptography", "jwt", "pip", "starlette", "uvicorn")
@@ -41,7 +42,9 @@ def test_a_word_tells_only_the_order_in_which_secrets_showed():
 def test_words_stay_distinct_and_steady_past_the_numbered_ones():
     redactor, text = Redactor(), "".join(f"password=pw{number:08}x\n" for number in range(NUMBERED + 500))
     masks = MASK.findall(masked := redactor.redact(text))
-    assert len(set(masks)) == NUMBERED + 500 and redactor.redact(text) == masked
+    assert len(set(masks)) == NUMBERED + 500
+    scrubber = Scrubber(redactor)
+    assert [scrubber.feed(text.encode()).text.decode() for _ in range(2)] == [masked, masked]
 
 
 @pytest.mark.parametrize(
@@ -57,9 +60,12 @@ def test_words_stay_distinct_and_steady_past_the_numbered_ones():
     ids=lambda forms: forms[0],
 )
 def test_a_secret_on_every_line_is_masked_as_each_line_would_be_alone(forms):
-    rng, redactor = random.Random(1), Redactor()
+    rng, redactor = random.Random(1), Redactor([f"{made_up(16, seed=700)} GET"])
     lines = [rng.choice(forms).format(made_up(16, seed=n), made_up(20, HEX, n), n=n) + "\n" for n in range(1500)]
-    assert redactor.redact("".join(lines)) == "".join(map(redactor.redact, lines))
+    lines[1200:1200] = [private_key()[0], "secret: |\n  password=one1two2\n  three\nend\n"]
+    scrubber, data = Scrubber(redactor), "".join(lines).encode()
+    streamed = b"".join(scrubber.feed(data[start : start + 5000]).text for start in range(0, len(data), 5000))
+    assert streamed.decode() == "".join(map(redactor.redact, lines))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])

@@ -146,6 +146,9 @@ class Redactor:
             spans = settle(data, [*spans, *self._known_values().find(data, 0, len(data))])
         return found._replace(spans=spans)
 
+    def known_in(self, data: bytes) -> list[bytes]:
+        return self._known_values().present(data)
+
     def known_spans(self, data: bytes) -> list[Span]:
         return self.wording.worded(data, settle(data, list(self._known_values().find(data, 0, len(data)))))
 

@@ -5,7 +5,8 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from shellkeep.output.clean import Cleaner
-from shellkeep.output.redact import Redactor, apply_masks
+from shellkeep.output.redact import Redactor
+from shellkeep.output.secrets.repeats import Repeats
 from shellkeep.output.text import CUT, Range, Span, char_start
 
 # A line that is passed on in pieces is judged with this much of what follows and of what came before.
@@ -25,6 +26,7 @@ class Scrubber:
         self._redactor = redactor
         self._also = also
         self.cleaner = Cleaner()
+        self._repeats = Repeats(redactor.wording)
         self._before = b""  # text already given out that bears on what comes next
         self._held = b""
         self._in_secret = False  # the text given out ends in the mask of a secret that goes on
@@ -47,7 +49,11 @@ class Scrubber:
         if not text and not (last and self._held):
             return Scrubbed(b"", [])
         data = self._before + self._held + text
-        spans, suspects, opener = self._redactor.scan(data, self._also)
+        in_bulk = self._repeats.frames and len(data) == len(text) and data.endswith(b"\n")
+        if in_bulk and (masked := self._repeats.mask(data, self._redactor.known_in(data), self._by_rules)):
+            return Scrubbed(masked, [(0, len(masked))])
+        spans, suspects, opener, samples = self._redactor.scan(data, self._also)
+        self._repeats.learn(data, samples, spans)
         start = self._start(spans)
         # By a cut that was made before its value was known.
         cut_short = start > 0 and any(begin < start < stop for begin, stop, _ in spans)
@@ -65,7 +71,18 @@ class Scrubber:
 
     def _mask(self, data: bytes, spans: list[Span], start: int, end: int) -> bytes:
         shown = spans[bisect_right(spans, start, key=itemgetter(1)) : bisect_left(spans, end, key=itemgetter(0))]
-        return apply_masks(data, self._redactor.wording.worded(data, shown), start, end)
+        mask = self._redactor.wording.mask
+        parts: list[bytes] = []
+        for begin, stop, kind in shown:
+            parts += data[start:begin], mask(data[begin:stop], kind)
+            start = stop
+        return b"".join([*parts, data[start:end]])
+
+    def _by_rules(self, lines: bytes) -> bytes | None:
+        """None if a block stays open, which bears on what comes next."""
+        spans, _, opener, samples = self._redactor.scan(lines)
+        self._repeats.learn(lines, samples, spans)
+        return None if opener else self._mask(lines, spans, 0, len(lines)) if spans else lines
 
     def _start(self, spans: list[Span]) -> int:
         start = len(self._before)

@@ -62,11 +62,14 @@ class KnownValues:
     def _set(self) -> PatternSet:
         return PatternSet(self.sources)
 
+    def present(self, data: bytes) -> list[bytes]:
+        """Those that may occur in `data`."""
+        if len(self.values) > 4 and len(self.values) * len(data) > _PLAIN_SEARCH_BYTES:
+            return [self.values[index] for index in self._set.present(data)]
+        return self.values
+
     def find(self, data: bytes, start: int, end: int) -> Iterator[tuple[int, int, str]]:
-        values = self.values
-        if len(values) > 4 and len(values) * (end - start) > _PLAIN_SEARCH_BYTES:
-            values = [values[index] for index in self._set.present(data[start:end])]
-        for value in values:
+        for value in self.present(data[start:end]):
             position = data.find(value, start, end)
             while position >= 0:
                 yield position, position + len(value), "secret"

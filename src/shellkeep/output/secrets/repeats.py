@@ -1,23 +1,26 @@
-"""Find in bulk the secrets of output that holds one on line after line, always between the same words.
+"""Mask in bulk the secrets of a stream that holds one on line after line, always between the same words.
 
-Judging a match costs many times more than finding it. So once a rule has found several secrets in one frame,
-every later value of their look in that frame is taken for one too, and the rule goes on with what is left.
+Judging a match costs many times more than finding it. So once the rules have found many secrets in one frame, every
+later value of their look in that frame is taken for one too, and the rules get only what is left.
 """
 
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from shellkeep.output.secrets.names import NAME_BYTES
+from shellkeep.output.secrets.wording import Wording
 from shellkeep.output.text import Span
 
-_ENOUGH = 4
-_MOST_FRAMES = 32  # for one rule in one text, since each costs a pass over it
+SAMPLED = 200
+_ENOUGH = 12
+# Each stands for the secrets of one frame while the rules run. Clean text is UTF-8, and holds none of them.
+_PLACEHOLDERS = [bytes([byte]) for byte in range(0xF8, 0x100)]
 _LONGEST_LEAD = 100
 _TOKEN_START = 3
-_GENERATED = rb"(?=[A-Za-z_+/=.-]{0,64}+[0-9])[\w+/=.-]{8,}+"
+_GENERATED = rb"(?=[A-Za-z_+/=.-]{0,64}+[0-9]|(?>[A-Z]*+[a-z]++){3})[\w+/=.-]{8,}+"
 _TOKEN_REST = rb"[\w+/=.-]{16,}+"
 _IS_GENERATED = re.compile(_GENERATED)
 _NUMBER = re.compile(rb"[0-9]+")
@@ -33,30 +36,43 @@ class _Frame(NamedTuple):
 
 
 class Repeats:
-    """What one rule has found in one text."""
+    """The usual frames of one stream."""
 
-    def __init__(self, data: bytes) -> None:
-        self.left: bytes | bytearray = data
-        """The text, with what was found in bulk blanked out."""
-        self._data = data
-        self._seen: Counter[_Frame] = Counter()
-        self._passes = 0
+    def __init__(self, wording: Wording) -> None:
+        self.frames: list[_Frame] = []
+        self._wording = wording
 
-    def like(self, span: Span, match_start: int, end: int) -> list[Span]:
-        """Count a secret. If its frame is a usual one by now, give the others in that frame, up to `end`."""
-        if self._passes == _MOST_FRAMES or not (frame := _frame(self._data, span, match_start)):
-            return []
-        self._seen[frame] += 1
-        if self._seen[frame] < _ENOUGH or end - span[1] < _ENOUGH * _LONGEST_LEAD:
-            return []
-        self._passes += 1
-        self.left = self.left if isinstance(self.left, bytearray) else bytearray(self.left)
-        parts = _pattern(frame).split(bytes(self.left[span[1] : end]))  # other text, a lead and a value, in turn
-        sizes = list(map(len, parts))
-        edges = list(accumulate(sizes, initial=span[1]))
-        parts[1::3], parts[2::3] = map(bytes, sizes[1::3]), map(bytes, sizes[2::3])
-        self.left[span[1] : end] = b"".join(parts)
-        return list(zip(edges[1 if frame.is_token else 2 :: 3], edges[3::3], repeat(frame.kind)))
+    def learn(self, data: bytes, samples: Sequence[tuple[Span, int]], spans: Iterable[Span]) -> None:
+        """`samples` are what single rules found, and where each match began. `spans` are what was masked in the end."""
+        if len(samples) >= _ENOUGH:
+            masked = set(spans)
+            seen = Counter(_frame(data, *sample) for sample in samples if sample[0] in masked)
+            usual = (frame for frame, count in seen.most_common() if frame and count >= _ENOUGH)
+            self.frames = list(dict.fromkeys([*self.frames, *usual]))[: len(_PLACEHOLDERS)]
+
+    def mask(self, data: bytes, known: Sequence[bytes], by_rules: Callable[[bytes], bytes | None]) -> bytes | None:
+        """None if the frames might cut into another secret, and the rules must see all of it."""
+        if b"---" in data or b"Private-Lines" in data:
+            return None
+        left, taken = data, []
+        for frame, placeholder in zip(self.frames, _PLACEHOLDERS, strict=False):
+            if len(parts := _pattern(frame).split(left)) > 1:  # other text, a lead and a value, in turn
+                left = placeholder.join(parts[::3])
+                taken.append((frame, placeholder, parts))
+        self.frames = [frame for frame, _, _ in taken]
+        for value in known:
+            if data.count(value) != left.count(value) + sum(parts[2::3].count(value) for _, _, parts in taken):
+                return None
+        if (masked := by_rules(left)) is None:
+            return None
+        for frame, placeholder, parts in reversed(taken):
+            if masked is not left:
+                if len(others := masked.split(placeholder)) != len(parts) // 3 + 1:
+                    return None
+                parts[::3] = others
+            parts[2::3] = self._wording.masks(parts[2::3], frame.kind)
+            masked = b"".join(parts)
+        return masked
 
 
 def _frame(data: bytes, span: Span, match_start: int) -> _Frame | None:
@@ -83,4 +99,7 @@ def _pattern(frame: _Frame) -> re.Pattern[bytes]:
     lead, follower = (re.escape(text).replace(b"0", b"[0-9]{1,12}+") for text in (frame.lead, frame.follower))
     # The check that no name runs into the lead comes after its fixed start, which a search can then skip to.
     fixed = re.escape(frame.lead.partition(b"0")[0])
-    return re.compile(rb"(%b(?<![\w.-]%b)%b)(%b)(?=%b)" % (fixed, fixed, lead[len(fixed) :], frame.value, follower))
+    lead = rb"%b(?<![\w.-]%b)%b" % (fixed, fixed, lead[len(fixed) :])
+    if frame.is_token:
+        return re.compile(rb"()(%b%b)(?=%b)" % (lead, frame.value, follower))
+    return re.compile(rb"(%b)(%b)(?=%b)" % (lead, frame.value, follower))

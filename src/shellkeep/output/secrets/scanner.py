@@ -1,13 +1,14 @@
 """Run the rules over text at the cost of about one pass."""
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellkeep.output.patterns import Pattern, PatternSet, compile_bytes
 from shellkeep.output.secrets.known import KnownValues
-from shellkeep.output.secrets.repeats import Repeats
+from shellkeep.output.secrets.repeats import SAMPLED
 from shellkeep.output.text import Range, Span, line_around
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Findings(NamedTuple):
     spans: list[Span]  # in order, apart from each other, and within one line each
     suspects: list[Range]  # whole lines, outside which neither a rule nor `also` matched
     opener: bytes  # the line that announced a block which is still open at the end
+    samples: Sequence[tuple[Span, int]] = ()  # the first that each rule found, with the start of its match
 
 
 def scan(data: bytes, known: KnownValues, also: str = "") -> Findings:
@@ -52,25 +54,28 @@ def _scan(data: bytes, known: KnownValues, also: str) -> Findings:
     spans: list[Span] = []
     opener = b""
     done: dict[int, int] = {}
-    repeats: dict[int, Repeats] = {}
+    samples: dict[int, list[tuple[Span, int]]] = {}
     for start, end in suspects:
         for index in _rule_set().present(data[start:end]):
             pattern, locate = compile_bytes(_rules()[index].pattern), _rules()[index].locate
             position = max(start, done.get(index, 0))
-            usual = repeats.get(index) or repeats.setdefault(index, Repeats(data))
-            while position < end and (match := pattern.search(usual.left, position, end)):
+            sampled = samples.setdefault(index, [])
+            while position < end and (match := pattern.search(data, position, end)):
                 position = match.end(pattern.groups and 1)
                 for span in locate(data, match):
                     position = max(position, span[1])
                     if span[2]:
                         spans.append(span)
-                        spans += usual.like(span, match.start(), end) if end - start > _SMALL else ()
+                        if len(sampled) < SAMPLED:
+                            sampled.append((span, match.start()))
                     else:
                         opener += data[max(0, match.start() - 256) : match.end()].rpartition(b"\n")[2] + b"\n"
             done[index] = position
         if known.values:
             spans.extend(known.find(data, start, end))
-    return Findings(settle(data, spans) if spans else spans, suspects, opener)
+    if not spans:
+        return Findings(spans, suspects, opener)
+    return Findings(settle(data, spans), suspects, opener, [each for found in samples.values() for each in found])
 
 
 def settle(data: bytes, spans: list[Span]) -> list[Span]:
