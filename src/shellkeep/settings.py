@@ -219,6 +219,8 @@ def _read_file(path: Path, *, required: bool) -> dict[str, Any]:
     values = _fold_keys(values, path)
     if isinstance(inventory := values.get("inventory"), str):  # a server may start anywhere
         values["inventory"] = path.parent / os.path.expanduser(inventory.strip()) if inventory.strip() else None
+    if isinstance(rules := values.get("rules"), list):  # and a hook starts in anybody's project
+        values["rules"] = [path.parent / os.path.expanduser(r.strip()) if isinstance(r, str) else r for r in rules]
     if isinstance(hosts := values.get("hosts"), dict):
         values["hosts"] = {
             name: _fold_keys(host, path) if isinstance(host, dict) else host for name, host in hosts.items()

@@ -55,6 +55,18 @@ def test_changed_settings_hold_at_once(person):
     assert client.before("ls")[0] == "deny"
 
 
+def test_the_users_own_rules_hold_as_they_are_now(person):
+    rules = person.folder / "own.rules"
+    rules.write_text("")
+    person.configure(rules=["own.rules"])
+    client = Client(person, "claude")
+    assert [client.before(command)[0] for command in ("uptime", f"cat {rules}")] == ["allow", "deny"]
+    rules.write_text("uptime = destructive: wakes the disks\n")
+    assert client.before("uptime")[0] == "ask"
+    rules.write_text("uptime destructive\n")
+    assert b"line 1" in client.send(client.event("PreToolUse", "ls")).stderr
+
+
 def test_a_damaged_digest_only_costs_time(person):
     client = Client(person, "claude")
     client.before("ls")
@@ -70,8 +82,9 @@ async def test_it_passes_exactly_the_reads_that_the_pipeline_does(person):
     given = "mkdir open; touch .env open/.env a.vault ./-delete; ln -s .env plain; ln -s ../state state; git init -q r"
     subprocess.run(f"{given}; git -C r config core.fsmonitor ./x", shell=True, cwd=person.work, check=True)
     stopped = ["cat plain", "cat pl*", "cat a.vault", "cat state/x", "git -C r status", "find *", "ps", "uptime"]
-    rows = Path(__file__).parents[1].joinpath("cases", "risk_everyday.tsv").read_text().splitlines()
-    commands = [*stopped, "cat open/.env", *(row.split("\t")[1] for row in rows if "\t" in row)]
+    files = sorted(Path(__file__).parents[1].glob("cases/risk*.tsv"))
+    rows = [row for file in files for row in file.read_text().splitlines()]
+    commands = [*stopped, "cat open/.env", *(row.split("\t")[1] for row in rows if row.startswith("read\t"))]
     core = Core(load_settings(person.env), person.env, approvals_across_runs=True)
     digest, quick, slow = SettingsDigest.recall(person.env), [], []
     try:

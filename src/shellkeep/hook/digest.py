@@ -27,6 +27,7 @@ class SettingsDigest(NamedTuple):
     other_hosts_deny: bool
     credential_patterns: list[str]
     credential_exempt: list[str]
+    rule_files: list[str]
     docker: str
     secret_variables: list[str]
     audit: bool
@@ -95,20 +96,18 @@ def load_settings(environ: Mapping[str, str]) -> "Settings":
 
 def _digest(origin: Origin, settings: "Settings") -> SettingsDigest:
     from shellkeep.gate.policy import Rules
-    from shellkeep.settings import LOCAL
+    from shellkeep.settings import LOCAL, HostSettings
 
-    tables = [settings.hosts[LOCAL]] if LOCAL in settings.hosts else []
+    here = settings.hosts.get(LOCAL) or HostSettings()
     return SettingsDigest(
         origin.config,
         origin.state_dir,
-        deny=[*map(list, Rules.for_host(LOCAL, settings, tables).deny)],
-        other_hosts_deny=any(table.deny for name, table in settings.hosts.items() if name != LOCAL),
+        deny=[*map(list, Rules.for_host(LOCAL, settings, [here]).deny)],
+        other_hosts_deny=any(table.deny for table in settings.hosts.values() if table is not here),
         credential_patterns=settings.credential_patterns,
-        credential_exempt=[
-            *settings.credential_exempt,
-            *(glob for table in tables for glob in table.credential_exempt),
-        ],
-        docker=next((table.docker for table in tables if table.docker), settings.docker),
+        credential_exempt=[*settings.credential_exempt, *here.credential_exempt],
+        rule_files=list(settings.rule_files),
+        docker=here.docker or settings.docker,
         secret_variables=sorted(settings.secret_variables()),
         audit=settings.audit,
         audit_log_mb=settings.audit_log_mb,

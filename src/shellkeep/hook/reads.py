@@ -14,6 +14,7 @@ from shellkeep.errors import Overdue, ShellkeepError
 from shellkeep.gate.classify import Context, classify
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Allow, Rules, decide
+from shellkeep.gate.user_rules import check_rules
 from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.hook.digest import SettingsDigest
 from shellkeep.hook.events import ShellEvent
@@ -28,15 +29,17 @@ READ_SUMMARY = "left to the client to run"
 
 def let_read_pass(event: ShellEvent, digest: SettingsDigest, environ: Mapping[str, str]) -> bool:
     variables = {name: value for name, value in environ.items() if name not in digest.secret_variables}
-    own = own_paths(digest.config, digest.state_dir)
+    own = own_paths(digest.config, digest.state_dir, *digest.rule_files)
     context = Context(
         credentials=Credentials(digest.credential_patterns, digest.credential_exempt, own),
         variables=variables,
         folder=event.folder or NO_FOLDER,
         home=environ.get("HOME") or None,
         docker=digest.docker,
+        rules=tuple(digest.rule_files),
     )
     try:
+        check_rules(context.rules)
         verdict = classify(event.command, context)
         if verdict.risk is not Risk.READ or (digest.other_hosts_deny and any(part.remote for part in verdict.parts)):
             return False
