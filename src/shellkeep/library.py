@@ -23,6 +23,7 @@ from shellkeep.tools import (
     files,
     hosts,
     jobs,
+    opening,
     output,
     sessions,
     terminal,
@@ -42,7 +43,7 @@ class Shellkeep:
     """
 
     execute_command = Tool(execute.execute_command)
-    session_create = Tool(sessions.session_create)
+    session_create = Tool(opening.session_create)
     session_exec = Tool(sessions.session_exec)
     session_list = Tool(sessions.session_list)
     session_destroy = Tool(sessions.session_destroy)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
-from shellkeep.engine.jobs.index import JobIndex
+from shellkeep.engine.job_index import JobIndex, JobOrigin
 from shellkeep.engine.oversight import Oversight
 from shellkeep.engine.reloading import SettingsFile
 from shellkeep.engine.sessions import Sessions
@@ -25,7 +25,6 @@ from shellkeep.requests.tickets import Tickets
 from shellkeep.settings import Settings, config_path
 
 if TYPE_CHECKING:
-    from shellkeep.engine.jobs.on_target import Origin
     from shellkeep.shell.jobs import Jobs
     from shellkeep.shell.machine import Machine
     from shellkeep.undo.changes.history import History
@@ -66,7 +65,7 @@ class Core:
         self.job_index = JobIndex(state / "job-index")
         self.jobs: dict[Machine, Jobs] = {}
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
-        self.job_origins: dict[str, Origin] = {}
+        self.job_origins: dict[str, JobOrigin] = {}
 
     @cached_property
     def history(self) -> "History":

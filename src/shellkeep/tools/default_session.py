@@ -3,6 +3,7 @@
 from shellkeep.engine.call import Call, Caller
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
+from shellkeep.tools.opening import session_create
 from shellkeep.tools.tool import Tool
 
 
@@ -20,8 +21,6 @@ async def session_for(call: Call, session_id: str | None) -> Session:
         earlier = sessions.defaults.get(folder)
         if earlier and earlier.id in sessions.open:
             return sessions.get(earlier.id)
-        from shellkeep.tools.sessions import session_create
-
         arguments = {"transport": "local", "workspace": str(folder)}
         opened = await Tool(session_create).invoke(call.core, Caller(), arguments)
         sessions.defaults[folder] = session = sessions.get(opened.session_id or "")

@@ -9,8 +9,8 @@ from pydantic import Field
 from shellkeep.engine.actions.ending import end_own_work
 from shellkeep.engine.call import Call
 from shellkeep.engine.hops import stored_route
+from shellkeep.engine.job_index import JobPlace
 from shellkeep.engine.jobs.in_server import ServerJob
-from shellkeep.engine.jobs.index import JobPlace
 from shellkeep.engine.jobs.on_target import TargetJob, jobs_at, note_end
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.output.patterns import compile_pattern

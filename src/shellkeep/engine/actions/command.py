@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from shellkeep.engine.action import Judgement, Permit, Slow
+from shellkeep.engine.actions.background import start_job
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.hops.container import end_inside
 from shellkeep.engine.housekeeping import housekeeping_in
-from shellkeep.engine.jobs.on_target import start_job
 from shellkeep.engine.sessions import Session
 from shellkeep.gate.verdict import Risk, Use
 from shellkeep.output.capture import Capture, Rendered

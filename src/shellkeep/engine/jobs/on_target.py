@@ -1,75 +1,22 @@
 """A background job, which keeps its record and output on its target."""
 
-import secrets
-import time
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Literal, Self
 
-from shellkeep.engine.action import Permit
-from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB, Core
 from shellkeep.engine.hops import stored_route
 from shellkeep.engine.hops.container import end_inside
-from shellkeep.engine.jobs.index import JobPlace
+from shellkeep.engine.job_index import JobOrigin, JobPlace
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
-from shellkeep.gate.verdict import Risk
-from shellkeep.output.redact import Redactor, is_secret_name
-from shellkeep.quoting import quote
+from shellkeep.output.redact import Redactor
 from shellkeep.results import JobResult
-from shellkeep.shell.protocol import NOBODY_TO_ASK
 
 if TYPE_CHECKING:
     from shellkeep.shell.jobs import JobReport, Jobs
-    from shellkeep.targets.sandbox.target import SandboxTarget
 
-_ORIGINS_KEPT = 1000
 _STATUS: dict[str, Literal["done", "running", "lost"]] = {"running": "running", "done": "done", "stopped": "done"}
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What only the server that started a job knows of it."""
-
-    redactor: Redactor
-    sandbox: "SandboxTarget | None" = None
-    began: float = field(default_factory=time.monotonic)
-
-
-async def start_job(command: ShellText[Any], permit: Permit) -> str:
-    call, core, place, shell = permit.call, permit.call.core, command.place, command.shell
-    job_id = f"job-{secrets.token_hex(5)}"
-    state = shell.prelude() if shell else f"cd -- {quote(command.folder)} || exit"
-    # Python holds its output back when it goes to a pipe, and `wait_for` would wait in vain.
-    prelude = f"{NOBODY_TO_ASK} PYTHONUNBUFFERED=1\n{state}"
-    redactor = permit.redactor.including(())
-    core.job_origins[job_id] = Origin(redactor, place.sandbox)
-    if len(core.job_origins) > _ORIGINS_KEPT:
-        del core.job_origins[next(iter(core.job_origins))]
-    is_read = permit.judgement.verdict.risk is Risk.READ
-    record = permit.recording.hand_to_job(job_id) if permit.recording else None
-    change = record.id if record else None
-    core.job_index.add(job_id, JobPlace(**command.route.stored, is_read=is_read, inside=command.inside, change=change))
-    call.lift_limit()  # running out of time now must not invite a second start
-    tag = await jobs_at(core, place).start(
-        job_id,
-        place.launch(shell.shell_path if shell else place.facts.shell, prelude, command.script),
-        label=call.redact_for_others(command.text),
-        folder=command.folder,
-        redactor=redactor,
-        secret_names=[name for name in command.variables if is_secret_name(name)],
-        timeout_secs=command.timeout,
-        afterwards=record.sealer if record else "",
-        secret_values=permit.judgement.secrets,
-    )
-    if command.session:
-        command.session.job_tags.add(tag)
-    call.record.job(job_id)
-    call.record_is_open = False
-    if place.sandbox and (shortfall := place.sandbox.causes.shortfall):
-        permit.receipt.notes.append(shortfall)
-    return job_id
 
 
 def jobs_at(core: Core, place: Place) -> "Jobs":
@@ -97,7 +44,7 @@ class TargetJob:
     route: Route
     place: Place
     jobs: "Jobs"
-    origin: Origin
+    origin: JobOrigin
 
     @classmethod
     async def find(cls, call: Call, job_id: str, host: str | None) -> Self:
@@ -105,7 +52,7 @@ class TargetJob:
         listing = core.job_index.find(job_id) or JobPlace((await core.hosts.one(host)).locator)
         route = await stored_route(core.hosts, asdict(listing))
         place = await route.reach()
-        origin = core.job_origins.get(job_id) or Origin(place.redactor)
+        origin = core.job_origins.get(job_id) or JobOrigin(place.redactor)
         return cls(call, job_id, listing, route, place, jobs_at(core, place), origin)
 
     @property

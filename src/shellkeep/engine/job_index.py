@@ -7,6 +7,12 @@ import time
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from shellkeep.output.redact import Redactor
+
+if TYPE_CHECKING:
+    from shellkeep.targets.sandbox.target import SandboxTarget
 
 _VERSION = 1
 _KEPT_SECS = 90 * 86400
@@ -23,6 +29,15 @@ class JobPlace:
     is_read: bool = field(default=False, compare=False)
     inside: tuple[str, str] | None = field(default=None, compare=False)
     change: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class JobOrigin:
+    """What only the server that started a job knows of it."""
+
+    redactor: Redactor
+    sandbox: "SandboxTarget | None" = None
+    began: float = field(default_factory=time.monotonic)
 
 
 class JobIndex:
