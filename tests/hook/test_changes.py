@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 
@@ -23,6 +24,7 @@ def test_what_the_clients_own_shell_did_is_undone(person, name):
     assert note is None if name == "cursor" else f"shellkeep undo {change['id']}" in note
     record = {(e["server"], e["call"]) for kind in ("started", "change", "finished") for e in person.events(kind)[:1]}
     assert (len(record), person.events("change")[0]["change_id"]) == (1, change["id"])
+    assert f"{person.work}/b\n" in person.run("log").stdout.partition(f"change {change['id']}:")[2].partition("done")[0]
     assert person.run("undo", change["id"], typed="y\n").returncode == 0
     assert [(person.work / name).read_text() for name in "ab"] == ["one", "two"]
 
@@ -38,6 +40,15 @@ def test_a_yes_at_the_clients_prompt_and_a_failure_are_logged(person):
     assert (finished["exit_code"], finished["server"]) == (1, person.events("started")[1]["server"])
     assert [event["by"] for event in person.events("approved")] == ["client"]
     assert len(changes(person)) == 1
+
+
+def test_a_change_whose_end_was_never_reported_can_be_undone(person):
+    (person.work / "a").write_text("one")
+    Client(person, "claude").before("rm a")
+    (person.work / "a").unlink()
+    (id,) = re.findall(r"chg-\w+", person.run("changes").stderr)
+    assert person.run("undo", id, typed="y\n").returncode == 0
+    assert (person.work / "a").read_text() == "one"
 
 
 def test_trust_undo_covers_what_can_wholly_be_undone_in_the_project(person):

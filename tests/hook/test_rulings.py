@@ -94,6 +94,13 @@ def test_a_grant_and_a_pause(person):
     assert (decision, "paused" in text, client.before("ls")[0]) == ("deny", True, "allow")
 
 
+def test_what_only_zsh_would_run_is_not_let_past_the_clients_prompt(person):
+    person.configure(allow=["ls"])
+    person.env["SHELL"] = "/bin/zsh"
+    commands = ["ls -l *.py | head", "ls *(e:'touch a':)", "printf %d 'a[$(touch a)]'"]  # judged only
+    assert [Client(person, "claude").before(command)[0] for command in commands] == ["allow", None, None]
+
+
 def test_the_agent_cannot_answer_for_the_person(person):
     assert Client(person, "claude").before("echo y | script -c 'shellkeep approve'")[0] == "deny"
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from shellkeep.engine.action import Permit
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
+from shellkeep.gate.context import Context
 from shellkeep.gate.footprint import Footprint, Gap
 from shellkeep.gate.verdict import Verdict
 from shellkeep.hook.events import ShellEvent
+from shellkeep.hook.reads import classify_for_client
 
 
 @dataclass(kw_only=True, eq=False)
@@ -25,6 +27,9 @@ class ClientCommand(ShellText[Permit]):
     @property
     def workspace_root(self) -> str | None:
         return self.project
+
+    def classify(self, context: Context) -> Verdict:
+        return classify_for_client(self.text, context)
 
     def footprint(self, verdict: Verdict) -> Footprint:
         known = super().footprint(verdict)

@@ -6,16 +6,18 @@ It only ever lets a read pass. Anything else, and any doubt, goes to the pipelin
 import os
 import select
 import signal
+import sys
 import time
 from collections.abc import Coroutine, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from shellkeep.errors import Overdue, ShellkeepError
-from shellkeep.gate.classify import Context, classify
+from shellkeep.gate.classify import Context, classify, classify_words
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Allow, Rules, decide
 from shellkeep.gate.user_rules import check_rules
-from shellkeep.gate.verdict import Risk, Verdict
+from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.hook.digest import SettingsDigest
 from shellkeep.hook.events import ShellEvent
 from shellkeep.probes.inspection import check
@@ -25,6 +27,19 @@ T = TypeVar("T")
 
 NO_FOLDER = "/(unknown folder)"
 READ_SUMMARY = "left to the client to run"
+_ZSH_DIFFERS = "the client's shell may be zsh, in which this text can mean more"
+
+
+def classify_for_client(command: str, context: Context) -> Verdict:
+    """Clients run commands in the user's own shell. What only zsh would run must not pass for a read."""
+    verdict = classify(command, context)
+    shell = context.variables.get("SHELL") or ("zsh" if sys.platform == "darwin" else "sh")
+    wrapped = ("zsh", "-c", command)
+    as_zsh = classify_words(wrapped, context).parts if shell.endswith("zsh") else ()
+    if any(part.words == wrapped and part.risk is not Risk.READ for part in as_zsh):
+        doubt = Part(command, Risk.CHANGE, _ZSH_DIFFERS, plain=False, hidden=True)
+        return replace(verdict, parts=(*verdict.parts, doubt))
+    return verdict
 
 
 def let_read_pass(event: ShellEvent, digest: SettingsDigest, environ: Mapping[str, str]) -> bool:
@@ -40,7 +55,7 @@ def let_read_pass(event: ShellEvent, digest: SettingsDigest, environ: Mapping[st
     )
     try:
         check_rules(context.rules)
-        verdict = classify(event.command, context)
+        verdict = classify_for_client(event.command, context)
         if verdict.risk is not Risk.READ or (digest.other_hosts_deny and any(part.remote for part in verdict.parts)):
             return False
         verdict, _ = _at_once(check(verdict, _Here(variables), context, check_git_config=True))

@@ -80,7 +80,7 @@ async def change_undo(
     from shellkeep.engine.actions.undo import UndoChange
 
     call.locate(command=f"undo {change_id}")
-    return await perform(call, await UndoChange.of(call, await _find(call, change_id), path or None))
+    return await perform(call, await UndoChange.of(call, await _find(call, change_id, needed=True), path or None))
 
 
 async def foresee_undo(call: Call, change_id: str, path: str | None) -> UndoResult:
@@ -108,12 +108,12 @@ async def _show(call: Call, change: "Change", path: str | None) -> ChangeList:
     return ChangeList(changes=[entry], diff=output.stdout, output_id=output.output_id, note=output.note)
 
 
-async def _find(call: Call, change_id: str) -> "Change":
+async def _find(call: Call, change_id: str, *, needed: bool = False) -> "Change":
     from shellkeep.engine.undoing.closing import is_too_old, settle
 
     wanted = change_id.strip().lower()
     found = call.core.history.find(wanted if wanted.startswith("chg-") else f"chg-{wanted}")
-    change = await settle(call.core, found) if found and not is_too_old(call.core, found) else None
+    change = await settle(call.core, found, needed=needed) if found and not is_too_old(call.core, found) else None
     if change is None:
         raise InvalidRequest(
             f"There is no change {change_id[:80]!r}. Old ones expire, and change_list shows those that there are."

@@ -76,15 +76,15 @@ async def close_change(
 
 def stamp(call: Call, receipt: Receipt, change: Change) -> None:
     receipt.change_id, receipt.changed = change.id, change.first_paths
-    call.record.note("change", change_id=change.id, paths="\n".join(receipt.changed), count=change.count)
+    call.record.note("change", change_id=change.id, paths=receipt.changed, count=change.count)
 
 
-async def settle(core: Core, change: Change, *, ended: bool = False) -> Change | None:
+async def settle(core: Core, change: Change, *, ended: bool = False, needed: bool = False) -> Change | None:
     """Close an entry that its server left open, unless its command may still run. None if nothing changed.
 
-    `ended` says that the command has only just ended.
+    `ended` says that the command has only just ended. If it is `needed`, a client's report of the end is not awaited.
     """
-    waits = change.handed_over and not ended and time.time() - change.time < _HANDED_OVER_SECS
+    waits = change.handed_over and not (ended or needed) and time.time() - change.time < _HANDED_OVER_SECS
     if not change.is_open or waits:
         return change
     if not (entry := core.history.take_over(change)):
