@@ -134,7 +134,7 @@ async def main() -> None:
         try:
             url = (await watch.stdout.readline()).decode().strip()
             async with async_playwright() as playwright:
-                browser = await launch(playwright)
+                browser = await launch(playwright, "chromium")
                 await browse(await browser.new_page(), url, log)
         finally:
             watch.terminate()

@@ -5,7 +5,6 @@ import os
 import pytest
 
 from shellkeep import InvalidRequest, Refused, classify
-from shellkeep.cli.control import end_job
 from shellkeep.gate.policy import Allow, Ask, Refuse, Rules, decide
 from shellkeep.gate.verdict import Remote
 from shellkeep.requests.controls import Controls, parse_duration
@@ -195,16 +194,6 @@ async def eventually_ended(person, event):
         if await person.desk.end(event["server"], event["call"]):
             return
     raise AssertionError("the server never took the order")
-
-
-async def test_a_job_is_ended_after_its_server_and_during_a_pause(person):
-    sleep = long_sleep()
-    async with person.engine() as keep:
-        job = (await keep.server_run(sleep, background=True)).job_id
-        await eventually(lambda: running(sleep))
-    person.desk.pause()
-    await end_job(person.settings, job)
-    assert (running(sleep), person.events("ended")[0]["job"]) == ([], job)
 
 
 @pytest.mark.parametrize(("text", "secs"), [("90s", 90), (" 30M ", 1800), ("1h30m", 5400), ("1.5 hours", 5400)])

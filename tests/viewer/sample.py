@@ -98,7 +98,7 @@ async def _photograph():
         _pace(log.folder)
         running = await viewer.start(log.folder, 0)
         async with async_playwright() as playwright:
-            browser = await launch(playwright)
+            browser = await launch(playwright, "chromium")
             page = await browser.new_page(
                 viewport={"width": 1180, "height": 762}, device_scale_factor=1.5, color_scheme="dark"
             )

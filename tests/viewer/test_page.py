@@ -1,4 +1,4 @@
-"""The page in real Chromium. Any script error, policy violation or outside request fails the test."""
+"""The page on a made-up log."""
 
 import asyncio
 import re
@@ -6,48 +6,18 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from shellkeep import viewer
 from shellkeep.audit.log import AuditLog
 from shellkeep.audit.segments import segment_path
-from tests.support.fixtures import need
-from tests.viewer.browser import CHROMIUM, launch
+from tests.viewer.browser import card, row, visit
 from tests.viewer.sample import run, write_sample
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    if not CHROMIUM:
-        need("chromium", "chromium")
-    async with async_playwright() as playwright:
-        browser = await launch(playwright)
-        yield browser
-        await browser.close()
 
 
 @pytest.fixture
-async def page(browser, running):
-    page = await browser.new_page(viewport={"width": 1100, "height": 700})
-    problems = []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: "Failed to load" in message.text or problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
-    await page.goto(running.url)
-    await expect(page.locator("#link")).to_have_text("Live")
-    yield page
-    await page.close()
-    assert problems == []
-
-
-def card(page, text):
-    return page.locator("article.call", has_text=text)
-
-
-def row(page, name):
-    return page.locator("#places").get_by_role("button", name=name)
+async def page(tab, running):
+    return await visit(tab, running.url)
 
 
 async def test_output_streams_and_then_the_result_shows(page, log):
@@ -66,7 +36,7 @@ async def test_output_streams_and_then_the_result_shows(page, log):
 async def test_history_shows_each_kind_of_event_in_place(page, log):
     write_sample(log)
     await page.reload()
-    await expect(card(page, "rm -r").locator(".part")).to_contain_text(["1,284 files", "Approved by dialog"])
+    await expect(card(page, "rm -r").locator(".preview, .approved")).to_contain_text(["1,284 files", "client's dialog"])
     await expect(card(page, "cat .env").locator(".refused")).to_contain_text("credential file")
     await expect(card(page, "api.conf").locator(".added")).to_contain_text("8080")
     await expect(page.locator(".checkpoint")).to_contain_text("before the port change")
@@ -108,7 +78,7 @@ async def test_a_returned_call_does_not_pass_for_a_finished_command(page, log):
     for record in (preview, job):
         record.finished()
     run(log, "last")
-    await expect(page.locator(".outcome")).to_have_text(["not run", "job running", "exit 3", "exit 0"])
+    await expect(page.locator(".outcome")).to_have_text(["waiting", "job running", "exit 3", "exit 0"])
 
 
 async def test_markup_and_control_characters_stay_text(page, log):
@@ -138,25 +108,53 @@ async def test_search_and_the_failure_filter_work_by_keyboard(page, log):
     await page.keyboard.type("/LINE 77 (")
     await expect(page.locator("#count")).to_contain_text("1 of 10 calls")
     await expect(page.locator("mark")).to_have_text("line 77 (")
-    for key in ("Escape", "End"):
-        await page.keyboard.press(key)
+    await page.keyboard.press("Escape")
     await expect(page.locator(".command")).to_have_count(10)
     await expect(card(page, "seq")).not_to_contain_text("line 0 ")
-    for key in ("k", "Enter"):
-        await page.keyboard.press(key)
+    await page.keyboard.press("Enter")
     await expect(card(page, "seq")).to_contain_text("line 0 ")
     await page.keyboard.press("k")
     await expect(card(page, "rm -r")).to_be_focused()
 
 
-async def test_the_theme_follows_the_system_until_it_is_chosen(page):
+async def test_filters_live_in_the_address_and_a_hit_stays_in_view(page, log):
+    run(log, "pytest", host="web", code=1, stdout="ok\n" * 300 + "FAILED test_x\n" + "ok\n" * 300)
+    for number in range(200):
+        run(log, f"echo {number}", host="web")
+    await row(page, "web").click()
+    await page.keyboard.type("f/failed test")
+    await expect(page).to_have_url(re.compile(r"/\?host=web&failures&q=failed\+test$"))
+    await page.reload()
+    await expect(page.locator("#scope")).to_contain_text("web1 of 201 calls")
+    await expect(page.get_by_role("searchbox")).to_have_value("failed test")
+    await page.keyboard.press("Escape")
+    await expect(page.locator("#count")).to_have_text("201 calls")
+    run(log, "echo later")
+    await expect(page.locator("#count")).to_have_text("202 calls")
+    await expect(page.get_by_text("FAILED test")).to_be_in_viewport()
+    assert urlsplit(page.url).query == ""
+
+
+async def test_page_up_works_at_once(page, log):
+    for number in range(60):
+        run(log, f"echo n{number}.")
+    await page.reload()
+    await expect(card(page, "n59.")).to_be_in_viewport()
+    await page.keyboard.press("PageUp")
+    await expect(card(page, "n45.")).to_be_in_viewport()
+    await expect(card(page, "n59.")).not_to_be_in_viewport()
+
+
+async def test_the_theme_follows_the_system_until_it_is_chosen(page, browser):
     light, dark = "rgb(244, 245, 247)", "rgb(14, 17, 22)"
     await expect(page.locator("body")).to_have_css("background-color", light)
-    await page.emulate_media(color_scheme="dark")
-    await expect(page.locator("body")).to_have_css("background-color", dark)
+    if browser.browser_type.name == "chromium":  # Firefox cannot be told to pretend
+        await page.emulate_media(color_scheme="dark")
+        await expect(page.locator("body")).to_have_css("background-color", dark)
+        await page.emulate_media(color_scheme="light")
     await page.keyboard.press("t")
     await page.reload()
-    await expect(page.locator("body")).to_have_css("background-color", light)
+    await expect(page.locator("body")).to_have_css("background-color", dark)
 
 
 async def test_a_narrow_window_needs_no_sideways_scrolling(page, log):
@@ -220,7 +218,7 @@ async def test_it_reconnects_and_neither_misses_nor_repeats(page, log, running):
     await page.goto(first.url)
     await expect(card(page, "before")).to_be_visible()
     await first.close()
-    await expect(page.locator("#link")).to_have_text("Reconnecting")
+    await expect(page.locator("#trouble")).to_contain_text("open the address that it printed")
     run(log, "meanwhile")
     second = await viewer.start(log.folder, port)
     await expect(page.locator(".command")).to_have_text(["before", "meanwhile"])

@@ -13,11 +13,11 @@ from shellkeep.errors import ShellkeepError
 from tests.viewer.sample import run
 
 
-async def ask(url, method="GET", **headers):
+async def ask(url, method="GET", body=None, **headers):
     def request():
         parts = urlsplit(url)
         connection = HTTPConnection(parts.netloc, timeout=10)
-        connection.request(method, parts.path, headers=headers)
+        connection.request(method, parts.path, body, headers)
         response = connection.getresponse()
         response.body = response.read()
         connection.close()

@@ -9,7 +9,6 @@ import typer
 from shellkeep.cli.approve import open_desk
 from shellkeep.cli.process import need_person
 from shellkeep.quoting import visible
-from shellkeep.settings import Settings
 
 if TYPE_CHECKING:
     from shellkeep.gate.standing import Grant
@@ -68,19 +67,6 @@ def resume(host: OptionalHost = None) -> None:
         typer.echo(f"Resumed: {_hosts(resumed)}." if resumed else "There was no such pause.")
         if paused := desk.paused():
             typer.echo(f"Still paused: {_hosts(paused)}.")
-
-
-async def end_job(settings: Settings, job_id: str, route: str = "page") -> None:
-    """Stop a background job at a person's word, also one whose server is gone."""
-    from shellkeep.library import Shellkeep
-    from shellkeep.requests.desk import Desk
-
-    # read_only binds the agent, not the person.
-    hosts = {name: host.model_copy(update={"read_only": False}) for name, host in settings.hosts.items()}
-    async with Shellkeep(settings.model_copy(update={"read_only": False, "hosts": hosts})) as keep:
-        await keep.server_job(action="stop", job_id=job_id)
-    with Desk(settings, route) as desk:
-        desk.job_ended(job_id)
 
 
 def _describe(grant: "Grant") -> str:

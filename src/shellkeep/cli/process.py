@@ -25,7 +25,7 @@ def own_engine(
     keep = Shellkeep(
         dialog=dialog, approvals_across_runs=approvals_across_runs, client="command line", overrides=overrides
     )
-    _hide(keep.settings.secret_variables())
+    hide_from_other_processes(keep.settings.secret_variables())
     return keep
 
 
@@ -64,7 +64,7 @@ def need_person(command: str) -> None:
         )
 
 
-def _hide(variables: set[str]) -> None:
+def hide_from_other_processes(variables: set[str]) -> None:
     """Keep other processes of this user out of our memory and /proc entry."""
     if sys.platform == "linux":
         import ctypes

@@ -86,7 +86,7 @@ async def serving(keep: Shellkeep) -> AsyncIterator[Server[Any]]:
         keep.look_ahead()
         if keep.settings.watch:
             try:
-                page = await viewer.start(keep.settings.state_dir / "audit", keep.settings.watch_port)
+                page = await viewer.start(keep.settings.state_dir / "audit", keep.settings.watch_port, keep.settings)
             except ShellkeepError as error:
                 print(f"shellkeep: no viewer: {error}", file=sys.stderr)
             else:

@@ -43,5 +43,14 @@ class Access:
         )
 
 
+def comes_from_the_page(headers: Mapping[str, str]) -> bool:
+    """For an action, beyond `admits`: a browser names the origin of every POST, and no form can send JSON."""
+    return (
+        "origin" in headers
+        and headers.get("sec-fetch-site", "same-origin") == "same-origin"
+        and headers.get("content-type") == "application/json"
+    )
+
+
 def _digest(token: str) -> str:
     return hashlib.sha256(token.encode("utf-8", "replace")).hexdigest()

@@ -9,9 +9,12 @@ from pathlib import Path
 import uvicorn
 
 from shellkeep.errors import ShellkeepError
+from shellkeep.settings import Settings
 from shellkeep.tasks import Tasks
 from shellkeep.viewer.access import Access
 from shellkeep.viewer.app import App
+from shellkeep.viewer.control import Control
+from shellkeep.viewer.looks import Looks
 
 
 class _Guest(uvicorn.Server):
@@ -23,9 +26,11 @@ class _Guest(uvicorn.Server):
 class Viewer:
     """A running viewer. `url` holds its token, so it is for the person alone."""
 
-    def __init__(self, audit_folder: Path, port: int) -> None:
+    def __init__(self, audit_folder: Path, port: int, settings: Settings, control: bool) -> None:
         access = Access(audit_folder)
-        self._app = App(audit_folder, access)
+        self._looks = Looks(settings)
+        self._control = Control(settings, self._looks) if control else None
+        self._app = App(audit_folder, access, self._looks, self._control)
         config = uvicorn.Config(
             self._app,
             interface="asgi3",
@@ -45,7 +50,7 @@ class Viewer:
                 f"The viewer cannot listen on port {port} ({os.strerror(error.errno or 0)}). If a viewer is already "
                 "there, it shows every server. Otherwise choose another port, or 0 for any free one."
             ) from None
-        if port:
+        if port and not control:  # a control token is never stored, and no earlier token may stand in for it
             access.share_with_successors(port)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/{access.token}/"
         self._server = _Guest(config)
@@ -58,3 +63,6 @@ class Viewer:
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()
         await self._tasks.wait()
+        await self._looks.close()
+        if self._control:
+            await self._control.close()

@@ -30,7 +30,7 @@ async def end_own_work(
         route=work.route,
         reached=work.place,
         session=work if isinstance(work, Session) else None,
-        rules=replace(rules, read_only=rules.read_only and unless_read_only),
+        rules=replace(rules, read_only=rules.read_only and unless_read_only and not call.caller.is_person),
         narrows=True,
     )
     return await perform(call, ending)

@@ -63,20 +63,24 @@ class TargetJob:
     def may_be_changing(self) -> bool:
         return not self.listing.is_read
 
+    @property
+    def _peeks(self) -> bool:
+        return self.call.caller.is_person
+
     async def poll(self, offset: int | None) -> JobResult:
-        return await self._result(await self.jobs.poll(self.id, self.redactor, offset=offset))
+        return await self._result(await self.jobs.poll(self.id, self.redactor, offset=offset, peek=self._peeks))
 
     async def wait(self, pattern: str | None, port: int | None, seconds: float, offset: int | None) -> JobResult:
         waiting = self.jobs.wait(self.id, self.redactor, pattern=pattern, port=port, timeout=seconds, offset=offset)
         return await self._result(await waiting)
 
     async def stop(self, offset: int | None) -> JobResult:
-        return await self._result(await self.jobs.stop(self.id, self.redactor), stopping=True)
+        return await self._result(await self.jobs.stop(self.id, self.redactor, peek=self._peeks), stopping=True)
 
     async def _result(self, report: "JobReport", *, stopping: bool = False) -> JobResult:
         if self.listing.inside and (stopping or report.timed_out):
             await end_inside(self.route.host, *self.listing.inside)
-        self.call.record.output("stdout", report.text)
+        self.call.record.output("stdout", "" if self._peeks else report.text)
         note_end(self.call.core, self.id, report.status, report.exit_code, report.timed_out)
         change = None
         if self.listing.change and report.status != "running":

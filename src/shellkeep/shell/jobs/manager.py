@@ -116,9 +116,11 @@ class Jobs:
         found = [record.read_info(lines[start : start + size]) for start in range(0, len(lines) - size, size)]
         return sorted(found, key=lambda job: -job.started.timestamp() if job.started else 0)
 
-    async def poll(self, job_id: str, redactor: Redactor, *, offset: int | None = None) -> JobReport:
-        """The output not yet shown, or all from byte `offset` on."""
-        return replace(await self.wait(job_id, redactor, timeout=0, offset=offset), reason=None)
+    async def poll(
+        self, job_id: str, redactor: Redactor, *, offset: int | None = None, peek: bool = False
+    ) -> JobReport:
+        """The output not yet shown, or all from byte `offset` on. After a `peek` it still counts as not shown."""
+        return replace(await self.wait(job_id, redactor, timeout=0, offset=offset, peek=peek), reason=None)
 
     async def wait(
         self,
@@ -129,6 +131,7 @@ class Jobs:
         port: int | None = None,
         timeout: float,
         offset: int | None = None,
+        peek: bool = False,
     ) -> JobReport:
         """Like `poll`, once the job exits, `pattern` matches new output, `port` is listened on, or time is up."""
         if offset is not None and offset < 0:
@@ -158,7 +161,7 @@ class Jobs:
             next_offset = reader.finish(closed=now.closed and not reader.behind(now))
         finally:
             rendered = capture.finish()
-        if start <= shown < next_offset or shown != now.shown:
+        if not peek and (start <= shown < next_offset or shown != now.shown):
             await scripts.run(self._machine, "mark_shown", path, str(next_offset), str(now.end + 1))
         notes = [*_explain(now, path, behind=reader.behind(now), keyless=values is None), rendered.note]
         return JobReport(
@@ -172,7 +175,7 @@ class Jobs:
             note=" ".join(filter(None, notes)) or None,
         )
 
-    async def stop(self, job_id: str, redactor: Redactor) -> JobReport:
+    async def stop(self, job_id: str, redactor: Redactor, *, peek: bool = False) -> JobReport:
         """End all that the job started, also after its own shell has exited."""
         now, path = await self._inspect(job_id), await self._path(job_id)
         leader = (await scripts.run(self._machine, "begin_stop", path)).stdout.strip()
@@ -181,7 +184,7 @@ class Jobs:
         while not (survivors or (now.ended and now.closed)) and time.monotonic() < give_up:
             await asyncio.sleep(0.01)
             now = await self._inspect(job_id)
-        return replace(await self.poll(job_id, redactor), survivors=survivors)
+        return replace(await self.poll(job_id, redactor, peek=peek), survivors=survivors)
 
     async def _reason(self, now: Snapshot, reader: LogReader, port: int | None, late: bool) -> Reason | None:
         listening = port is not None and await scripts.port_open(self._machine, port, now.tag)

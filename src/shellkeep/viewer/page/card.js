@@ -1,18 +1,19 @@
-// One call in the transcript.
+// One call, or one change, in the transcript.
 
-import { counted, element, safeText, setChildren, setText } from "./dom.js";
-import { isFailure, isLive } from "./model.js";
+import { actionsFor } from "./control.js";
+import { element, safeText, setChildren, setText } from "./dom.js";
+import { diffLines, plainLines, previewLines } from "./lines.js";
+import { isLive, isWaiting, outcome } from "./outcome.js";
+import { partsOf } from "./parts.js";
+import { counted, duration, moment } from "./wording.js";
 
-const FOLD_LINES = { output: 10, diff: 24, other: 8 };
+const FOLD_LINES = { output: 10, diff: 24, preview: 24, reply: 16, other: 8 };
 const FOLD_CHARS = 2400;
-const LABELS = { preview: "Preview", approved: "Approved by", refused: "Refused", failed: "Failed", checkpoint: "Checkpoint" };
-const DIFF_LINES = { "+": "added", "-": "removed", "@": "hunk" };
 const RISKS = ["read", "change", "destructive", "blocked"];
-const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
 export class Card {
   node = element("article");
+  hit = null; // the search that this card goes on showing after it was cleared
   #drawn = {};
   #blocks = new Map();
   #duration = element("span", "duration");
@@ -24,52 +25,72 @@ export class Card {
     this.#fold.onclick = () => onToggle(this);
   }
 
-  draw(pattern) {
+  draw(search) {
     const { entry } = this;
-    const { version, unfolded } = entry;
-    const restyled = this.#drawn.pattern !== pattern || this.#drawn.unfolded !== unfolded;
-    if (restyled) this.#blocks.clear();
-    if (restyled || this.#drawn.version !== version) {
-      this.#drawn = { pattern, unfolded, version };
-      if (entry.note) this.#drawNote(pattern);
-      else this.#drawCall(pattern);
+    if (search) this.hit = null;
+    const { tone, words } = entry.note ? {} : outcome(entry);
+    const actions = actionsFor(entry);
+    // Nothing of a request is folded away from the person who can answer it.
+    const now = { pattern: search ?? this.hit, whole: Boolean(entry.unfolded || actions?.answers), version: entry.version, words, actions: actions?.key };
+    const changed = (name) => now[name] !== this.#drawn[name];
+    if (changed("pattern") || changed("whole")) for (const key of this.#blocks.keys()) if (key !== "actions") this.#blocks.delete(key);
+    if (Object.keys(now).some(changed)) {
+      this.#drawn = now;
+      if (entry.note) this.#drawNote();
+      else this.#drawCall(tone, words, actions);
     }
-    setText(this.#duration, duration(isLive(entry) ? Math.floor((Date.now() - entry.began) / 1000) * 1000 || undefined : entry.duration));
+    const ticking = isLive(entry) || isWaiting(entry);
+    setText(this.#duration, duration(ticking ? Math.floor((Date.now() - entry.began) / 1000) * 1000 || undefined : entry.duration));
   }
 
-  #drawNote(pattern) {
+  #text(text) {
+    return safeText(text, this.#drawn.pattern);
+  }
+
+  #drawNote() {
     this.node.className = "note";
-    setChildren(this.node, [element("span", "", safeText(this.entry.note, pattern)), place(this.entry, pattern), time(this.entry)]);
+    setChildren(this.node, [element("span", "", this.#text(this.entry.note)), this.#place(), time(this.entry)]);
   }
 
-  #drawCall(pattern) {
+  #drawCall(tone, words, actions) {
     const { entry } = this;
-    const [tone, outcome] = status(entry);
+    const title = entry.command ?? entry.tool;
     this.node.className = `call ${tone}`;
-    this.node.setAttribute("aria-label", `${(entry.command ?? entry.tool).slice(0, 80)}: ${outcome}`);
+    this.node.setAttribute("aria-label", `${title.slice(0, 80)}: ${words}`);
     const risk = RISKS.includes(entry.risk) && element("span", `badge risk ${entry.risk}`, entry.risk);
-    const facts = element("div", "facts", risk, element("span", `badge outcome ${tone}`, outcome), this.#duration);
-    const command = this.#block("command", entry.command, () => {
-      const [text, cut] = this.#excerpt(entry.command ?? entry.tool, FOLD_LINES.other, pattern);
-      return { cut, node: element("code", entry.command ? "command" : "command tool", safeText(text, pattern)) };
+    const facts = element("div", "facts", risk, words && element("span", `badge outcome ${tone}`, this.#text(words)), this.#duration);
+    const command = this.#block("command", `${entry.isShell} ${title}`, () => {
+      const [lines, cut] = this.#excerpt(plainLines(title), FOLD_LINES.other);
+      const text = this.#text(lines.map((line) => line.text).join("\n"));
+      return { cut, node: entry.isShell ? element("code", "command", text) : element("span", "command tool", text) };
     });
-    const reasons = entry.risk !== "read" && entry.reasons.length > 0 && !entry.parts.some((part) => part.kind === "preview");
-    const parts = entry.parts.map((part) =>
-      part.pieces ? this.#output(part, pattern) : this.#block(part, part.text, () => this.#part(part, pattern)),
-    );
-    const cut = [command, ...parts].some((block) => block.cut);
-    setText(this.#fold, entry.unfolded ? "Show less" : `Show all ${counted(lineCount(entry), "line")}`);
-    this.#fold.setAttribute("aria-expanded", Boolean(entry.unfolded));
+    const all = partsOf(entry);
+    const hasDiff = all.some((part) => part.kind === "diff");
+    const parts = all
+      .filter((part) => part.key !== "diff" || !entry.parts.some(({ kind }) => kind === "diff"))
+      .map((part) => (part.pieces ? this.#output(part) : this.#block(part.key ?? part, `${hasDiff}${part.label}${part.text}`, () => this.#part(part, hasDiff))));
     const head = this.#block("head", null, () => ({ node: element("header") })).node;
     setChildren(head, [command.node, facts]);
+    const via = [entry.command && entry.tool, entry.client].filter(Boolean).join(" · ");
+    const reasons = entry.risk !== "read" && entry.reasons.length > 0 && !entry.request;
     const nodes = [
       head,
-      element("div", "meta", time(entry), place(entry, pattern), entry.command && element("span", "via", entry.tool)),
-      reasons && element("div", "reasons", safeText(entry.reasons.join(" · "), pattern)),
+      element("div", "meta", time(entry), this.#place(), via && element("span", "via", this.#text(via))),
+      reasons && element("div", "reasons", this.#text(entry.reasons.join(" · "))),
       ...parts.map((block) => block.node),
-      (cut || entry.unfolded) && this.#fold,
+      (entry.unfolded || [command, ...parts].some((block) => block.cut)) && this.#foldButton(all),
+      actions && this.#block("actions", actions.key, () => ({ node: actions.make() })).node,
     ];
     setChildren(this.node, nodes.filter(Boolean));
+  }
+
+  #foldButton(parts) {
+    const { unfolded, hasGaps, command = "" } = this.entry;
+    const count = (text) => text.replace(/\n$/, "").split("\n").length;
+    const lines = parts.flatMap((part) => part.pieces ?? part).reduce((sum, item) => sum + (item.lines ??= count(item.text)), 0);
+    setText(this.#fold, unfolded ? "Show less" : `Show all ${counted(lines || count(command), "line")}${hasGaps ? " · some output was not logged" : ""}`);
+    this.#fold.setAttribute("aria-expanded", Boolean(unfolded));
+    return this.#fold;
   }
 
   #block(key, content, make) {
@@ -78,46 +99,79 @@ export class Card {
     return block;
   }
 
-  #part({ kind, text: whole }, pattern) {
-    const [text, cut] = this.#excerpt(whole.replace(/\n$/, ""), FOLD_LINES[kind] ?? FOLD_LINES.other, pattern);
-    if (kind === "diff") {
-      const tone = (line) => (/^(\+\+\+ |--- |diff |index )/.test(line) ? "file" : DIFF_LINES[line[0]]);
-      const lines = text.split("\n").map((line) => element("div", tone(line), safeText(line || " ", pattern)));
-      return { cut, node: element("div", "diff", lines) };
-    }
-    const label = LABELS[kind] && element("b", "", `${LABELS[kind]} `);
-    return { cut, node: element("div", `part ${kind}`, label, element("span", "", safeText(text, pattern))) };
+  #part({ kind, label, text }, hasDiff) {
+    const isListing = ["diff", "reply", "preview", "changed", "undo"].includes(kind);
+    const all = kind === "preview" ? previewLines(text, this.entry, hasDiff) : isListing ? diffLines(text) : plainLines(text);
+    const [lines, cut] = this.#excerpt(all, FOLD_LINES[kind] ?? FOLD_LINES.other);
+    const heading = label && element("b", "", this.#text(`${label} `));
+    if (!isListing) return { cut, node: element("div", `part ${kind}`, heading, this.#text(lines.map((line) => line.text).join("\n"))) };
+    const rows = lines.map((line) => element("div", line.tone, this.#text(line.text || " ")));
+    return { cut, node: element("div", `listing ${kind}`, heading, rows) };
   }
 
   // Folded output shows its end, or the lines around the first match.
-  #output(part, pattern) {
-    const block = this.#block(part, null, () => ({ node: element("div", "output"), drawn: new WeakMap() }));
+  #output(part) {
+    const { pattern, whole } = this.#drawn;
+    const block = this.#block(part.key ?? part, null, () => {
+      return { node: element("div", part.kind), heading: part.label && element("b", "", part.label), drawn: new WeakMap() };
+    });
     let { pieces } = part;
     block.cut = false;
-    if (!this.entry.unfolded) {
+    if (!whole) {
       const end = tailOf(pieces);
-      const hit = end.cut && pattern && pieces.find((piece) => piece.text.search(pattern) >= 0);
-      const shown = hit && !end.pieces.some((piece) => piece.text.search(pattern) >= 0);
-      pieces = shown ? [{ ...hit, text: this.#excerpt(hit.text, FOLD_LINES.output, pattern)[0] }] : end.pieces;
+      const isHit = (piece) => piece.text.search(pattern) >= 0;
+      const hit = end.cut && pattern && !end.pieces.some(isHit) && pieces.find(isHit);
+      const around = hit && this.#excerpt(plainLines(hit.text), FOLD_LINES.output)[0];
+      pieces = hit ? [{ ...hit, text: around.map((line) => line.text).join("\n") }] : end.pieces;
       block.cut = end.cut;
     }
     block.node.classList.toggle("cut", block.cut && !pieces[0].text.startsWith("… "));
     for (const piece of pieces) {
-      if (!block.drawn.has(piece)) block.drawn.set(piece, element("pre", piece.stream, safeText(piece.text, pattern)));
+      if (!block.drawn.has(piece)) block.drawn.set(piece, element("pre", piece.stream, this.#text(piece.text)));
     }
-    setChildren(block.node, pieces.map((piece) => block.drawn.get(piece)));
+    setChildren(block.node, [block.heading, ...pieces.map((piece) => block.drawn.get(piece))].filter(Boolean));
     return block;
   }
 
-  // The start of a text, or the part that holds the first match, and whether that is less than all of it.
-  #excerpt(text, lines, pattern) {
-    const from = (start) => text.slice(start, start + FOLD_CHARS).split("\n", lines).join("\n");
-    let shown = this.entry.unfolded ? text : from(0);
-    if (shown.length === text.length) return [text, false];
-    const hit = pattern ? text.search(pattern) : -1;
-    if (hit >= 0 && shown.search(pattern) < 0) shown = `… ${from(Math.max(text.lastIndexOf("\n", hit) + 1, hit - 200))}`;
-    return [`${shown} …`, true];
+  // The first lines, or those from the first match on, and whether that is less than all.
+  #excerpt(all, most) {
+    const { pattern, whole } = this.#drawn;
+    const hasHit = (line) => Boolean(pattern) && line.text.search(pattern) >= 0;
+    if (whole) return [all, false];
+    let lines = fitted(all, most);
+    if (lines.length === all.length && lines.at(-1)?.text === all.at(-1)?.text) return [all, false];
+    const at = lines.some(hasHit) ? -1 : all.findIndex(hasHit);
+    if (at >= 0) {
+      const { text, tone } = all[at];
+      lines = fitted([{ tone, text: `… ${text.slice(Math.max(0, text.search(pattern) - 200))}` }, ...all.slice(at + 1, at + most)], most);
+    }
+    lines.at(-1).text += " …";
+    return [lines, true];
   }
+
+  #place() {
+    const { user, host, container, folder, session, job, parent } = this.entry;
+    const item = (text, className = "") => text && element("span", className, this.#text(text));
+    return element(
+      "span",
+      "place",
+      item([[user, host].filter(Boolean).join("@"), container].filter(Boolean).join(" › "), "machine"),
+      item(folder),
+      item(session && `session ${session}`),
+      item(job && `job ${job}`),
+      item(parent?.members && "one of several hosts"),
+    );
+  }
+}
+
+function fitted(all, most) {
+  const lines = [];
+  let chars = FOLD_CHARS;
+  for (const line of all.slice(0, most)) {
+    if (chars > 0) lines.push({ ...line, text: line.text.slice(0, chars) });
+    chars -= line.text.length;
+  }
+  return lines;
 }
 
 function tailOf(all) {
@@ -136,49 +190,8 @@ function tailOf(all) {
   return { pieces, cut: false };
 }
 
-function lineCount(entry) {
-  const texts = entry.parts.flatMap((part) => part.pieces ?? part);
-  const count = (text) => text.replace(/\n$/, "").split("\n").length;
-  return texts.reduce((sum, item) => sum + (item.lines ??= count(item.text)), 0) || count(entry.command ?? "");
-}
-
-export function status(entry) {
-  if (isLive(entry)) return ["live", { pending: "starting", running: "running", job: "job running" }[entry.state]];
-  if (entry.state === "previewed") return ["held", "not run"];
-  if (entry.state === "job") return ["quiet", "job, end not seen"];
-  const tone = isFailure(entry) ? "bad" : "good";
-  if (entry.state === "refused" || entry.state === "failed") return [tone, entry.state];
-  if (entry.state !== "done") return [tone, "interrupted"];
-  if (entry.timedOut) return [tone, "timed out"];
-  return [tone, entry.exitCode === undefined ? (entry.jobStatus ?? "done") : `exit ${entry.exitCode}`];
-}
-
-function place(entry, pattern) {
-  const machine = [entry.user, entry.host].filter(Boolean).join("@");
-  const item = (text, className = "") => text && element("span", className, safeText(text, pattern));
-  return element(
-    "span",
-    "place",
-    item([machine, entry.container].filter(Boolean).join(" › "), "machine"),
-    item(entry.folder),
-    item(entry.session && `session ${entry.session}`),
-    item(entry.job && `job ${entry.job}`),
-  );
-}
-
 function time(entry) {
-  if (Number.isNaN(entry.time)) return element("time");
-  const date = new Date(entry.time);
-  const today = date.toDateString() === new Date().toDateString();
-  const node = element("time", "", today ? clock.format(date) : `${calendar.format(date)}, ${clock.format(date)}`);
-  node.title = node.dateTime = date.toISOString();
+  const node = element("time", "", moment(entry.time));
+  if (node.textContent) node.title = node.dateTime = new Date(entry.time).toISOString();
   return node;
-}
-
-function duration(ms) {
-  if (!(ms >= 0)) return "";
-  if (ms < 999.5) return `${Math.max(1, Math.round(ms))} ms`;
-  if (ms < 60_000) return `${Number((ms / 1000).toFixed(1))} s`;
-  const minutes = Math.floor(ms / 60_000);
-  return minutes < 60 ? `${minutes} m ${Math.floor(ms / 1000) % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} m`;
 }

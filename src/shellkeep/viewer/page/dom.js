@@ -1,5 +1,7 @@
 // Logged text reaches the page only as text nodes, through these.
 
+export const $ = (id) => document.getElementById(id);
+
 // Control, direction and zero-width characters, with which one command could pass for another.
 const HIDDEN = /((?:(?![\t\n\u200c\u200d])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])+|\[REDACTED:[\w-]+\])/u;
 
@@ -43,5 +45,3 @@ export function setChildren(parent, nodes) {
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
-
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

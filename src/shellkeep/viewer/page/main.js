@@ -1,25 +1,32 @@
 // Connects the event stream, the controls and the keyboard to the page.
 
-import { counted, setText } from "./dom.js";
-import { Model, isFailure, isLive, matches } from "./model.js";
-import { EVERYTHING, Sidebar } from "./sidebar.js";
+import { drawOrders, setStanding } from "./control.js";
+import { $, setText } from "./dom.js";
+import { Filters } from "./filters.js";
+import { follow } from "./link.js";
+import { Looks } from "./looks.js";
+import { Model, hasCard } from "./model.js";
+import { isLive } from "./outcome.js";
+import { Sidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
+import { counted } from "./wording.js";
 
 const MAX_ENTRIES = 40_000;
 const MAX_CHARS = 100e6;
 const LOADING_DRAW_MS = 500;
+const LINE_PIXELS = 40;
 
-const $ = (id) => document.getElementById(id);
-const everything = new URLSearchParams(location.search).has("all");
-const model = everything ? new Model(Infinity, Infinity) : new Model(MAX_ENTRIES, MAX_CHARS);
+const filters = new Filters();
+const model = filters.has("all") ? new Model(Infinity, Infinity) : new Model(MAX_ENTRIES, MAX_CHARS);
+const looks = new Looks(model, drawSoon);
 const transcript = new Transcript($("scroller"), $("entries"), () => ($("latest").hidden = transcript.following));
-const sidebar = new Sidebar($("places"), scopeChosen, drawSoon);
-let pattern = null;
-let failuresOnly = false;
+const sidebar = new Sidebar($("places"), choose, drawSoon);
 let loaded = false;
 let drawing = false;
+let drawnAt = performance.now();
 
 function drawSoon() {
+  drawWaiting(); // a tab in the background gets no frames, and that is when its title matters
   if (drawing) return;
   drawing = true;
   requestAnimationFrame(() => {
@@ -28,35 +35,56 @@ function drawSoon() {
   });
 }
 
-function draw() {
-  const { scope } = sidebar;
-  const inScope = model.entries.filter(scope.holds);
-  const shown = inScope.filter((entry) => (!failuresOnly || isFailure(entry)) && (!pattern || matches(entry, pattern)));
-  const calls = (entries) => entries.reduce((sum, entry) => sum + !entry.note, 0);
-  const running = inScope.filter(isLive).length;
-  const narrowed = pattern || failuresOnly ? `${calls(shown).toLocaleString("en")} of ` : "";
-  setText($("title"), scope.title);
-  setText($("count"), `${narrowed}${counted(calls(inScope), "call")}${running ? ` · ${running} running` : ""}`);
-  setText($("empty"), model.entries.length ? "Nothing matches. Esc clears the filters." : "Nothing has run yet. Commands appear here as agents run them.");
-  $("empty").hidden = shown.length > 0 || !loaded;
-  if (model.trimmed) $("earlier").hidden = false;
-  sidebar.draw(model);
-  transcript.show(shown, pattern);
+function drawWaiting() {
+  const waiting = loaded ? model.requests.waiting : 0;
+  const title = waiting ? `(${waiting}) Shellkeep` : "Shellkeep";
+  if (document.title !== title) document.title = title;
+  setText($("waiting"), `${waiting} waiting`);
+  $("waiting").hidden = !waiting && !filters.has("waiting");
 }
 
-function refilter() {
-  const query = $("search").value.trim();
-  pattern = query ? new RegExp(`(${query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
-  $("failures").setAttribute("aria-pressed", failuresOnly);
+function draw() {
+  drawnAt = performance.now();
+  const ofChanges = filters.has("changes");
+  const inScope = filters.inScope(ofChanges ? (looks.changes ?? []) : model.entries.filter(hasCard));
+  const shown = filters.narrow(inScope);
+  const calls = (entries) => entries.reduce((sum, entry) => sum + !entry.note, 0);
+  const running = inScope.filter(isLive).length;
+  const narrowed = filters.narrows ? `${calls(shown).toLocaleString("en")} of ` : "";
+  setText($("title"), filters.title);
+  setText($("count"), `${narrowed}${counted(calls(inScope), ofChanges ? "change" : "call")}${running ? ` · ${running} running` : ""}`);
+  $("empty").hidden = shown.length > 0 || !loaded;
+  if (!shown.length) setText($("empty"), whyEmpty(ofChanges, inScope));
+  if (model.trimmed) $("earlier").hidden = false;
+  $("earlier").href = filters.address("all");
+  for (const name of ["failures", "waiting"]) $(name).setAttribute("aria-pressed", filters.has(name));
+  sidebar.draw(model, filters.scope);
+  drawOrders(filters.scope.host);
+  transcript.show(shown, filters.pattern);
+  if (loaded) looks.refresh(transcript.inView.map((card) => card.entry), ofChanges);
+}
+
+function whyEmpty(ofChanges, inScope) {
+  if (ofChanges && !looks.changes?.length) return looks.trouble || (looks.changes ? "No file has been changed yet." : "Looking for changes…");
+  if (!ofChanges && !model.entries.length) return "Nothing has run yet. Commands appear here as agents run them.";
+  if (filters.has("waiting") && !model.requests.waiting) return "Nothing waits. Esc shows everything again.";
+  const gaps = filters.pattern ? inScope.filter((entry) => entry.hasGaps).length : 0;
+  return `Nothing matches${gaps ? `, but ${counted(gaps, "call")} printed more than was logged` : ""}. Esc clears the filters.`;
+}
+
+function refilter(changes) {
+  filters.set(changes);
   transcript.following = true;
   $("latest").hidden = true;
   drawSoon();
 }
 
-function scopeChosen() {
+function choose(scope) {
   if (document.body.classList.contains("menu-open")) $("menu").focus();
   showMenu(false);
-  refilter();
+  filters.choose(scope);
+  looks.expire();
+  refilter({});
 }
 
 function showMenu(open) {
@@ -64,9 +92,14 @@ function showMenu(open) {
   $("menu").setAttribute("aria-expanded", open);
 }
 
-function toggleFailures() {
-  failuresOnly = !failuresOnly;
-  refilter();
+const toggle = (name) => refilter({ [name]: filters.has(name) ? null : "" });
+
+// What the count in the bar counts must all be there, whatever was filtered.
+function toggleWaiting() {
+  const waiting = filters.has("waiting") ? null : "";
+  $("search").value = "";
+  filters.choose({});
+  refilter({ q: null, failures: null, waiting });
 }
 
 function toggleTheme() {
@@ -85,11 +118,17 @@ function remembered(use) {
   }
 }
 
-function clearFilters() {
+function clearSearch() {
+  if (filters.pattern) transcript.keepPlace();
   $("search").value = "";
-  failuresOnly = false;
-  sidebar.scope = EVERYTHING;
-  scopeChosen();
+  refilter({ q: null });
+}
+
+// The Changes view is left only once nothing in it is filtered.
+function clearFilters() {
+  filters.choose(filters.has("changes") && filters.narrows ? { changes: "" } : {});
+  filters.set({ failures: null });
+  clearSearch();
 }
 
 function showLink(state, text, trouble = "") {
@@ -99,34 +138,13 @@ function showLink(state, text, trouble = "") {
   $("trouble").hidden = !trouble;
 }
 
-// EventSource reconnects by itself, and its Last-Event-ID makes the viewer go on where it left off.
-function connect() {
-  const source = new EventSource(everything ? "events?all" : "events");
-  let drawn = performance.now();
-  let trouble = "";
-  source.onmessage = ({ data }) => {
-    model.addLines(data);
-    if (!loaded && performance.now() - drawn < LOADING_DRAW_MS) return;
-    drawn = performance.now();
-    drawSoon();
-  };
-  source.addEventListener("alive", ({ data }) => {
-    loaded = true;
-    model.setAlive(JSON.parse(data));
-    showLink("up", "Live", (trouble = ""));
-    drawSoon();
-  });
-  source.addEventListener("earlier", () => ($("earlier").hidden = false));
-  source.addEventListener("trouble", ({ data }) => (trouble = JSON.parse(data)));
-  source.onerror = () => {
-    if (source.readyState !== EventSource.CLOSED) showLink("down", "Reconnecting", trouble);
-    else showLink("down", "Disconnected", "This address has expired. Open the one that the viewer printed last.");
-  };
-}
+const pageBy = (pages) => transcript.scrollBy(pages * ($("scroller").clientHeight - LINE_PIXELS));
 
 const KEYS = {
-  "/": () => $("search").select(),
-  f: toggleFailures,
+  "/": () => ($("search").focus(), $("search").select()),
+  f: () => toggle("failures"),
+  w: toggleWaiting,
+  c: () => choose(filters.has("changes") ? {} : { changes: "" }),
   t: toggleTheme,
   j: () => transcript.step(1),
   k: () => transcript.step(-1),
@@ -134,37 +152,66 @@ const KEYS = {
   G: () => transcript.toEnd(),
   Home: () => transcript.toStart(),
   End: () => transcript.toEnd(),
+  PageUp: () => pageBy(-1),
+  PageDown: () => pageBy(1),
+  ArrowUp: () => transcript.scrollBy(-LINE_PIXELS),
+  ArrowDown: () => transcript.scrollBy(LINE_PIXELS),
   Escape: () => (document.body.classList.contains("menu-open") ? showMenu(false) : clearFilters()),
 };
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (event.target === $("search")) {
-    if (event.key !== "Enter" && event.key !== "Escape") return;
-    if (event.key === "Escape") {
-      $("search").value = "";
-      refilter();
-    }
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("granting").open) return;
+  if (target === $("search") && (key === "Enter" || key === "Escape")) {
+    if (key === "Escape") clearSearch();
     $("scroller").focus();
-  } else if (event.key === "Enter" && event.target.tagName === "ARTICLE") {
+  } else if (target.tagName === "INPUT" && !key.startsWith("Page")) {
+    if (key !== "Escape") return;
+    target.closest("article").focus();
+  } else if (key === "Enter" && target.tagName === "ARTICLE") {
     transcript.toggle();
-  } else if (Object.hasOwn(KEYS, event.key)) {
-    if (event.key === "/") $("search").focus();
-    KEYS[event.key]();
+  } else if (Object.hasOwn(KEYS, key)) {
+    KEYS[key]();
   } else {
     return;
   }
   event.preventDefault();
 });
 
-$("search").oninput = refilter;
-$("failures").onclick = toggleFailures;
+$("search").value = filters.query;
+$("search").oninput = () => ($("search").value ? refilter({ q: $("search").value }) : clearSearch());
+$("failures").onclick = () => toggle("failures");
+$("waiting").onclick = toggleWaiting;
 $("theme").onclick = toggleTheme;
 $("latest").onclick = () => transcript.toEnd();
 $("menu").onclick = () => showMenu(!document.body.classList.contains("menu-open"));
+$("scroller").addEventListener("scrollend", drawSoon);
 new ResizeObserver(drawSoon).observe($("scroller"));
-setInterval(() => model.entries.some(isLive) && drawSoon(), 1000);
+setInterval(drawSoon, 1000); // clocks run, requests expire and jobs are looked at
 
 const theme = remembered(() => localStorage.getItem("theme"));
 if (theme) document.documentElement.dataset.theme = theme;
-connect();
+
+follow(filters.has("all"), {
+  lines(data) {
+    model.addLines(data);
+    if (loaded || performance.now() - drawnAt > LOADING_DRAW_MS) drawSoon();
+  },
+  alive(servers) {
+    loaded = true;
+    model.setAlive(servers);
+    showLink("up", "Live");
+    drawSoon();
+  },
+  standing(now) {
+    model.setTickets(now.waiting);
+    setStanding(now);
+    drawSoon();
+  },
+  earlier: () => ($("earlier").hidden = false),
+  down(text, trouble) {
+    setStanding(null);
+    showLink("down", text, trouble);
+    drawSoon();
+  },
+});

@@ -1,37 +1,29 @@
 // Folds audit events into calls, sessions and jobs. It knows nothing of the page.
 
+import { SEVERAL_HOSTS, isBackgroundJob, isLive, isWaiting } from "./outcome.js";
+import { Requests, isSuperseded } from "./requests.js";
+import { approval, notice, person } from "./wording.js";
+
 const VERSION = 1;
 const PIECE_CHARS = 4000;
-const PLACE = ["host", "container", "user", "folder", "session", "command"];
-const SETTLED = new Set(["done", "failed", "refused"]);
+const PLACE = ["host", "container", "user", "folder", "session", "command", "client"];
+const SHELL_TOOLS = ["execute_command", "session_exec", "server_run", "docker_exec", "docker_cli", "hook"];
+const TERMINAL_ACTION = /^(type |(look at|close) the terminal$)/;
+const POLL = /^(status|wait|stop) (\S+)( from offset \d+)?$/;
 
-export const isLive = (entry) => ["pending", "running", "job"].includes(entry.state) && !entry.orphaned;
-
-export const isFailure = (entry) =>
-  entry.state === "failed" ||
-  entry.state === "refused" ||
-  Boolean(entry.timedOut || entry.exitCode || entry.jobStatus === "lost") ||
-  Boolean(entry.orphaned && (entry.state === "pending" || entry.state === "running"));
-
-export function matches(entry, pattern) {
-  if (entry.searched?.pattern !== pattern || entry.searched.version !== entry.version) {
-    const has = (text) => Boolean(text) && text.search(pattern) >= 0;
-    const found =
-      [...PLACE, "tool", "job", "risk", "note"].some((key) => has(entry[key])) ||
-      entry.reasons.some(has) ||
-      entry.parts.some((part) => (part.pieces ? part.pieces.some((piece) => has(piece.text)) : has(part.text)));
-    entry.searched = { pattern, version: entry.version, found };
-  }
-  return entry.searched.found;
-}
+// A poll of a job shows in the job's own card, unless it went wrong.
+export const hasCard = (entry) => !isSuperseded(entry) && !(entry.polls && !["failed", "refused"].includes(entry.state));
 
 export class Model {
   entries = [];
   sessions = new Map();
+  requests = new Requests();
   trimmed = false;
+  changesSeen = 0;
   #calls = new Map();
   #jobs = new Map();
   #jobEnds = new Map();
+  #groups = new Map(); // each server's latest call to several hosts
   #sequence = 0;
   #chars = 0;
 
@@ -61,18 +53,22 @@ export class Model {
     }
   }
 
+  setTickets(tickets) {
+    this.requests.setTickets(tickets, ({ host, command, risk, created }) => {
+      const fields = { host, command, risk, state: "previewed", tool: "", isStandIn: true };
+      return this.#append({ time: new Date(created * 1000).toISOString() }, fields);
+    });
+  }
+
   #add(event, size) {
     if (event.call === undefined) return this.#notice(event);
-    const key = `${event.server}/${event.call}`;
-    let entry = this.#calls.get(key);
-    if (!entry) {
-      entry = this.#append(event, { key, state: "pending", tool: String(event.tool ?? "begun before this history") });
-      this.#calls.set(key, entry);
-    }
+    const entry = this.#calls.get(`${event.server}/${event.call}`) ?? this.#begin(event);
+    const shown = entry.polls ?? entry;
     entry.version++;
-    entry.size += size;
+    shown.version++;
+    shown.size += size;
     this.#chars += size;
-    const show = (kind, text) => entry.parts.push({ kind, text: String(text) });
+    const show = (kind, text, label) => entry.parts.push({ kind, text: String(text), label });
     switch (event.event) {
       case "call":
       case "located":
@@ -83,73 +79,103 @@ export class Model {
         return;
       case "previewed":
         entry.state = "previewed";
-        return show("preview", event.text);
+        return this.requests.previewed(entry, event);
       case "approved":
-        return show("approved", event.by);
+        entry.parts.push(approval(event));
+        return this.requests.answered(entry, event);
       case "refused":
         entry.state = "refused";
-        return show("refused", event.reason);
+        if (event.request) this.requests.answered(entry, event);
+        return show("refused", event.reason, "Refused");
       case "started":
-        entry.state = "running";
-        entry.began = Date.parse(event.time);
-        return;
+        return void Object.assign(entry, { state: "running", ran: true, began: Date.parse(event.time) });
       case "output":
-        if (event.skipped) addGap(entry, `${Number(event.skipped).toLocaleString("en")} characters not logged`);
-        return addOutput(entry, event.stream === "stderr" ? "stderr" : "stdout", String(event.text));
+        if (entry.polls) shown.unread = null;
+        return addOutput(shown, event);
+      case "open_line":
+        return void entry.openLines.set(event.stream, ((event.more && entry.openLines.get(event.stream)) || "") + (event.text ?? ""));
       case "output_capped":
-        return addGap(entry, "too much output: only its end is logged from here on");
+        return addGap(shown, "too much output: only its end is logged from here on");
       case "output_lost":
-        return addGap(entry, "some output is missing: the log could not be written");
+        return addGap(shown, "some output is missing: the log could not be written");
+      case "reply":
+        return entry.polls && !shown.hasGaps ? undefined : addReply(shown, String(event.text), event.more);
+      case "remark":
+        if (shown.parts.some((part) => part.text?.includes(event.text))) return;
+        return void shown.parts.push({ kind: "remark", text: String(event.text), label: "Note" });
       case "checkpoint":
-        return show("checkpoint", [event.checkpoint, event.label].filter(Boolean).join(" · "));
+        return show("checkpoint", [event.checkpoint, event.label].filter(Boolean).join(" · "), "Checkpoint");
       case "diff":
         return show("diff", event.text);
+      case "change":
+        this.changesSeen++;
+        return void (shown.change = { id: String(event.change_id), paths: [event.paths ?? []].flat().map(String) });
       case "job":
         entry.job = String(event.job);
-        if (!SETTLED.has(entry.state)) entry.state = "job";
+        if (entry.state === "running" || entry.state === "pending") entry.state = "job";
         this.#jobs.set(entry.job, entry);
         return this.#endJob(entry.job);
+      case "terminal":
+        return void (entry.state = "terminal");
+      case "terminal_ended":
+        return end(entry, event, Date.parse(event.time) - entry.began);
       case "finished":
-        if (event.summary) show("summary", event.summary);
-        // The call that left a job or a preview behind has returned, but no command has ended.
+        if (event.summary && event.summary !== "stopped") show("summary", event.summary);
+        // The call that left a job, a program or a preview behind has returned, but no command has ended.
         if (event.exit_code === undefined && !event.timed_out && !["pending", "running"].includes(entry.state)) return;
-        entry.state = "done";
-        entry.exitCode = event.exit_code;
-        entry.timedOut = event.timed_out;
-        entry.duration = event.duration_ms;
-        return;
+        return end(entry, { ...event, status: event.summary === "stopped" ? "stopped" : "done" }, event.duration_ms);
       case "failed":
         if (entry.state === "refused") return;
-        entry.state = "failed";
-        entry.duration = event.duration_ms;
-        return show("failed", event.message);
+        Object.assign(entry, { state: "failed", duration: event.duration_ms });
+        return show("failed", event.message, "Failed");
     }
   }
 
+  #begin(event) {
+    const key = `${event.server}/${event.call}`;
+    const tool = String(event.tool ?? "begun before this history");
+    const entry = this.#append(event, { key, call: event.call, state: "pending", tool, printsOutput: !event.tool });
+    this.#calls.set(key, entry);
+    this.#adopt(this.#calls.get(`${event.server}/${event.parent}`), entry);
+    return entry;
+  }
+
+  #adopt(parent, entry) {
+    entry.parent = parent;
+    if (parent?.host === SEVERAL_HOSTS) (parent.members ??= []).push(entry);
+  }
+
   #notice(event) {
-    if (event.event === "job_ended") {
-      this.#jobEnds.set(String(event.job), event);
-      this.#endJob(String(event.job));
-    } else if (event.event === "session_opened" || event.event === "session_closed") {
-      const opened = event.event === "session_opened";
-      const entry = this.#append(event, { note: opened ? "Session opened" : `Session closed: ${event.why}` });
-      this.#locate(entry, event, opened);
-      if (entry.inSession) entry.inSession.closed = !opened;
+    switch (event.event) {
+      case "job_ended":
+        this.#jobEnds.set(String(event.job), event);
+        return this.#endJob(String(event.job));
+      case "request":
+        return this.requests.moved(event);
+      case "ended": {
+        const entry = this.#jobs.get(event.job) ?? this.#calls.get(`${event.of_server}/${event.of_call}`);
+        entry?.parts.push({ kind: "held", label: "Stopped by", text: person(event) });
+        return void (entry && entry.version++);
+      }
     }
+    const note = notice(event);
+    if (!note) return;
+    const entry = this.#append(event, { note });
+    this.#locate(entry, { ...event, command: null }, event.event === "session_opened");
+    if (entry.inSession) entry.inSession.closed = event.event === "session_closed";
   }
 
   // A short job can end before the call that started it has said so.
   #endJob(id) {
-    const [entry, end] = [this.#jobs.get(id), this.#jobEnds.get(id)];
-    if (!entry || !end) return;
+    const [entry, event] = [this.#jobs.get(id), this.#jobEnds.get(id)];
+    if (!entry || !event) return;
     this.#jobEnds.delete(id);
-    if (entry.state !== "job") return;
-    Object.assign(entry, { state: "done", jobStatus: String(end.status), exitCode: end.exit_code });
-    entry.version++;
+    if (isBackgroundJob(entry)) end(entry, event);
   }
 
   #locate(entry, event, opensSession = false) {
     for (const key of PLACE) if (event[key]) entry[key] = String(event[key]);
+    if (event.command) this.#classify(entry);
     if (!entry.session) return;
     const key = `${entry.server}/${entry.session}`;
     // A call that names a session but reaches no host may have made the name up.
@@ -161,10 +187,25 @@ export class Model {
     entry.host ??= entry.inSession?.host;
   }
 
+  #classify(entry) {
+    const { tool, command, server } = entry;
+    const group = this.#groups.get(server);
+    if (entry.host === SEVERAL_HOSTS) this.#groups.set(server, entry);
+    // The first release named neither clients nor parents.
+    else if (!entry.client && !entry.parent && group?.state === "running" && group.command === command) this.#adopt(group, entry);
+    const isCheck = Boolean(entry.parent) && !entry.parent.members; // a command that a file tool runs
+    entry.isShell = tool === "session_terminal" ? !TERMINAL_ACTION.test(command) : SHELL_TOOLS.includes(tool) || isCheck;
+    entry.printsOutput = entry.isShell || tool === "session_terminal" || tool === "server_job";
+    const poll = tool === "server_job" && !entry.polls && POLL.exec(command);
+    if (!poll) return;
+    entry.polls = this.#jobs.get(poll[2]);
+    if (entry.polls && poll[3] && isBackgroundJob(entry.polls)) addGap(entry.polls, `the agent read on${poll[3]}`, false);
+  }
+
   #append(event, fields) {
     const began = Date.parse(event.time);
     const entry = { sequence: ++this.#sequence, server: String(event.server), time: began, began, ...fields };
-    this.entries.push(Object.assign(entry, { version: 0, size: 0, reasons: [], parts: [] }));
+    this.entries.push(Object.assign(entry, { version: 0, size: 0, reasons: [], parts: [], openLines: new Map() }));
     return entry;
   }
 
@@ -172,11 +213,12 @@ export class Model {
   #trim() {
     let count = this.entries.length;
     this.entries = this.entries.filter((entry) => {
-      if (isLive(entry) || (count <= this.maxEntries * 0.9 && this.#chars <= this.maxChars * 0.9)) return true;
+      if (isLive(entry) || isWaiting(entry) || (count <= this.maxEntries * 0.9 && this.#chars <= this.maxChars * 0.9)) return true;
       count--;
       this.#chars -= entry.size;
       this.#calls.delete(entry.key);
       this.#jobs.delete(entry.job);
+      this.requests.forget(entry);
       return false;
     });
     const used = new Set(this.entries.map((entry) => entry.inSession));
@@ -185,6 +227,11 @@ export class Model {
     }
     this.trimmed = true;
   }
+}
+
+export function end(entry, { status = "done", exit_code, timed_out, left_running }, duration) {
+  Object.assign(entry, { state: "done", ending: { status, exit_code, timed_out, left_running }, duration });
+  entry.version++;
 }
 
 function parse(line) {
@@ -200,13 +247,27 @@ function piecesOf(entry) {
   return entry.parts.at(-1).pieces;
 }
 
-function addGap(entry, text) {
+function addGap(entry, text, isLoss = true) {
+  entry.hasGaps ||= isLoss;
   piecesOf(entry).push({ stream: "gap", text });
 }
 
+function addReply(entry, text, more) {
+  const last = entry.parts.at(-1);
+  if (more && last?.kind === "reply") return void (last.text += text);
+  for (const part of entry.parts) if (part.kind === "diff") text = text.replace(`\n${part.text}`, "");
+  entry.parts.push({ kind: "reply", text, label: entry.hasGaps || entry.members ? "The agent was shown" : null });
+}
+
+function addOutput(entry, event) {
+  entry.openLines.delete(event.stream);
+  if (event.skipped) addGap(entry, `${Number(event.skipped).toLocaleString("en")} characters not logged`);
+  if (entry.printsOutput) addPieces(piecesOf(entry), event.stream === "stderr" ? "stderr" : "stdout", String(event.text));
+  else addReply(entry, String(event.text), true);
+}
+
 // Each piece is drawn as a block of its own, so only the last one is laid out again as output grows.
-function addOutput(entry, stream, text) {
-  const pieces = piecesOf(entry);
+export function addPieces(pieces, stream, text) {
   const last = pieces.at(-1);
   if (last?.stream === stream && (last.text.length < PIECE_CHARS || !last.text.endsWith("\n"))) {
     text = pieces.pop().text + text;

@@ -1,16 +1,14 @@
 // Hosts, each with its one-shot commands, sessions and jobs. Choosing one narrows the transcript.
 
-import { status } from "./card.js";
 import { element, safeText, setChildren } from "./dom.js";
-import { isLive } from "./model.js";
+import { isOneShot } from "./filters.js";
+import { hasCard } from "./model.js";
+import { isLive, outcome } from "./outcome.js";
 
 const ENDED_SHOWN = 3;
 const ENDED_STEP = 50;
 
-export const EVERYTHING = { key: "all", title: "All activity", holds: () => true };
-
 export class Sidebar {
-  scope = EVERYTHING;
   #rows = new Map();
   #endedShown = new Map();
 
@@ -18,14 +16,14 @@ export class Sidebar {
     Object.assign(this, { node, onChoose, onChange });
   }
 
-  draw(model) {
+  draw(model, scope) {
     const hosts = new Map();
     const hostOf = (name) =>
       hosts.get(name) ?? hosts.set(name, { calls: 0, oneShots: 0, sessions: new Map(), jobs: [] }).get(name);
     for (const session of model.sessions.values()) hostOf(session.host).sessions.set(session, { calls: 0 });
     let calls = 0;
     for (const entry of model.entries) {
-      if (entry.note) continue;
+      if (entry.note || !hasCard(entry)) continue;
       calls++;
       if (!entry.host) continue;
       const host = hostOf(entry.host);
@@ -40,23 +38,24 @@ export class Sidebar {
         host.busy ||= isLive(entry);
       }
     }
-    const rows = [{ ...EVERYTHING, kind: "all", label: EVERYTHING.title, count: calls }];
+    const rows = [
+      { key: "all", scope: {}, kind: "all", label: "All activity", count: calls },
+      { key: "changes", scope: { changes: "" }, kind: "all", label: "Changes" },
+    ];
     for (const name of [...hosts.keys()].sort()) rows.push(...this.#hostRows(name, hosts.get(name)));
-    this.#rows = new Map(rows.map((row) => [row.key, this.#button(row)]));
+    this.#rows = new Map(rows.map((row) => [row.key, this.#button(row, scope)]));
     setChildren(this.node, [...this.#rows.values()]);
   }
 
   *#hostRows(name, host) {
-    const here = (entry) => entry.host === name;
-    yield { key: `host ${name}`, kind: "host", label: name, title: name, count: host.calls, holds: here };
+    yield { key: `host ${name}`, kind: "host", label: name, count: host.calls, scope: { host: name } };
     if (host.oneShots) {
       yield {
         key: `one-shots ${name}`,
         label: "One-shot commands",
-        title: `${name} › one-shot commands`,
         tone: host.busy ? "live" : "none",
         count: host.oneShots,
-        holds: (entry) => here(entry) && isOneShot(entry),
+        scope: { host: name, oneshots: "" },
       };
     }
     const isOpen = (session) => !session.closed && !session.orphaned;
@@ -64,18 +63,16 @@ export class Sidebar {
       key: `session ${session.key}`,
       label: `Session ${session.id}`,
       detail: [isOpen(session) ? "open" : "closed", session.container, session.folder].filter(Boolean).join(" · "),
-      title: `${name} › session ${session.id}`,
       tone: host.sessions.get(session).busy ? "live" : isOpen(session) ? "good" : "quiet",
       count: host.sessions.get(session).calls,
-      holds: (entry) => entry.inSession === session,
+      scope: { host: name, session: session.id },
     }));
     yield* this.#recent(`jobs ${name}`, "jobs", host.jobs, isLive, (job) => ({
       key: `job ${job.key}`,
       label: `Job ${job.job}`,
-      detail: [status(job)[1].replace(/^job,? /, ""), job.command?.slice(0, 80)].filter(Boolean).join(" · "),
-      title: `${name} › job ${job.job}`,
-      tone: status(job)[0],
-      holds: (entry) => entry.job === job.job,
+      detail: [outcome(job).words.replace(/^job,? /, ""), job.command?.slice(0, 80)].filter(Boolean).join(" · "),
+      tone: outcome(job).tone,
+      scope: { host: name, job: job.job },
     }));
   }
 
@@ -90,9 +87,9 @@ export class Sidebar {
     }
   }
 
-  #button(row) {
+  #button(row, scope) {
     const button = this.#rows.get(row.key) ?? element("button", `row ${row.kind ?? "item"}`);
-    const current = row.key === this.scope.key;
+    const current = JSON.stringify(row.scope) === JSON.stringify(scope);
     const look = [row.label, row.detail, row.tone, row.count, current].join("\n");
     if (button.look !== look) {
       button.look = look;
@@ -105,11 +102,9 @@ export class Sidebar {
     }
     button.onclick = () => {
       if (row.act) row.act();
-      else this.onChoose((this.scope = row));
+      else this.onChoose(row.scope);
       this.onChange();
     };
     return button;
   }
 }
-
-const isOneShot = (entry) => !entry.inSession && !entry.job;

@@ -12,6 +12,7 @@ export class Transcript {
   #entries = [];
   #pattern = null;
   #cards = new Map();
+  #kept = null;
   #first = 0; // the index in #entries at which the window starts
 
   constructor(scroller, list, onChange) {
@@ -19,12 +20,38 @@ export class Transcript {
     scroller.addEventListener("scroll", () => this.#scrolled());
   }
 
+  get inView() {
+    const { top, bottom } = this.scroller.getBoundingClientRect();
+    return [...this.#cards.values()].filter((card) => {
+      const box = card.node.getBoundingClientRect();
+      return box.bottom > top && box.top < bottom;
+    });
+  }
+
   show(entries, pattern) {
+    const kept = this.#kept && entries.includes(this.#kept.entry) ? this.#kept : null;
     const start = this.#entries[this.#first]?.sequence ?? 0;
-    this.#entries = entries;
-    this.#pattern = pattern;
+    [this.#entries, this.#pattern, this.#kept] = [entries, pattern, null];
+    if (kept) {
+      this.following = false;
+      this.#slide(entries.indexOf(kept.entry) - WINDOW / 2, kept.node);
+      kept.node.focus({ preventScroll: true });
+      return this.onChange();
+    }
     const index = this.following ? -1 : entries.findIndex((entry) => entry.sequence >= start);
     this.#slide(index < 0 ? Infinity : index);
+  }
+
+  // When a filter goes, the card that the reader is at stays where it is, and still shows its hit.
+  keepPlace() {
+    const { inView } = this;
+    this.#kept = inView.includes(this.#focused()) ? this.#focused() : inView.at(-1);
+    if (this.#kept) this.#kept.hit = this.#pattern;
+  }
+
+  scrollBy(pixels) {
+    this.scroller.scrollTop += pixels;
+    this.#scrolled();
   }
 
   toEnd() {
@@ -43,9 +70,7 @@ export class Transcript {
   // Moves the focus one entry on, or to the last one in view if none has it.
   step(direction) {
     const focused = this.#focused();
-    const { bottom } = this.scroller.getBoundingClientRect();
-    const inView = () => [...this.#cards.values()].findLast((card) => card.node.getBoundingClientRect().top < bottom);
-    const index = this.#entries.indexOf((focused ?? inView())?.entry) + (focused ? direction : 0);
+    const index = this.#entries.indexOf((focused ?? this.inView.at(-1))?.entry) + (focused ? direction : 0);
     if (!this.#entries[index]) return;
     this.following = false;
     if (!this.#cards.has(this.#entries[index])) this.#slide(index - WINDOW / 2);
@@ -85,25 +110,24 @@ export class Transcript {
   }
 
   // Redraws the window from `first`, keeping what the reader is looking at where it is.
-  #slide(first) {
+  #slide(first, anchor = null) {
     this.#first = Math.max(0, Math.min(first, this.#entries.length - WINDOW));
     const shown = this.#entries.slice(this.#first, this.#first + WINDOW);
     const cards = new Map(shown.map((entry) => [entry, this.#cards.get(entry) ?? new Card(entry, (card) => this.toggle(card))]));
-    const anchor = this.following ? null : this.#topmost(cards);
+    // Buttons must not slide away under the pointer, nor others take their place.
+    const inUse = this.list.querySelector(".answer:is(:hover, :focus-within)");
+    anchor ??= inUse ?? (this.following ? null : this.inView.find((card) => cards.has(card.entry))?.node);
     const before = anchor?.getBoundingClientRect().top;
     const hadFocus = this.list.contains(document.activeElement);
     this.#cards = cards;
     for (const card of cards.values()) card.draw(this.#pattern);
     setChildren(this.list, [...cards.values()].map((card) => card.node));
     if (hadFocus && !this.list.contains(document.activeElement)) this.scroller.focus({ preventScroll: true });
-    if (this.following) this.scroller.scrollTop = this.scroller.scrollHeight;
-    const moved = anchor ? anchor.getBoundingClientRect().top - before : 0;
-    if (moved) this.scroller.scrollTop += moved;
-  }
-
-  #topmost(staying) {
-    const { top } = this.scroller.getBoundingClientRect();
-    const inView = (card) => staying.has(card.entry) && card.node.getBoundingClientRect().bottom > top;
-    return [...this.#cards.values()].find(inView)?.node;
+    if (anchor?.isConnected) {
+      const moved = anchor.getBoundingClientRect().top - before;
+      if (moved) this.scroller.scrollTop += moved;
+    } else if (this.following) {
+      this.scroller.scrollTop = this.scroller.scrollHeight;
+    }
   }
 }
