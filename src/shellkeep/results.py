@@ -296,6 +296,7 @@ class ChangeEntry(_Model):
     container: str | None = None
     session: str | None = None
     approved_by: str | None = None
+    tool: str | None = None
 
     def text(self) -> str:
         where = f"{self.user}@{self.host}" + (f" in {self.container}" if self.container else "")

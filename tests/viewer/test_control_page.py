@@ -77,6 +77,27 @@ async def test_pauses_and_grants_are_given_shown_and_ended(tab, person, watch):
     assert person.desk.grants() == []
 
 
+async def test_a_change_is_undone_only_as_it_was_shown(tab, person, watch):
+    person.configure(ask="never")
+    files = [person.work / name for name in ("a", "b")]
+    for file in files:
+        file.write_text("old\n")
+    async with person.engine() as keep:
+        await keep.execute_command("sed -i s/old/new/ a b")
+    page = await visit(tab, await watch(control=True) + "?changes")
+    change = card(page, "sed -i").first
+    await expect(button(change, "Undo")).to_be_enabled()
+    files[1].write_text("mine\n")
+    await button(change, "Undo").click()
+    await expect(change).to_contain_text("leave alone")
+    assert files[0].read_text() == "new\n"
+    await button(change, "Undo").click()
+    await expect(page.locator(".command")).to_contain_text(["sed -i", "undo chg-"])
+    await expect(change).to_contain_text("Nothing to undo")
+    assert [file.read_text() for file in files] == ["old\n", "mine\n"]
+    assert [event["by"] for event in person.events("approved")] == ["page"]
+
+
 async def test_a_command_and_a_job_whose_server_is_gone_are_stopped(tab, person, watch):
     command, job = long_sleep(), long_sleep()
     person.configure(ask="never")

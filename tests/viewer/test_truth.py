@@ -95,6 +95,25 @@ async def test_tools_show_what_the_agent_got_and_diffs_are_read_rightly(tab, per
     await expect(page.locator(".command:not(.tool)")).to_have_count(0)
 
 
+async def test_a_commands_change_has_its_diff_and_says_what_undo_would_do(tab, person, watch):
+    person.configure(ask="never")
+    for name in ("a.conf", "b.conf"):
+        (person.work / name).write_text("port = 80\n")
+    async with person.engine() as keep:
+        await keep.execute_command("sed -i s/80/8080/ a.conf b.conf")
+    (person.work / "b.conf").write_text("port = 9\n")
+    page, logged = await visit(tab, await watch()), len(person.events("call"))
+    await expect(page.locator(".added")).to_have_text(["+port = 8080"] * 2)
+    await page.keyboard.press("c")
+    await page.reload()
+    await expect(page.locator("#scope")).to_contain_text("Changes1 change")
+    await expect(page.locator(".changed div")).to_contain_text(["a.conf", "b.conf"])
+    await expect(page.locator(".removed")).to_have_text(["-port = 80"] * 2)
+    await expect(page.locator(".undo div")).to_contain_text([f"leave alone {person.work}/b.conf", "put back"])
+    await expect(page.get_by_role("button", name="Undo")).to_have_count(0)
+    assert len(person.events("call")) == logged
+
+
 async def test_a_job_has_its_output_and_end_in_one_place_though_its_server_is_gone(tab, person, watch):
     command = f"seq 10; until test -e {person.work}/go; do sleep .1; done; seq 11 25; exit 4"
     person.configure(ask="never")

@@ -220,7 +220,7 @@ def _step_in_words(event: Event) -> tuple[str, str] | None:
             return f"checkpoint {get('checkpoint')} {get('label', '')}".rstrip(), CYAN
         case "change":
             paths = "\n".join(map(str, listed)) if isinstance(listed := get("paths"), list) else ""
-            return f"change {get('change_id')}:\n{paths}", CYAN
+            return f"change {get('change_id')}, of {get('count')} path(s):\n{paths}", CYAN
         case "job":
             return f"goes on as job {get('job')}", CYAN
         case "remark":
@@ -243,6 +243,8 @@ def _notice_in_words(event: Event) -> str | None:
             return f"closed: session {get('session')} ({get('why')})"
         case "job_ended":
             return f"ended: job {get('job')} ({ending_in_words(event)[0]})"
+        case "settings_reloaded":
+            return f"settings reloaded: {get('keys')}"
         case "notify_failed":
             return f"notify_command failed for request {get('request')}: {get('message')}"
         case "request" if get("state") != "used":  # the call that uses it says so

@@ -150,4 +150,5 @@ def _entry(call: Call, change: "Change", paths: list[str]) -> ChangeEntry:
         container=change.route.get("container"),
         session=change.session,
         approved_by=change.approved_by,
+        tool=change.tool,
     )

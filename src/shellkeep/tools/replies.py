@@ -3,6 +3,7 @@
 import asyncio
 
 from shellkeep.engine.call import Call
+from shellkeep.output.budget import MAX_CHARS, Budget
 from shellkeep.output.capture import Capture, Rendered
 from shellkeep.quoting import to_bytes
 from shellkeep.results import ExecResult, RunResult, both_streams
@@ -12,7 +13,7 @@ _CHUNK_BYTES = 65536
 
 async def fit_reply(call: Call, text: str) -> Rendered:
     """Text of our own making, such as a diff, goes the same way as a command's output."""
-    capture = Capture(call.core.store, call.redactor)
+    capture = Capture(call.core.store, call.redactor, Budget(max_chars=MAX_CHARS) if call.caller.is_person else None)
     data = to_bytes(text)
     for start in range(0, len(data), _CHUNK_BYTES):
         capture.feed("stdout", data[start : start + _CHUNK_BYTES])

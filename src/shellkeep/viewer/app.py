@@ -96,6 +96,8 @@ class App:
                 return _json(await self._looks.changes())
             case ["changes", change]:
                 return _json(await self._looks.change(change))
+            case ["changes", change, "undo"]:
+                return _json(await self._looks.undo(change))
         return _text("The viewer has no such page.", 404)
 
     async def _events(self, resume: str | None, everything: bool) -> AsyncIterator[bytes]:

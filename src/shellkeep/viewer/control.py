@@ -5,20 +5,22 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from shellkeep.engine.call import Question
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.requests.controls import parse_duration
 from shellkeep.requests.desk import Desk
 from shellkeep.settings import LOCAL, Settings
 from shellkeep.viewer.looks import Looks, PersonsEngine
 
-_ACTIONS = ("approve", "decline", "grant", "revoke", "pause", "resume", "end_call", "end_job")
+_PATIENCE_SECS = 3600
+_ACTIONS = ("approve", "decline", "grant", "revoke", "pause", "resume", "end_call", "end_job", "undo")
 
 
 class Control:
     def __init__(self, settings: Settings, looks: Looks) -> None:
         self.desk = Desk(settings, "page")
         self._looks = looks
-        self._engine = PersonsEngine(settings, notify_command=None, confirm_by="auto")
+        self._engine = PersonsEngine(settings, notify_command=None, confirm_by="auto", reply_within=_PATIENCE_SECS)
         groups = (f"@{group}" for host in settings.hosts.values() for group in host.groups)
         self._hosts = list(dict.fromkeys([LOCAL, *settings.hosts, *groups]))
         checked = validate_call(config=ConfigDict(strict=True))
@@ -70,6 +72,16 @@ class Control:
 
     async def resume(self, host: str) -> None:
         self.desk.resume(host)
+
+    async def undo(self, id: str, seal: str) -> object:
+        if (await self._looks.undo(id))["seal"] != seal:
+            raise ShellkeepError("The files have changed since this was shown, so nothing was undone. Read it again.")
+
+        async def agree(question: Question) -> bool:
+            self.desk.approve(question.ticket)
+            return False  # the yes is the page's, and no dialog's
+
+        return await self._engine.call("change_undo", agree, change_id=id)
 
     async def end_call(self, server: str, call: int) -> None:
         if not await self.desk.end(server, call):

@@ -66,9 +66,9 @@ export class Card {
     });
     const all = partsOf(entry);
     const hasDiff = all.some((part) => part.kind === "diff");
-    const parts = all
-      .filter((part) => part.key !== "diff" || !entry.parts.some(({ kind }) => kind === "diff"))
-      .map((part) => (part.pieces ? this.#output(part) : this.#block(part.key ?? part, `${hasDiff}${part.label}${part.text}`, () => this.#part(part, hasDiff))));
+    const parts = all.map((part) =>
+      part.pieces ? this.#output(part) : this.#block(part.key ?? part, `${hasDiff}${part.label}${part.text}`, () => this.#part(part, hasDiff)),
+    );
     const head = this.#block("head", null, () => ({ node: element("header") })).node;
     setChildren(head, [command.node, facts]);
     const via = [entry.command && entry.tool, entry.client].filter(Boolean).join(" · ");
@@ -87,7 +87,7 @@ export class Card {
   #foldButton(parts) {
     const { unfolded, hasGaps, command = "" } = this.entry;
     const count = (text) => text.replace(/\n$/, "").split("\n").length;
-    const lines = parts.flatMap((part) => part.pieces ?? part).reduce((sum, item) => sum + (item.lines ??= count(item.text)), 0);
+    const lines = parts.flatMap((part) => part.pieces ?? part).reduce((sum, item) => sum + (item.stream ? (item.lines ??= count(item.text)) : count(item.text)), 0);
     setText(this.#fold, unfolded ? "Show less" : `Show all ${counted(lines || count(command), "line")}${hasGaps ? " · some output was not logged" : ""}`);
     this.#fold.setAttribute("aria-expanded", Boolean(unfolded));
     return this.#fold;

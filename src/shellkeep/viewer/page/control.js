@@ -35,7 +35,7 @@ export function drawOrders(chosen) {
 export function actionsFor(entry) {
   const ticket = standing && isWaiting(entry) && entry.request.ticket;
   if (ticket) return { key: ticket.seal, answers: true, make: () => answerRow(ticket, entry) };
-  if (standing && entry.state === "listed" && entry.change.seal) return { key: entry.change.seal, make: () => undoRow(entry) };
+  if (standing && entry.undo?.restored.length) return { key: entry.undo.seal, make: () => undoRow(entry) };
   const running = standing && stoppable(entry);
   if (running?.length) return { key: "stop", make: () => row("", action("Stop", "bad", () => Promise.all(stoppable(entry).map(stop)))) };
   return null;
@@ -58,8 +58,8 @@ function answerRow({ id, seal, host }, { risk }) {
 }
 
 function undoRow(entry) {
-  const { id, seal } = entry.change;
-  const undo = () => post("undo", { id, seal }).finally(() => (entry.change.lookedAt = undefined));
+  const shown = entry.undo;
+  const undo = () => post("undo", { id: entry.change.id, seal: shown.seal }).finally(() => (entry.undo &&= { ...entry.undo, asOf: null }));
   return row("answer", armed(action("Undo", "held", undo)));
 }
 

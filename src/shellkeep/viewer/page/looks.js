@@ -1,7 +1,7 @@
 // Fetches what the log does not hold: how background jobs stand, the history of changes, and their diffs.
 
 import { ask } from "./link.js";
-import { addPieces, end } from "./model.js";
+import { addPieces, end, runsCommand } from "./model.js";
 import { isBackgroundJob } from "./outcome.js";
 
 const AT_ONCE = 2; // a browser has six connections for the viewer, and an answer must not wait for one
@@ -12,7 +12,7 @@ const UNREAD_PIECES = 100;
 
 export class Looks {
   changes = null;
-  trouble = "";
+  note = "";
   #pending = new Set();
   #listed = -1; // the model's count of changes when the list was asked for
 
@@ -26,8 +26,9 @@ export class Looks {
     const unfinished = entries.filter((entry) => entry.state === "job").slice(-JOBS_FOLLOWED);
     const due = [...new Set([...inView.toReversed(), ...unfinished])].filter((entry) => !(entry.lookAt > Date.now()));
     for (const entry of due.sort((one, other) => (one.lookAt ?? 0) - (other.lookAt ?? 0))) {
-      const { change, state, unread } = entry;
-      if (change && (change.lookedAt === undefined || (state === "listed" && change.lookedAt !== changesSeen))) this.#start(entry, this.#change);
+      const { change, state, unread, undo } = entry;
+      if (change && change.diff === undefined) this.#start(entry, this.#change);
+      else if (state === "listed" && undo?.asOf !== changesSeen) this.#start(entry, this.#undo);
       else if (isBackgroundJob(entry) && (state === "job" || !unread?.isAll)) this.#start(entry, this.#job);
     }
   }
@@ -35,7 +36,7 @@ export class Looks {
   // What undo would do depends on the files as they are now.
   expire() {
     this.#listed = -1;
-    for (const entry of this.changes ?? []) entry.change.lookedAt = entry.lookAt = undefined;
+    for (const entry of this.changes ?? []) Object.assign(entry, { undo: null, lookAt: 0, version: entry.version + 1 });
   }
 
   async #start(entry, look) {
@@ -65,25 +66,30 @@ export class Looks {
   }
 
   async #change({ change }) {
-    const lookedAt = this.model.changesSeen;
-    Object.assign(change, await ask(`changes/${encodeURIComponent(change.id)}`), { lookedAt });
+    Object.assign(change, await ask(`changes/${encodeURIComponent(change.id)}`));
+  }
+
+  async #undo(entry) {
+    const asOf = this.model.changesSeen;
+    entry.undo = { ...(await ask(`changes/${encodeURIComponent(entry.change.id)}/undo`)), asOf };
   }
 
   async #list() {
     this.#listed = this.model.changesSeen;
     const known = new Map(this.changes?.map((entry) => [entry.change.id, entry]));
     try {
-      this.changes = (await ask("changes")).reverse().map((change) => known.get(change.id) ?? asEntry(change));
-      this.trouble = "";
+      const { changes, note = "" } = await ask("changes");
+      this.changes = changes.reverse().map((change) => known.get(change.id) ?? asEntry(change));
+      this.note = note;
     } catch (error) {
-      this.trouble = error.message;
+      this.note = error.message;
     }
     this.onChange();
   }
 }
 
-function asEntry({ id, paths, time, ...place }) {
+function asEntry({ id, paths, path_count: count, time, ...place }) {
   const ms = Date.parse(time);
-  const change = { id, paths };
-  return { tool: "", ...place, change, time: ms, sequence: ms, state: "listed", version: 0, reasons: [], parts: [], openLines: new Map() };
+  const change = { id, paths, count };
+  return { ...place, isShell: runsCommand(place), change, time: ms, sequence: ms, state: "listed", version: 0, reasons: [], parts: [], openLines: new Map() };
 }

@@ -53,6 +53,7 @@ function draw() {
   const narrowed = filters.narrows ? `${calls(shown).toLocaleString("en")} of ` : "";
   setText($("title"), filters.title);
   setText($("count"), `${narrowed}${counted(calls(inScope), ofChanges ? "change" : "call")}${running ? ` · ${running} running` : ""}`);
+  setText($("remark"), ofChanges ? looks.note : "");
   $("empty").hidden = shown.length > 0 || !loaded;
   if (!shown.length) setText($("empty"), whyEmpty(ofChanges, inScope));
   if (model.trimmed) $("earlier").hidden = false;
@@ -65,7 +66,7 @@ function draw() {
 }
 
 function whyEmpty(ofChanges, inScope) {
-  if (ofChanges && !looks.changes?.length) return looks.trouble || (looks.changes ? "No file has been changed yet." : "Looking for changes…");
+  if (ofChanges && !looks.changes?.length) return looks.changes || looks.note ? "No change is on record." : "Looking for changes…";
   if (!ofChanges && !model.entries.length) return "Nothing has run yet. Commands appear here as agents run them.";
   if (filters.has("waiting") && !model.requests.waiting) return "Nothing waits. Esc shows everything again.";
   const gaps = filters.pattern ? inScope.filter((entry) => entry.hasGaps).length : 0;

@@ -109,7 +109,7 @@ export class Model {
         return show("diff", event.text);
       case "change":
         this.changesSeen++;
-        return void (shown.change = { id: String(event.change_id), paths: [event.paths ?? []].flat().map(String) });
+        return void (shown.change = { id: String(event.change_id), paths: [event.paths ?? []].flat().map(String), count: event.count });
       case "job":
         entry.job = String(event.job);
         if (entry.state === "running" || entry.state === "pending") entry.state = "job";
@@ -193,8 +193,7 @@ export class Model {
     if (entry.host === SEVERAL_HOSTS) this.#groups.set(server, entry);
     // The first release named neither clients nor parents.
     else if (!entry.client && !entry.parent && group?.state === "running" && group.command === command) this.#adopt(group, entry);
-    const isCheck = Boolean(entry.parent) && !entry.parent.members; // a command that a file tool runs
-    entry.isShell = tool === "session_terminal" ? !TERMINAL_ACTION.test(command) : SHELL_TOOLS.includes(tool) || isCheck;
+    entry.isShell = runsCommand(entry);
     entry.printsOutput = entry.isShell || tool === "session_terminal" || tool === "server_job";
     const poll = tool === "server_job" && !entry.polls && POLL.exec(command);
     if (!poll) return;
@@ -227,6 +226,12 @@ export class Model {
     }
     this.trimmed = true;
   }
+}
+
+export function runsCommand({ tool, command, parent }) {
+  if (tool === "session_terminal") return !TERMINAL_ACTION.test(command);
+  const isCheck = Boolean(parent) && !parent.members && tool !== "server_copy"; // which a write runs
+  return SHELL_TOOLS.includes(tool) || isCheck;
 }
 
 export function end(entry, { status = "done", exit_code, timed_out, left_running }, duration) {

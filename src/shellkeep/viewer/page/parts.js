@@ -1,7 +1,7 @@
 // What a card holds below its heading, in order. The search looks at the same.
 
 import { requestState } from "./outcome.js";
-import { approval, person } from "./wording.js";
+import { approval, counted, person } from "./wording.js";
 
 export function partsOf(entry) {
   if (entry.listed?.version !== entry.version) {
@@ -32,10 +32,19 @@ function* ofOpenLines({ openLines, state }) {
   if (state !== "done" && pieces.some((piece) => piece.text)) yield { key: "open", kind: "output open", pieces };
 }
 
-function* ofLooks({ unread, change, trouble, state }) {
+function* ofLooks({ unread, change, undo, trouble, parts }) {
   if (unread?.pieces.length) yield { key: "unread", kind: "output", label: "Not read by the agent", pieces: unread.pieces };
-  if (change) yield { key: "paths", kind: "changed", label: `Change ${change.id}`, text: change.paths.join("\n") };
-  if (change?.diff) yield { key: "diff", kind: "diff", text: change.diff };
-  if (change?.undo && state === "listed") yield { key: "undo", kind: "undo", label: "Undo would", text: change.undo };
+  if (change) {
+    const { id, paths, count = paths.length, diff } = change;
+    const more = count > paths.length ? [`and ${count - paths.length} more`] : [];
+    yield { key: "paths", kind: "changed", label: `Change ${id}, of ${counted(count, "path")}`, text: [...paths, ...more].join("\n") };
+    if (diff && !parts.some((part) => part.kind === "diff")) yield { key: "diff", kind: "diff", text: diff };
+  }
+  if (undo) {
+    const restored = undo.restored.map((path) => `put back ${path}`);
+    const conflicts = undo.conflicts.map((path, index) => `leave alone ${path}: ${undo.reasons[index]}`);
+    const label = restored.length ? "Undo would" : "Nothing to undo";
+    yield { key: "undo", kind: "undo", label, text: [...conflicts, ...restored, undo.note].filter(Boolean).join("\n") };
+  }
   if (trouble) yield { key: "trouble", kind: "held", label: "Not shown", text: trouble };
 }

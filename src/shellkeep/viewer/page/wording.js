@@ -34,6 +34,8 @@ export function notice(event) {
       return `Paused ${hostsNamed(event.host)}: ${person(event)}`;
     case "resumed":
       return `Resumed ${hostsNamed(event.host)}: ${person(event)}`;
+    case "settings_reloaded":
+      return `Settings reloaded: ${event.keys}`;
     case "notify_failed":
       return `notify_command failed for request ${event.request}: ${event.message}`;
   }
