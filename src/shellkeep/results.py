@@ -237,10 +237,12 @@ class TerminalResult(GatedResult):
     screen: str | None = None
     running: bool | None = None
     exit_code: int | None = None
+    output_id: str | None = None
 
     def _body(self) -> str:
         ended = "ended" if self.exit_code is None else f"exit {self.exit_code}"
-        return _lines(self.screen, f"[{'running' if self.running else ended}]")
+        earlier = f", output_read has the scrollback: output_id {self.output_id}" if self.output_id else ""
+        return _lines(self.screen, f"[{'running' if self.running else ended}{earlier}]")
 
 
 class CheckpointTaken(GatedResult):

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from shellkeep import InvalidRequest, Refused
-from tests.support.agent import audit_events, confirmed, long_sleep, made_up_secret, running
+from tests.support.agent import audit_events, confirmed, connect, environment, long_sleep, made_up_secret, running
 
 
 async def terminal_of(keep, **arguments):
@@ -68,3 +68,25 @@ async def test_a_terminal_ends_with_its_session(keep):
     await terminal(f"echo up; {sleep}", wait_for="up")
     await keep.session_destroy(session)
     assert running(sleep) == []
+
+
+async def test_an_agent_searches_the_scrollback_and_gets_no_screen_twice(tmp_path):
+    async with connect(environment(tmp_path, {"ask": "never"})) as agent:
+        terminal = partial(agent.call, "session_terminal", session_id=await agent.session())
+        first = await terminal(command="seq -f 'line %g' 5000; read _; echo last", wait_for="line 5000")
+        search = partial(agent.call, "output_read", output_id=first["output_id"])
+        assert "line 17\n" not in first["screen"]
+        assert (await search(grep="^line 17$"))["result"].split() == ["17:", "line", "17"]
+        again = await terminal()
+        assert (again["screen"], again["running"], "unchanged" in again["note"]) == ("", True, True)
+        assert (await terminal(input=""))["screen"] == first["screen"]
+        end = await terminal(keys=["Enter"], wait_for="never")
+        assert (end["screen"].endswith("last"), end["output_id"]) == (True, first["output_id"])
+        await terminal(close=True)
+        assert (await search(grep="^last"))["result"].split() == ["5002:", "last"]
+
+
+async def test_the_library_always_gets_the_screen(keep):
+    _, terminal = await terminal_of(keep)
+    first = await terminal("echo up; cat", wait_for="up")
+    assert (first.output_id, (await terminal()).screen) == (None, "up")

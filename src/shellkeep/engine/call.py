@@ -44,6 +44,8 @@ class Caller:
     """Its name for the log, by its own word."""
     is_person: bool = False
     """The call is a person's own, from the command line or the control page."""
+    is_agent: bool = False
+    """It keeps earlier replies in view, and pays for all that is sent again."""
 
 
 class Call:

@@ -50,7 +50,7 @@ class Terms:
     @property
     def _openings(self) -> set[tuple[str, str]]:
         settings = self.settings
-        network = ["*"] if settings.sandbox_network else []
+        network = ["*"] if settings.sandbox_network else settings.sandbox_hosts
         files = [*settings.credential_exempt, *self.exempt]
         return {*(("network", each) for each in network), *(("file", each) for each in files)}
 

@@ -69,6 +69,10 @@ class Capture:
             for stream in STREAMS:
                 self._drain(stream)
 
+    def publish(self) -> str:
+        """The output_id under which all lines so far, and those to come, can be read."""
+        return self._store.publish(self._catch_up()[0])
+
     def unfinished(self) -> dict[Stream, str]:
         """Each stream's line that has no end yet."""
         return {} if self._rendered else {stream: flow.unfinished() for stream, flow in self._catch_up()[1].items()}

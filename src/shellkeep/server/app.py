@@ -47,7 +47,11 @@ def build(keep: Shellkeep) -> Server[Any]:
 
         wants_progress = context.meta and "progress_token" in context.meta
         caller = Caller(
-            dialog if dialog.available else None, progress if wants_progress else None, dialog.answers, _client(context)
+            dialog if dialog.available else None,
+            progress if wants_progress else None,
+            dialog.answers,
+            _client(context),
+            is_agent=True,
         )
         try:
             result = await keep.call(params.name, params.arguments or {}, caller)

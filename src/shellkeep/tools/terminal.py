@@ -61,7 +61,12 @@ async def session_terminal(
             notes.append(await typing(call, session, terminal, input, keys or []))
         patience = min(_WAIT_FOR_SECS, call.time_left)
         screen = await (terminal.screen(wait_for, patience) if wait_for else terminal.screen())
-        call.record.output("stdout", screen.text + "\n")
+        shown, repeated = screen.text, terminal.last_sent == (screen.text, screen.running)
+        if shown and repeated and call.caller.is_agent and not (screen.matched or close or input == ""):
+            shown = ""
+            notes.append('The screen is unchanged. input="" shows it again.')
+        else:
+            call.record.output("stdout", shown + "\n")
         if screen.matched is False:
             notes.append("wait_for did not match.")
         running = screen.running
@@ -69,9 +74,12 @@ async def session_terminal(
             session.terminal, running, closing = None, False, call.fork() if input or keys else call
             notes += survivor_notes(await end_own_work(closing, "close the terminal", session, terminal.close))
             closing.record_end()
+        terminal.last_sent = screen.text, screen.running
     call.record_end(screen.exit_code, left_running=running)
     note = call.redact(" ".join(filter(None, notes))) or None
-    return TerminalResult(screen=screen.text, running=running, exit_code=screen.exit_code, note=note)
+    return TerminalResult(
+        screen=shown, running=running, exit_code=screen.exit_code, output_id=screen.output_id, note=note
+    )
 
 
 async def _type_at_start(

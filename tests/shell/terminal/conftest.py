@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 
 from shellkeep.output.redact import Redactor
+from shellkeep.output.store import OutputStore
 from shellkeep.shell.terminal import Terminal
 from tests.shell.launching import launch_in
 
@@ -30,12 +33,18 @@ def redactor():
 
 
 @pytest.fixture
-async def start(machine, place, redactor):
+def store(tmp_path):
+    with contextlib.closing(OutputStore(tmp_path / "store", 64 << 20)) as store:
+        yield store
+
+
+@pytest.fixture
+async def start(machine, place, redactor, store):
     terminals = []
 
     async def start(command, ready=None, prelude="", **options):
         launch = await launch_in(machine, place.folder, command, f"export HOME={place.folder}; {prelude}", **options)
-        terminals.append(await Terminal.start(machine, launch, redactor))
+        terminals.append(await Terminal.start(machine, launch, redactor, store))
         driver = Driver(terminals[-1])
         driver.first = await driver.screen(ready, 15)
         assert driver.first.matched is not False, driver.first.text

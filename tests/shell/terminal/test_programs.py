@@ -115,6 +115,8 @@ async def test_close_ends_the_whole_tree(start, place):
 SERVER = """
 import asyncio, os, sys
 from shellkeep.output.redact import Redactor
+from pathlib import Path
+from shellkeep.output.store import OutputStore
 from shellkeep.shell.launch import Launch
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.terminal import Terminal
@@ -123,7 +125,8 @@ from shellkeep.targets.local import LocalTarget
 
 async def main(folder, command, container, docker):
     target = DockerTarget(LocalTarget(), container, program=docker) if container else LocalTarget()
-    terminal = await Terminal.start(Machine(target, data_folder=folder), Launch("sh", b"", command), Redactor())
+    store = OutputStore(Path(folder), 1 << 20)
+    terminal = await Terminal.start(Machine(target, data_folder=folder), Launch("sh", b"", command), Redactor(), store)
     await asyncio.sleep(300)
 
 asyncio.run(main(*sys.argv[1:]))

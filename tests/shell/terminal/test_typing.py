@@ -187,10 +187,10 @@ async def test_a_long_here_document_ends_at_its_delimiter(start):
     assert (await shell.prepare('cat <<E"O"F\ntext\nEOF\nvictim\n')).lines == ['cat <<E"O"F\ntext\nEOF', "victim"]
 
 
-async def test_sudo_gets_its_password_unjudged_and_its_shell_is_judged(debian_container):
+async def test_sudo_gets_its_password_unjudged_and_its_shell_is_judged(debian_container, store):
     box = debian_container
     machine = Machine(DockerTarget(LocalTarget(), box.name, program=box.engine.program, user="withpass"))
-    terminal = await Terminal.start(machine, await launch_in(machine, "/tmp", "sudo -k -i"), Redactor())
+    terminal = await Terminal.start(machine, await launch_in(machine, "/tmp", "sudo -k -i"), Redactor(), store)
     try:
         assert (await terminal.screen("password")).matched
         typing = await terminal.prepare(box.password, ["Enter"])

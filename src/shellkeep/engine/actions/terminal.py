@@ -38,7 +38,9 @@ class StartProgram(ShellText[Result]):
         launch = self.place.launch(shell.shell_path, shell.prelude(), self.text, terminal=True)
         session.terminal_redactor = permit.redactor.including(())
         session.terminal_redefined = "PATH" in shell.changed_variables
-        session.terminal = await Terminal.start(self.place.unconfined, launch, session.terminal_redactor)
+        session.terminal = await Terminal.start(
+            self.place.unconfined, launch, session.terminal_redactor, permit.call.core.store
+        )
         permit.call.record.note("terminal")
         session.terminal.on_end(permit.call.record.terminal_ended)
         if session.ended:

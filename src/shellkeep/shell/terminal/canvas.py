@@ -23,6 +23,8 @@ class Row(NamedTuple):
     """For each character, 1 if it was drawn since the last input."""
     wraps: bool
     """It is filled to its last column, so the next row may be its continuation."""
+    runs_on: bool
+    """The next row is its continuation."""
 
     @property
     def ending(self) -> str:
@@ -48,12 +50,16 @@ class Canvas(pyte.Screen):
     def row(self, y: int, width: int | None = None) -> Row:
         """Row `y` without its trailing blanks, or its first `width` columns."""
         line = self.buffer[y]
+        last = line[self.columns - 1]
         cells = [line[x] for x in range(min(max(line, default=-1) + 1, self.columns) if width is None else width)]
         text = "".join(cell.data for cell in cells)
         text = text.rstrip(" ") if width is None else text
         fresh = bytes(cell.fg == self._ink.fg and each != " " for cell in cells for each in cell.data)
-        last = line[self.columns - 1]
-        return Row(text, fresh[: len(text)], last.data != " " or last.bold)
+        return Row(text, fresh[: len(text)], last.data != " " or last.bold, last.bold)
+
+    def whole_row(self, y: int) -> Row:
+        """With the blanks at which it wrapped."""
+        return self.row(y, self.columns if self.buffer[y][self.columns - 1].bold else None)
 
     def draw(self, data: str) -> None:
         cursor, ink = self.cursor, self._ink.fg
@@ -84,8 +90,19 @@ class Canvas(pyte.Screen):
     def index(self) -> None:
         top, bottom = self.margins or Margins(0, self.lines - 1)
         if self.cursor.y == bottom:
-            self._on_scroll(self.row(top))
+            self._on_scroll(self.whole_row(top))
         super().index()
+
+    def scroll_away(self) -> None:
+        """Make way for text that will fill the screen. It goes on from the cursor's row."""
+        top, bottom = self.margins or Margins(0, self.lines - 1)
+        for y in range(top, self.cursor.y):
+            self._on_scroll(self.whole_row(y))
+        if (begun := self.row(self.cursor.y, self.cursor.x or None)).text:
+            self._on_scroll(begun._replace(wraps=True, runs_on=True))
+        for y in range(top, bottom + 1):
+            self.buffer.pop(y, None)
+        self.cursor.x, self.cursor.y = 0, top
 
     def scroll(self, count: int) -> None:
         """Move the text up by `count` rows, or down if that is negative."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from shellkeep.output.patterns import Pattern
 from shellkeep.output.redact import Redactor, apply_masks
 from shellkeep.output.secrets.scanner import Span, settle
+from shellkeep.shell.terminal.scrollback import Scrollback
 from shellkeep.targets.base import TerminalSize
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _NOT_PLAIN = re.compile(r"\x1b(?!\[K)")
 
 
 class Display:
-    def __init__(self, size: TerminalSize, redactor: Redactor) -> None:
+    def __init__(self, size: TerminalSize, redactor: Redactor, scrollback: Scrollback | None = None) -> None:
         import pyte
 
         from shellkeep.shell.terminal.canvas import Canvas
@@ -43,6 +44,7 @@ class Display:
         self.replies = ""
         """Answers to the program's queries, for the owner to send."""
         self._redactor = redactor
+        self._scrollback = scrollback
         self._canvas = Canvas(size, self._scrolled, self._reply)
         self._stream = pyte.Stream(self._canvas)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -98,6 +100,16 @@ class Display:
         top = sum(len(text) + 1 for text in encoded[: len(self._above)])
         return apply_masks(apart, settle(apart, spans), top).decode(errors="replace").rstrip()
 
+    def end(self) -> None:
+        """The last screen joins the scrollback, which then holds all."""
+        if self._scrollback:
+            self._catch_up()
+            rows = [*map(self._canvas.whole_row, range(self._canvas.lines))]
+            while rows and not rows[-1].text:
+                rows.pop()
+            self._scrollback.end(rows)
+            self._scrollback = None
+
     def matches(self, pattern: Pattern, *, with_echo: bool = False) -> bool:
         """Whether `pattern` matches something that was drawn since the last input. It cannot see secrets."""
         self._catch_up()
@@ -146,10 +158,14 @@ class Display:
             tail = plain[-_PLAIN_CHARS:]
             lines = tail.rsplit("\n", _PLAIN_LINES)
             if len(lines) > _PLAIN_LINES:
-                tail = "\r\n" + tail[len(lines[0]) + 1 :]
+                tail = tail[len(lines[0]) + 1 :]
             elif re.search(r"\r(?!\r*(?:\n|\Z))|[\x08\x1b]", tail):
                 return False  # redrawn in place, so its length says nothing about what scrolled
-            self._keep_gone(plain[: -len(tail)].replace("\x1b[K", "").replace("\r", ""))
+            skipped = plain[: -len(tail)]
+            self._canvas.scroll_away()
+            self._keep_gone(skipped.replace("\x1b[K", "").replace("\r", ""))
+            if self._scrollback:
+                self._scrollback.add(skipped)
             plain = tail
         self._plain = plain
         return True
@@ -170,6 +186,8 @@ class Display:
 
     def _scrolled(self, row: "Row") -> None:
         self._above.append(row)
+        if self._scrollback:
+            self._scrollback.add_row(row)
         if 1 in row.fresh:
             self._keep_gone(row.text[row.fresh.index(1) :] + row.ending)
 

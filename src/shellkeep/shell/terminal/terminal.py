@@ -12,6 +12,7 @@ from typing import Self
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
+from shellkeep.output.store import OutputStore
 from shellkeep.quoting import to_bytes, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.launch import Launch
@@ -22,6 +23,7 @@ from shellkeep.shell.terminal.draft import Glance
 from shellkeep.shell.terminal.foreground import RELAY, Foreground, look, may_start_shell
 from shellkeep.shell.terminal.guard import Guard
 from shellkeep.shell.terminal.keyboard import Keyboard, Typing
+from shellkeep.shell.terminal.scrollback import Scrollback
 from shellkeep.targets.base import Process, TerminalSize, one_line
 from shellkeep.tasks import Tasks
 
@@ -47,20 +49,30 @@ class Screen:
     """None after the end means that the link was lost."""
     matched: bool | None
     """None if nothing was waited for."""
+    output_id: str | None
+    """The scrollback's."""
 
 
 class Terminal:
     """Made by `start`. Its owner must `close` it, also after the program has ended."""
 
     def __init__(
-        self, machine: Machine, process: Process, guard: Guard, tag: str, command: str, redactor: Redactor
+        self,
+        machine: Machine,
+        process: Process,
+        guard: Guard,
+        tag: str,
+        command: str,
+        redactor: Redactor,
+        store: OutputStore,
     ) -> None:
         self._machine = machine
         self._process = process
         self._guard = guard
         self.tag = tag
         self._shell_may_follow = may_start_shell(command)
-        self._display = Display(SIZE, redactor)
+        self._scrollback = Scrollback(store, redactor)
+        self._display = Display(SIZE, redactor, self._scrollback)
         self._keyboard = Keyboard(machine, self, redactor)
         self._root = 0
         self._device = ""
@@ -70,12 +82,14 @@ class Terminal:
         self._to_shell = False
         self._last_input = self._last_write = time.monotonic()
         self._last_output = 0.0
+        self.last_sent: tuple[str, bool] | None = None
+        """For its owner: the screen that the caller has, and whether the program ran then."""
         self._tasks = Tasks()
         self._answering = asyncio.Event()
         self._closing: asyncio.Task[list[int]] | None = None
 
     @classmethod
-    async def start(cls, machine: Machine, launch: Launch, redactor: Redactor) -> Self:
+    async def start(cls, machine: Machine, launch: Launch, redactor: Redactor, store: OutputStore) -> Self:
         tag = secrets.token_hex(8)
         text, fifo = launch.script(tag, script(__file__, "setup")), f"{await machine.data_folder()}/terminal-{tag}"
         argv = ["env", f"{TAG_VARIABLE}={tag}", "sh", "-c", script(__file__, "enter"), "sh", fifo, tag]
@@ -86,7 +100,7 @@ class Terminal:
                 undo.push_async_callback(lambda: asyncio.shield(machine.chores.start(guard.close(ended=False))))
                 process = await machine.target.spawn(argv, terminal=SIZE)
                 undo.push_async_callback(lambda: asyncio.shield(machine.chores.start(process.close())))
-                terminal = cls(machine, process, guard, tag, launch.command, redactor)
+                terminal = cls(machine, process, guard, tag, launch.command, redactor, store)
                 await terminal._attach()
                 undo.pop_all()
         except TimeoutError:
@@ -189,9 +203,10 @@ class Terminal:
         return quiet >= (_QUIET_WHEN_WORKING if front.waiting is False else _QUIET_WHEN_UNSURE)
 
     def _screen(self, *, matched: bool | None) -> Screen:
-        return Screen(self._display.text(), self.running, self._exit_code, matched)
+        return Screen(self._display.text(), self.running, self._exit_code, matched, self._scrollback.publish())
 
     def _end(self) -> None:
+        self._display.end()
         self._ended.set()
         tell, self._tell_end = self._tell_end, None
         if tell and self._closing:
