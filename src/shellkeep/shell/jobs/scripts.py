@@ -1,4 +1,4 @@
-"""Runs the scripts that keep and read jobs on a target. docs/jobs.md describes the record."""
+"""Runs the scripts that keep and read jobs on a target. docs/formats.md describes the record."""
 
 import contextlib
 
