@@ -155,7 +155,7 @@ async def login():
         fresh += [f"{sshd.user}@127.0.0.1", "true"]
         rounds = []
         for _ in range(ROUNDS):
-            async with server("shellkeep", config) as ours:
+            async with server("shellkeep", config | {"login_path": True}) as ours:
                 first = await timed(ours.session(transport="ssh", host="far"))
             rounds.append((first, await timed(asyncio.to_thread(subprocess.run, fresh, check=True))))
         times = map(statistics.median, zip(*rounds, strict=True))

@@ -130,3 +130,12 @@ async def test_a_key_outside_the_key_folder_and_a_wrong_fingerprint_are_refused(
             await keep.session_create("ssh", sshd.address, key_path=key_path)
     with pytest.raises((TargetError, Refused), match="fingerprint"):
         await keep.session_create("ssh", sshd.address, fingerprint="SHA256:" + "A" * 43)
+
+
+async def test_a_first_session_keeps_the_logins_path_though_its_shell_started_ahead(open_engine, new_sshd):
+    server = new_sshd()
+    (server.home / ".profile").write_text('PATH="$HOME/my bin:$PATH"\n')
+    keep = await open_engine(hosts={"web": table(server)}, login_path=True)
+    session = (await keep.session_create("ssh", "web")).session_id
+    for _ in range(2):  # the second time in a new shell
+        assert f"{server.home}/my bin:" in (await keep.session_exec(session, "echo $PATH; exit")).stdout

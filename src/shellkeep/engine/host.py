@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from shellkeep.engine.place import Place
 from shellkeep.engine.terms import Terms
-from shellkeep.errors import InvalidRequest, Refused, TargetError
+from shellkeep.errors import Refused, TargetError
 from shellkeep.gate.policy import Rules
 from shellkeep.output.redact import Redactor, is_secret_name
 from shellkeep.scripts import script
@@ -91,7 +91,8 @@ class Host:
 
     def _use(self, target: Target) -> None:
         self.target = target
-        self._machine = Machine(target, data_folder=str(self.settings.state_dir) if self.is_local else None)
+        data_folder = str(self.settings.state_dir) if self.is_local else None
+        self._machine = Machine(target, data_folder=data_folder, stacks=self._stacks or _DEFAULT_STACKS)
         self._behind: dict[Hashable, Machine] = {}
         self._login: Place | None = None
         self._opening = asyncio.Lock()
@@ -163,6 +164,10 @@ class Host:
                 self._login = self._login or await self._open()
         return self._login
 
+    def expecting_session(self) -> contextlib.AbstractContextManager[None]:
+        """On this machine there are no round trips to save."""
+        return contextlib.nullcontext() if self.is_local else self._machine.expecting_session()
+
     @contextlib.asynccontextmanager
     async def afresh(self) -> AsyncIterator["Host"]:
         """This host with no link or shell yet. A pooled link outlives the key or the sshd that let it in."""
@@ -208,11 +213,11 @@ class Host:
             self._redactor.including(secret_values(facts.environment)),
             has_init=not self.pod,
         )
-        try:
-            place.folder = self.stacks = await place.resolve_folder(self._stacks or _DEFAULT_STACKS)
-        except InvalidRequest:
-            if self._stacks:  # it may be created later, and until then each command says that it is missing
-                place.folder = posixpath.join(facts.home, self._stacks.removeprefix("~/"))
+        self.stacks = facts.stacks
+        if facts.stacks:
+            place.folder = facts.stacks
+        elif self._stacks:  # it may be created later, and until then each command says that it is missing
+            place.folder = posixpath.join(facts.home, self._stacks.removeprefix("~/"))
         return place
 
 

@@ -24,7 +24,8 @@ from shellkeep.targets.inventory import ListedHost
 from shellkeep.targets.kubernetes import Pod, PodQuery, PodTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
-from shellkeep.targets.ssh import Login, SshTarget, resolve
+from shellkeep.targets.ssh import Login, SshTarget, preload, resolve
+from shellkeep.tasks import Tasks
 
 
 class Hosts:
@@ -41,6 +42,7 @@ class Hosts:
         self._known: dict[Hashable, Host] = {}
         self._retired: list[Host] = []
         """Those that changed settings no longer lead to. Sessions and running work may still be on them."""
+        self._tasks = Tasks()
         self._revising = asyncio.Lock()
         self._hidden: set[str] = set()
         redactor.add(secret_values(environ))
@@ -60,7 +62,9 @@ class Hosts:
         )
 
     def look_ahead(self) -> None:
-        """Begin to read the inventory, which the first call on a host would otherwise wait for in full."""
+        """Begin what the first call on a host would otherwise wait for in full. It connects to none."""
+        if self._settings.inventory or any(table.ssh for table in self._settings.hosts.values()):
+            self._tasks.start(asyncio.to_thread(preload))
         self._inventory.begin(self._settings.inventory, self.local)
 
     async def roster(self) -> Roster:
@@ -187,7 +191,7 @@ class Hosts:
         await self._revise()
 
     async def close(self) -> None:
-        await self._inventory.close()
+        await asyncio.gather(self._inventory.close(), self._tasks.wait())
         await asyncio.gather(*(host.close() for host in self._all if host.via))
         await asyncio.gather(*(host.close() for host in self._all if not host.via))
 

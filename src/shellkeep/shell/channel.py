@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Self
 
 from shellkeep.errors import LinkLost, TargetError
-from shellkeep.quoting import join, to_bytes, to_name
+from shellkeep.quoting import join, quote, to_bytes, to_name
 from shellkeep.shell import protocol
 from shellkeep.shell.framing import Deframer, Frame, FrameKind, new_nonce
 from shellkeep.targets.base import Completed, Process, Reader, Target, one_line
@@ -118,14 +118,21 @@ class Channel:
         """Dead, with all its output read."""
         return len(self._worker_gone) == _BOTH_STREAMS
 
-    async def start_worker(self) -> None:
+    async def start_worker(self, *, wait: bool = True) -> None:
+        """Without `wait`, the first turn travels with the setup, and shows whether there is a worker."""
+        self.worker_pid = 0
         self._worker = new_nonce()
         self._worker_gone = set()
         self.worker_status = None
         self._releasing = False
         setup = protocol.worker(self.dialect, self._token, self.tag, self.folder)
         await self.send(f"\nstart{self._token} {self._worker}\n{setup}")
-        self.worker_pid = int(await self.ask('echo "$$"'))
+        if wait:
+            await self.ask(":")
+
+    async def set_path(self, path: str) -> None:
+        """For this worker, or if there is none, for all that are started later."""
+        await self.send(f"export PATH={quote(path)}\n" if self.has_worker else f"\npath{self._token} {path}\n")
 
     async def run(self, text: str, *, report: str = "-") -> Completed | None:
         """Run a piece of our own in the worker. None if its end was not heard."""
@@ -256,6 +263,8 @@ class Channel:
             case FrameKind.DIED if frame.nonce == self._worker:
                 self._worker_gone.add(stream)
                 self.worker_status = int(frame.payload)
+            case FrameKind.WORKER:
+                self.worker_pid = int(frame.payload)
             case FrameKind.READY if not self.folder:
                 name, self.shell_path, self.folder = to_name(frame.payload).split("\n", 2)
                 self.dialect = protocol.BASH if name == "bash" else protocol.POSIX

@@ -13,6 +13,7 @@ NONCE_LENGTH = 8
 
 class FrameKind(Enum):
     READY = b"R"
+    WORKER = b"W"
     BEGIN = b"B"
     STATE = b"S"
     ASIDE = b"A"

@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from shellkeep.errors import Overdue, TargetError
-from shellkeep.quoting import join, quote, to_name
+from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel
 from shellkeep.shell.login_path import ask_login_path, merged_path
@@ -32,16 +32,22 @@ class Facts:
     shell: str
     """The path of bash where there is one, else of sh."""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    stacks: str | None = None
+    """The real path of the machine's `stacks`, if that is a folder."""
 
 
 class Machine:
     """`outside` is the machine around a sandbox: only from there can one shell see the processes of another."""
 
-    def __init__(self, target: Target, *, data_folder: str | None = None, outside: "Machine | None" = None) -> None:
+    def __init__(
+        self, target: Target, *, data_folder: str | None = None, outside: "Machine | None" = None, stacks: str = ""
+    ) -> None:
         self.target = target
         self.outside = outside
         self.chores = Tasks()
         """Work that must be finished even if its caller is cancelled."""
+        self._stacks = stacks
+        self._ahead: dict[asyncio.Task[Channel | None], str | None] = {}
         self._given_data_folder = data_folder
         self._data_folder: str | None = None
         self._facts: Facts | None = None
@@ -71,12 +77,13 @@ class Machine:
             if self._warm[False]:
                 # A warm shell in a paused container says nothing, where a new one fails with the cause.
                 with contextlib.suppress(TargetError):
-                    done = await self.script(text, timeout=_WARM_ANSWER_SECS)
+                    done = await self.script(text, self._stacks, timeout=_WARM_ANSWER_SECS)
                 for channel in [] if done else [*self._warm[False], *self._warm[True]]:
                     self.retire(channel)
-            user, home, folder, shell, exported = to_name((done or await self.script(text)).stdout).split("\0")
+            done = done or await self.script(text, self._stacks)
+            user, home, folder, shell, stacks, exported = to_name(done.stdout).split("\0")
             environment = ShellState(folder, parse_variables(exported)).values
-            self._facts, self._data_folder = Facts(user, home, folder, shell, environment), None
+            self._facts, self._data_folder = Facts(user, home, folder, shell, environment, stacks or None), None
         return self._facts
 
     async def adopt_login_path(self) -> None:
@@ -88,7 +95,7 @@ class Machine:
         if path != environment.get("PATH"):
             self.target.path = path
             for channel in [*self._warm[False], *self._warm[True]]:
-                await channel.send(f"export PATH={quote(path)}\n")
+                await channel.set_path(path)
             await self.facts(anew=True)
 
     async def data_folder(self) -> str:
@@ -128,7 +135,41 @@ class Machine:
             await channel.abort()
         return survivors
 
-    async def borrow(self, *, prefer_bash: bool) -> Channel:
+    @contextlib.contextmanager
+    def expecting_session(self) -> Iterator[None]:
+        """Start the shell for a `new_channel` within the block now, beside the round trips that come first."""
+
+        async def start() -> Channel | None:
+            with contextlib.suppress(TargetError):  # the login meets the same error
+                return await Channel.open(self.target, prefer_bash=True)
+            return None
+
+        def retire(started: asyncio.Task[Channel | None]) -> None:
+            if not started.cancelled() and not started.exception() and (channel := started.result()):
+                self.retire(channel)
+
+        self._ahead[starting := self.chores.start(start())] = self.target.path
+        try:
+            yield
+        finally:
+            if self._ahead.pop(starting, starting) is not starting:
+                starting.cancel()
+                starting.add_done_callback(retire)
+
+    async def new_channel(self, *, prefer_bash: bool) -> Channel:
+        """One that has had no worker yet."""
+        if prefer_bash and self._ahead:
+            starting, path = self._ahead.popitem()
+            if channel := await starting:
+                now = self.target.path
+                if now and now != path:
+                    await channel.set_path(now)
+                if not channel.lost and (now == path or channel.shell_path == (await self.facts()).shell):
+                    return channel
+                self.retire(channel)
+        return await Channel.open(self.target, prefer_bash=prefer_bash)
+
+    async def borrow(self, *, prefer_bash: bool, wait: bool = True) -> Channel:
         """A shell that has run nothing but reads. Hand it to `give_back` or `retire`."""
         warm = self._warm[prefer_bash]
         while warm:
@@ -138,7 +179,7 @@ class Machine:
                 return channel
             self.retire(channel)
         channel = await Channel.open(self.target, prefer_bash=prefer_bash)
-        await channel.start_worker()
+        await channel.start_worker(wait=wait)
         return channel
 
     def give_back(self, channel: Channel, *, prefer_bash: bool) -> None:
@@ -178,7 +219,7 @@ class Machine:
 
     async def _run_warm(self, text: str) -> Completed:
         while True:
-            channel = await self.borrow(prefer_bash=False)
+            channel = await self.borrow(prefer_bash=False, wait=False)
             try:
                 done = await channel.run(text)
             except BaseException:
@@ -187,5 +228,5 @@ class Machine:
             self.give_back(channel, prefer_bash=False)
             if done:
                 return done
-            if channel.turn.begun or channel.lost:
+            if channel.turn.begun or channel.lost or not channel.worker_pid:
                 raise link_lost(self.target)

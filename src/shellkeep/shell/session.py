@@ -46,18 +46,19 @@ class ShellSession:
     @classmethod
     async def open(cls, machine: Machine, folder: str | None = None, *, shell: str | None = None) -> "ShellSession":
         """`shell` is bash or sh. By default it is bash where there is one."""
-        channel = await Channel.open(machine.target, prefer_bash=shell != "sh")
+        channel = await machine.new_channel(prefer_bash=shell != "sh")
         session = cls(machine, channel)
         try:
             if shell not in (None, channel.dialect.name):
                 raise InvalidRequest(f"{channel.label} has no {shell} on its PATH. Install it, or leave out shell.")
-            await channel.start_worker()
+            await channel.start_worker(wait=False)
             check = _ERREXIT_WORKS_IN_CONDITION if channel.dialect is BASH else ":"
-            session._eval_suffix = r" && \builtin :" if await channel.ask(check, report="f") else ""
-            session.start = session._take_state()
-            if folder is not None and await channel.ask(f"CDPATH= cd -P -- {_path(folder)} || echo no", report="v"):
+            enter = ":" if folder is None else f"CDPATH= cd -P -- {_path(folder)} >/dev/null || echo closed"
+            answers = (await channel.ask(f"{check}; {enter}", report="f")).split()
+            if b"closed" in answers:
                 raise InvalidRequest(f"The folder {folder} cannot be entered on {channel.label}. Name one that exists.")
-            session._take_state()
+            session._eval_suffix = r" && \builtin :" if answers else ""
+            session.start = session._take_state()
         except BaseException:
             await channel.close()
             raise

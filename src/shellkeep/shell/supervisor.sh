@@ -42,6 +42,7 @@ __sk_release() { [ ! -p "$__sk_dir/out" ] || sh -c "$RELEASE" "$PATH" "$__sk_dir
 while read -r __sk_word __sk_nonce; do
   [ "$__sk_word" != quit"$TOKEN" ] || break
   case $__sk_word in *"$TOKEN") __sk_release;; esac
+  [ "$__sk_word" != path"$TOKEN" ] || export PATH="$__sk_nonce"
   [ "$__sk_word" = start"$TOKEN" ] || continue
   (export SHELLKEEP_TAG="$TAG".0; exec "$__sk_shell" -s 2>&3 3>&-)
   set -- "$__sk_nonce" "$?"

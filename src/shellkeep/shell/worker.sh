@@ -69,4 +69,5 @@ __sk_rechain() {
 __sk_release() { /bin/sh -c "$RELEASE" "$__sk_path" "$DIR" </dev/null >/dev/null || \command true; }
 __sk_path=$PATH __sk_ended=''
 echo "$$" >"$DIR"/worker
+printf '\036%s00000000W%s\000' "$TOKEN" "$$"
 trap -- "$HOOK" EXIT

@@ -68,10 +68,12 @@ async def session_create(
         output_budget.check()
     with core.sessions.room():
         server = await session_host(call)
-        container = None if pod else container
+        container = None if pod else container or None
         user = user if server.is_local else None
-        async with contextlib.AsyncExitStack() as undo:
+        async with contextlib.AsyncExitStack() as undo, contextlib.AsyncExitStack() as ahead:
             undo.push_async_callback(core.hosts.forget, server)
+            if not (container or as_root or sandbox or server.sandbox_forced or allow_changes or shell == "sh"):
+                ahead.enter_context(server.expecting_session())
             route = route_to(server, container, user=user, as_root=as_root) if container or as_root else Route(server)
             place = await route.reach()
             call.redactor = place.redactor

@@ -151,3 +151,15 @@ async def test_closing_ends_channels_dials_and_later_calls(connect, sshd, proxy)
     assert (await drain(processes[0].stdout), await processes[0].wait()) == (b"", None)
     proxy.thaw()
     await eventually(lambda: proxy.open_links == 0)
+
+
+async def test_a_spare_channel_runs_nothing_until_it_is_used_and_is_not_asked_for_twice_in_vain(connect, new_sshd):
+    roomy, narrow = new_sshd(), new_sshd(MaxSessions=1)
+    for server in (roomy, narrow):
+        target = connect(server)
+        for number in range(4):
+            assert (await run(target, "echo", str(number))).stdout == b"%d\n" % number
+        await target.close()
+        assert server.log.read_text().count("Starting session") == 4
+    assert roomy.log.read_text().count("Accepted publickey") == 1
+    assert narrow.log.read_text().count("no more sessions") <= 2 * narrow.log.read_text().count("Accepted publickey")

@@ -2,6 +2,6 @@
 
 from shellkeep.targets.ssh.address import Address, resolve, same_host
 from shellkeep.targets.ssh.login import Login
-from shellkeep.targets.ssh.target import SshTarget
+from shellkeep.targets.ssh.target import SshTarget, preload
 
-__all__ = ["Address", "Login", "SshTarget", "resolve", "same_host"]
+__all__ = ["Address", "Login", "SshTarget", "preload", "resolve", "same_host"]

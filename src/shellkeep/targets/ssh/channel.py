@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import asyncssh
 
+WINDOW = 1 << 20
 _CHUNK = 65536
 _PAUSE_AT = 4 * _CHUNK  # unread bytes in one stream. The channel's window bounds what is still on its way.
 _UNKNOWN_SIGNAL = 255

@@ -7,15 +7,15 @@ import asyncssh
 
 from shellkeep.errors import TargetError
 from shellkeep.targets.base import TerminalSize
-from shellkeep.targets.ssh.channel import ChannelProcess
+from shellkeep.targets.ssh.channel import WINDOW, ChannelProcess
 from shellkeep.targets.ssh.dial import Dialer
+from shellkeep.targets.ssh.spare import SpareChannel
 from shellkeep.tasks import Tasks
 
 IDLE_SECS = 30.0
 OPEN_TIMEOUT_SECS = 30.0
 _CHANNELS = 10  # sshd's default MaxSessions. A lower limit shows itself by a refusal.
 _DIALS_AT_ONCE = 4
-_WINDOW = 1 << 20
 
 
 class _Link:
@@ -24,6 +24,8 @@ class _Link:
         self.users = 0  # channels, and callers about to open one
         self.full = False
         self.has_served = False
+        self.spare: SpareChannel | None = None
+        self.takes_spares = True
         self.idle_timer: asyncio.TimerHandle | None = None
 
     @property
@@ -46,7 +48,7 @@ class Pool:
         self._links: list[_Link] = []
         self._tasks = Tasks()
         self._closed = False
-        self._keeps_spare = True
+        self._keeps_a_link = True
 
     async def open(self, command: str, terminal: TerminalSize | None) -> ChannelProcess:
         """Run `command` on a new channel. It must do nothing before it gets input: it may be sent more than once."""
@@ -60,10 +62,12 @@ class Pool:
                 opening.add_done_callback(_abandon)
                 raise
             if process := opening.result():
+                if link.connection and link.has_room and link.takes_spares and link in self._links:
+                    link.spare = link.spare or SpareChannel(link.connection, self._tasks)
                 return process
 
-    def keep_no_spare(self) -> None:
-        self._keeps_spare = False
+    def keep_no_idle_link(self) -> None:
+        self._keeps_a_link = False
         self._drop_surplus()
 
     async def close(self) -> None:
@@ -106,16 +110,25 @@ class Pool:
         label = self.dialer.label
         process: ChannelProcess | None = None
 
+        def release() -> None:
+            self._release(link, made_room=True)
+
         def make_process() -> ChannelProcess:
             nonlocal process
             link.has_served = True
-            process = ChannelProcess(lambda: self._release(link, made_room=True))
+            process = ChannelProcess(release)
             return process
 
         was_idle = link.connection is not None
         try:
             connection = await self._connected(link)
             async with asyncio.timeout(OPEN_TIMEOUT_SECS):
+                if not terminal and (spare := link.spare):
+                    link.spare = None
+                    if await spare.run(command, release):
+                        process = spare
+                        return process
+                    link.takes_spares = False  # MaxSessions is low, and each refusal is a line in sshd's log
                 await connection.create_session(
                     make_process,
                     command,
@@ -123,7 +136,7 @@ class Pool:
                     term_type="xterm-256color" if terminal else None,
                     term_size=(terminal.columns, terminal.rows) if terminal else None,
                     encoding=None,
-                    window=_WINDOW,
+                    window=WINDOW,
                 )
             return process
         except TimeoutError:
@@ -163,8 +176,8 @@ class Pool:
     def _drop_surplus(self) -> None:
         """Close idle links, but keep room for one more channel."""
         for link in self._links[::-1]:
-            is_spare = self._keeps_spare and not any(other.has_room for other in self._links if other is not link)
-            if not (link.users or is_spare):
+            is_last = self._keeps_a_link and not any(other.has_room for other in self._links if other is not link)
+            if not (link.users or is_last):
                 self._drop(link)
 
     def _drop(self, link: _Link) -> None:
@@ -172,6 +185,8 @@ class Pool:
             self._links.remove(link)
         if link.idle_timer:
             link.idle_timer.cancel()
+        if link.spare:
+            link.spare.discard()
         link.dialing.cancel()
         if link.connection:
             link.connection.close()

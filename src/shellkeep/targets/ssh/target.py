@@ -1,7 +1,11 @@
 """A target on an SSH host, which connects on first use."""
 
 import asyncio
+import contextlib
+import functools
 import importlib
+import sys
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -14,6 +18,29 @@ from shellkeep.targets.ssh.login import Login
 
 if TYPE_CHECKING:
     from shellkeep.targets.ssh.pool import Pool
+
+_preloading = threading.Lock()
+
+
+@functools.cache
+def preload() -> None:
+    """Loading asyncssh takes as long as a round trip to a far host. Call it in a thread."""
+    import ctypes.util
+
+    def by_loading(name: str) -> str | None:
+        # For a library that is missing, as liboqs nearly always is, find_library runs ldconfig, gcc and ld: 0.2 s.
+        if sys.platform != "linux" or name not in ("oqs", "liboqs"):
+            return search(name)
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL("liboqs.so")._name
+        return None
+
+    with _preloading:
+        search, ctypes.util.find_library = ctypes.util.find_library, by_loading
+        try:
+            importlib.import_module("shellkeep.targets.ssh.pool")
+        finally:
+            ctypes.util.find_library = search
 
 
 class SshTarget(Target):
@@ -40,7 +67,7 @@ class SshTarget(Target):
 
     def let_go(self) -> None:
         if self._pool:
-            self._pool.keep_no_spare()
+            self._pool.keep_no_idle_link()
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
         handshake = Handshake(["/usr/bin/env", f"PATH={self.path}", *argv] if self.path else argv, terminal)
@@ -66,7 +93,7 @@ class SshTarget(Target):
     async def _load_pool(self) -> "Pool":
         async with self._loading:
             if not self._pool:
-                await asyncio.to_thread(importlib.import_module, "shellkeep.targets.ssh.pool")
+                await asyncio.to_thread(preload)
                 from shellkeep.targets.ssh.dial import Dialer
                 from shellkeep.targets.ssh.pool import Pool
 
