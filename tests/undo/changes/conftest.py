@@ -44,8 +44,10 @@ class Bench:
 async def open_bench(place):
     async with contextlib.AsyncExitStack() as engines:
 
-        async def open_one(workspace=False, session=None, **config):
-            keep = await engines.enter_async_context(engine(place.config | {"ask": "never"} | config))
+        async def open_one(workspace=False, session=None, settings=None, **config):
+            keep = await engines.enter_async_context(
+                engine(place.config | {"ask": "never"} | config | (settings or {}))
+            )
             more = ({"workspace": place.folder} if workspace else {}) | (session or {})
             bench = Bench(keep, place, (await keep.session_create(**place.session_arguments, **more)).session_id)
             await bench.run(f"cd {place.folder}")

@@ -23,9 +23,14 @@ class Cover:
     """Paths in the workspace that are, or hold, what its checkpoints leave out, such as ignored files."""
 
     @property
+    def all_saved(self) -> bool:
+        """Of what it is known to change."""
+        return not (self.saving.gaps or self.left_out)
+
+    @property
     def is_whole(self) -> bool:
         """But for housekeeping, which is not saved."""
-        return not (self.recording.footprint.gaps or self.saving.gaps or self.left_out)
+        return self.all_saved and not self.recording.footprint.gaps
 
     @property
     def undo(self) -> Undo:

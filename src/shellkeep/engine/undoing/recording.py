@@ -5,6 +5,7 @@ import hashlib
 import posixpath
 import secrets
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +16,15 @@ from shellkeep.engine.core import MB
 from shellkeep.engine.execution import until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
+from shellkeep.gate.git_work import Reach, reach_of
 from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.shell.channel import Escort
 from shellkeep.undo import Locked
 from shellkeep.undo.changes.history import Change, OpenChange
 from shellkeep.undo.changes.record import LONGEST_ARGUMENT, ChangeRecord
-from shellkeep.undo.changes.saving import Reach, Saving, Summary, Wanted, saving_text
-from shellkeep.undo.changes.steps import is_within
+from shellkeep.undo.changes.repository import discardable
+from shellkeep.undo.changes.saving import Saving, Summary, Wanted, saving_text
 from shellkeep.undo.checkpoints import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +32,6 @@ if TYPE_CHECKING:
 
 _LOCK_SECS = 30
 _ANY_SIZE = 1 << 52
-_LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
 
 
 class Recording:
@@ -64,19 +65,10 @@ class Recording:
 
     @cached_property
     def repositories(self) -> dict[str, Reach]:
-        """A workspace's checkpoint holds its work tree. Any program there may run git."""
-        root = self.workspace.root if self.workspace and self.takes_checkpoint else None
-        found: dict[str, Reach] = {root: "refs"} if root and self.footprint.gaps else {}
-        effects = [part.effect for part in self.verdict.parts if part.effect and part.risk is not Risk.READ]
-        moving = [each for each in effects if each.kind.removeprefix("git ") not in (*_LEAVE_FILES, "find")]
-        words = (word for each in moving if each.kind in ("git clean", "git stash") for word in each.arguments or ())
-        reach: Reach = "ignored" if any(map(_takes_ignored, words)) else "files" if moving else "state"
-        named: dict[str, Reach] = {}
-        for folder in self.footprint.repositories:
-            absolute = posixpath.normpath(posixpath.join(self.action.folder, folder))
-            is_covered = root and is_within(absolute, root) and reach != "ignored"
-            named[folder] = "state" if is_covered else reach if effects else "refs"
-        return named | {folder: "refs" for folder in found if folder not in named}
+        named = dict.fromkeys(self.footprint.repositories, reach_of(self.verdict))
+        if self.workspace and self.takes_checkpoint and self.footprint.gaps:
+            named.setdefault(self.workspace.root, "refs")  # any program may run git
+        return named
 
     @property
     def bound(self) -> str | None:
@@ -102,7 +94,7 @@ class Recording:
             self.saving = Saving()
             try:
                 if (record := await self._begin()) and self.has_paths:
-                    text = saving_text(self._wanted(), record.store, record.id, tell=tell)
+                    text = saving_text(await self._confine(self._wanted()), record.store, record.id, tell=tell)
                     if escorted and len(text) <= LONGEST_ARGUMENT:
                         self.escort, self._is_escorted = Escort([*self._shell, "-c", text], record.sealer), True
                     else:
@@ -261,6 +253,16 @@ class Recording:
             stamp(self.call, receipt, change)
             expire_soon(self.call.core, record, change)
 
+    async def _confine(self, wanted: Wanted) -> Wanted:
+        """To look at a work tree, git runs its filters, which must not get out of a sandbox."""
+        place, repositories, dirty = self.action.place, dict(wanted.repositories), []
+        for folder, reach in wanted.repositories.items():
+            if place.sandbox and reach in ("files", "ignored"):
+                where = folder if folder.startswith("~") else posixpath.join(wanted.start, folder)
+                dirty += await discardable(place.machine, where, ignored=reach == "ignored")
+                repositories[folder] = "state"
+        return replace(wanted, repositories=repositories, discardable=dirty)
+
     def _wanted(self) -> Wanted:
         action, settings, place = self.action, self.call.core.settings, self.action.place
         shell = action.shell if isinstance(action, ShellText) else None
@@ -303,7 +305,3 @@ def change_id_for(key: str) -> str:
 
 def _steers_globs(option: str) -> bool:
     return option.startswith("shopt ") and "glob" in option and not option.endswith("failglob")
-
-
-def _takes_ignored(word: str) -> bool:
-    return word == "--all" or (word[:1] == "-" and word[:2] != "--" and not set("xXa").isdisjoint(word))

@@ -5,6 +5,7 @@ import re
 
 from shellkeep.engine.undoing.cover import Cover
 from shellkeep.engine.undoing.recording import Recording
+from shellkeep.gate.git_work import only_local_git
 from shellkeep.gate.policy import Allow
 from shellkeep.gate.verdict import Risk
 from shellkeep.undo.changes.steps import is_within
@@ -22,20 +23,31 @@ def may_be_trusted(recording: Recording) -> bool:
         action.route.host.trusts_undo
         and recording.bound not in (None, "/")
         and verdict.risk is not Risk.READ
-        and not (action.as_root or action.in_person or verdict.wipes or recording.footprint.gaps)
+        and not (action.as_root or action.in_person or verdict.wipes)
+        and (not recording.footprint.gaps or _is_everyday_git(recording))
     )
 
 
 def needs_no_yes(cover: Cover) -> Allow | None:
     """The one decision, for a call that would otherwise ask. Refusals have come before it."""
     recording = cover.recording
-    if not may_be_trusted(recording) or not cover.is_whole or cover.saving.guarded:
+    if not may_be_trusted(recording) or not cover.all_saved or cover.saving.guarded:
         return None
     named = [touch.path for touch in recording.footprint.touches]
-    real = [*(named if recording.action.saves_itself else cover.saving.roots), *recording.footprint.repositories]
+    real = named if recording.action.saves_itself else cover.saving.roots
+    repositories = cover.saving.repositories
+    if recording.footprint.repositories and not repositories:
+        return None
     if any(_STEERS_GIT.search(path) for path in (*named, *cover.saving.roots)):
         return None
-    return Allow("trust_undo") if all(_is_in_bounds(recording, path) for path in real) else None
+    below = [*real, *(f"{top}/.git" for top in repositories)]
+    return Allow("trust_undo") if all(_is_in_bounds(recording, path) for path in below) else None
+
+
+def _is_everyday_git(recording: Recording) -> bool:
+    """Its hooks keep git from being `full`. The `workspace` setting accepts that, as it does for a commit."""
+    is_for_coding = recording.call.core.settings.default_workspace and recording.workspace
+    return bool(is_for_coding) and only_local_git(recording.verdict, recording.footprint)
 
 
 def _is_in_bounds(recording: Recording, path: str) -> bool:
@@ -45,5 +57,4 @@ def _is_in_bounds(recording: Recording, path: str) -> bool:
     is_own = route.host.is_local and not route.container
     homes = [posixpath.normpath(each) for each in (facts.home, "" if is_own else facts.login_folder) if each]
     in_home = any(is_within(home, bound) and (is_within(path, home) or is_within(home, path)) for home in homes)
-    is_repository = path in recording.footprint.repositories
-    return is_within(path, bound) and (path != bound or is_repository) and not in_home
+    return is_within(path, bound) and path != bound and not in_home

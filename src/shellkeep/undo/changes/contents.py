@@ -31,7 +31,11 @@ class Contents:
                 f"The copies of change {change.id} are no longer on {machine.target.label}, so it can be neither "
                 "shown nor undone. They were deleted there, or went with a container."
             )
-        steps = {step.path: step for step in (*map(_from_workspace, history.steps(change) or ()), *found[0])}
+        steps = {step.path: step for step in map(_from_workspace, history.steps(change) or ())}
+        # The record knows more, such as what was moved, but for what it has from git, which keeps no modes.
+        steps |= {
+            step.path: step for step in found[0] if step.path not in steps or not step.before or step.before.inode
+        }
         repositories = [*map(RepositoryChange.read, found[1])]
         return cls(change, record, [steps[path] for path in sorted(steps)], repositories)
 

@@ -1,6 +1,9 @@
 # What both ends of a change ask of a git repository.
 # git starts nothing that the repository's settings name but filters, which only a look at the work tree runs.
-own_git() { GIT_OPTIONAL_LOCKS=0 git -c core.fsmonitor= -c core.hooksPath=/dev/null "$@" 2>/dev/null; }
+own_git() {
+  GIT_ALLOW_PROTOCOL=none GIT_NO_LAZY_FETCH=1 GIT_OPTIONAL_LOCKS=0 \
+    git -c core.fsmonitor= -c core.hooksPath=/dev/null "$@" 2>/dev/null
+}
 # Each name on stdin as a record, after the letter $1.
 lettered() { xargs -0 printf "$1%s//\\n"; }
 # A record for each ref, for HEAD, and for each entry of the stash.

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from shellkeep.quoting import join
+from shellkeep.errors import ShellkeepError
+from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
+from shellkeep.shell.machine import Machine
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.steps import is_within, records
 
@@ -168,6 +170,15 @@ class RepositoryUndo:
 
     def _path(self, name: str) -> str:
         return f"{self.doing.folder}/{name}"
+
+
+async def discardable(machine: Machine, folder: str, *, ignored: bool) -> list[str]:
+    """The changed and untracked paths of a repository."""
+    done = await machine.script(script(__file__, "dirty"), folder, *([] if ignored else ["--exclude-standard"]))
+    if done.exit_code:
+        raise ShellkeepError("git could not list the changed files.")
+    top, *names = to_name(done.stdout).split("\0")
+    return [f"{top}/{name}" for name in names if name]
 
 
 def _text(folder: str, calls: str) -> str:

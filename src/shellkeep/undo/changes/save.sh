@@ -98,7 +98,7 @@ keep() {
 }
 # Decides how each path is saved, writes that to `before`, and prints the shell text that does it.
 plan() {
-  { printf '%s\n' "$probed"; describe_roots; } | record=$record user=$user awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
+  { printf '%s\n' "$probed"; describe_roots; } | record=$record user=$user seen=$seen awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
     "$common_awk"'
     function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
     function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
@@ -118,7 +118,8 @@ plan() {
         path = order[n]; path_in(line[path], field); ways = class[path]; type = substr(field[2], 1, 1)
         kb = type == "-" ? weight(field[4]) : 0; how = "U"
         if (links && ways ~ /L/ && device(field) == here) tree[path]
-        if (tolower(path) ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/) guarded = 1
+        if (tolower(path) ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/)
+          if (ways != "C" || !index(ENVIRON["seen"], "<" parent(path) ">")) guarded = 1  # not if only saved for git
         if (type == "-" && field[6] > 1 && ways ~ /[WwMm]/) guarded = 1
         if (ways ~ /[LlCcMm]/ && !is_mine(field)) gap("owner", path)
         if (type == "d") {

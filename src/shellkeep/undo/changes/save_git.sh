@@ -1,7 +1,6 @@
 # The part of save.sh for git. What is clean in the work tree needs no copy, since the index names its content.
 # shellcheck disable=SC2015,SC2034,SC2154 # shared with save.sh
-# repository FOLDER REACH: `refs` takes the refs and the index, `state` also the settings and any unfinished rebase or
-# merge, `files` also the work tree, and `ignored` all of that and ignored files.
+# repository FOLDER REACH, which is a word of gate/git_work.py's.
 repository() {
   absolute "$1"
   cd "$path" 2>/dev/null || return 0
@@ -10,18 +9,21 @@ repository() {
 *} top=${places#*
 }
   case $seen in *"<$own>"*) return ;; esac
-  case $own/ in "$confined"/?*) ;; *) return ;; esac
+  case $own/ in "$confined"/?*) ;; *) return 0 ;; esac
   [ -d "$own" ] && [ -d "$top" ] && cd "$top" || return 0
   seen="$seen<$own>" git_folder=$own kept=$record/git/$((repositories += 1))
   { mkdir -p "$kept" && printf '%s\n' "$git_folder" "$top" >"$kept/places" && refs >"$kept/refs.list" &&
     { [ ! -f "$git_folder/index" ] || ln "$git_folder/index" "$kept/index" || cp "$git_folder/index" "$kept/index"; }
   } 2>/dev/null || { gap failed "$git_folder"; rm -rf "$kept"; return; }
+  printf 'repository|%s//\n' "$top"
   [ "$2" != refs ] || return 0
+  tell=''
   if [ "$2" != state ] && [ "$top" != "$git_folder" ]; then
     [ "$2" = ignored ] && set -- || set -- --exclude-standard
     touching L ''
-    dirty --directory "$@" | each_listed "$top"
-    dirty --directory | lettered x >"$kept/dirty.list"
+    { dirty --directory "$@" >"$kept/roots.list" && dirty --directory >"$kept/all.list" &&
+      lettered x <"$kept/all.list" >"$kept/dirty.list"; } 2>/dev/null || gap failed "$top"
+    each_listed "$top" <"$kept/roots.list"
   fi
   touching C ''
   for name in config rebase-merge rebase-apply sequencer MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD; do

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
-from typing import Literal, Self
+from typing import Self
 
+from shellkeep.gate.git_work import Reach
 from shellkeep.gate.verdict import How, Source, Touch
 from shellkeep.quoting import join, quote, to_bytes, to_text
 from shellkeep.scripts import script
 from shellkeep.undo.changes.steps import leaves, records
-
-Reach = Literal["refs", "state", "files", "ignored"]
-"""How much of a repository is saved. See save_git.sh."""
 
 NOT_INSTALLED = 75
 NO_COPY = {
@@ -57,6 +55,8 @@ class Wanted:
     limit_kb: int
     spares_disk: bool
     durable: bool
+    discardable: Sequence[str] = ()
+    """What git could discard, where the save may not look for that itself."""
 
 
 @dataclass
@@ -69,6 +69,8 @@ class Saving:
     """The real paths that the call may change, if they were asked for, and whether each is a file or folder now."""
     gaps: dict[str, list[str]] = field(default_factory=dict)
     """Some of the paths that fall short, by a key of NO_COPY or DOUBTS. "" stands for all."""
+    repositories: list[str] = field(default_factory=list)
+    """The top folder of each one whose state was saved."""
     guarded: bool = False
     """It reaches a repository's settings or hooks, or a file that has another name too."""
 
@@ -84,6 +86,8 @@ class Saving:
                 case "gap", gap:
                     reason, _, path = gap.partition("|")
                     found.gaps.setdefault(reason, []).append(path)
+                case "repository", path:
+                    found.repositories.append(path)
                 case "guarded", _:
                     found.guarded = True
                 case "surveyed", _:
@@ -161,7 +165,8 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
         tell="yes" if tell else "",
         sealing="" if dry else f'{limits}\n. {recorder} && seal "$@"',
     )
-    calls = [*_calls(wanted.touches), *(join(["repository", *each]) for each in repositories.items())]
+    dirty = ["tell=", *_calls([Touch(path, How.REMOVED, recursive=True) for path in wanted.discardable])]
+    calls = [*_calls(wanted.touches), *dirty, *(join(["repository", *each]) for each in repositories.items())]
     return "\n".join(
         [
             facts,

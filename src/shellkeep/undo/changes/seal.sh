@@ -1,5 +1,5 @@
 # Looks at a record's roots again once the call has ended, and keeps what differs in `steps`: each path's record from
-# before, with L, C, M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
+# before, with L, C, G (from git's index), M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
 # The record's `seal` calls it, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
 # Prints the summary, or nothing if nothing changed. Given `late`, others may have been at work since the call ended;
 # given a file, it ended when that was made.
@@ -37,13 +37,13 @@ compare() {
       if (ends != 2 || unsound) exit 1
       out = record "/steps"; printf "" >out
       for (n = 1; n <= count; n++) if ((path = order[n]) in old && !hidden(path)) {
-        path_in(old[path], was); how = was[1] == "G" ? (was[2] ~ /^d/ ? "M" : "C") : was[1]
+        path_in(old[path], was); how = was[2] ~ /^d/ ? "M" : was[1]
         if (path in new) path_in(new[path], now)
         key = was[5] "|" was[4] "|" was[7]
         if (path in new && same_content(path)) { how = "M"; settled[path]; if (same_facts()) how = "" }
         else if (how ~ /[LU]/ && was[6] == 1 && key in moved_to) { how = "V"; settled[moved_to[key]] }
         else if (how == "M" || (how == "L" && path in new && was[5] == now[5])) how = "U"
-        if (how ~ /[LC]/) used += weight(was[4])
+        if (how ~ /[LCG]/) used += weight(was[4])
         else if (was[1] ~ /[LCG]/ && was[2] !~ /^d/) needless[path]
         if (how) { step(path); print how substr(old[path], 2) >out }
       }

@@ -68,7 +68,9 @@ def read_steps(lines: Iterable[str]) -> list[PathChange]:
     by_inode = {state.inode: path for path, state in after.items()}
     steps = {path: PathChange(path, None, state) for path, state in after.items()}
     for letter, path, state in found:
-        if letter != "N":
+        if letter == "G":  # the record is of a file that git made again, and not of the one that was there
+            steps[path] = PathChange(path, state._replace(inode=""), after.get(path))
+        elif letter != "N":
             moved_to = by_inode[state.inode] if letter == Old.MOVED else None
             steps[path] = PathChange(path, state, after.get(path), Old(letter), moved_to)
     return list(steps.values())

@@ -1,0 +1,61 @@
+"""What a command's git parts can reach in their repositories. Pure."""
+
+from typing import Literal
+
+from shellkeep.gate.footprint import Footprint
+from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
+
+Reach = Literal["refs", "state", "files", "ignored"]
+"""Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files."""
+
+_LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
+# With their options that run a program, or reach into other repositories.
+_LOCAL = {
+    **dict.fromkeys(("add", "branch", "clean", "commit", "mv", "rm", "stash", "tag"), ""),
+    **dict.fromkeys(("checkout", "reset", "restore", "switch"), "--rec"),
+    **dict.fromkeys(("cherry-pick", "merge", "revert"), "-s --str"),
+    "rebase": "-s --str -x --ex -i --in --ed",
+}
+
+
+def reach_of(verdict: Verdict) -> Reach:
+    effects = [part.effect for part in verdict.parts if part.effect and part.risk is not Risk.READ]
+    git = [each for each in effects if each.kind.startswith("git")]
+    if any(map(_takes_ignored, git)):
+        return "ignored"
+    return "refs" if not git else "state" if all(_subcommand(each) in _LEAVE_FILES for each in git) else "files"
+
+
+def only_local_git(verdict: Verdict, footprint: Footprint) -> bool:
+    """Whether each gap is a git command that changes nothing but its repository's refs, index, stash and files."""
+    local = {part.text for part in verdict.parts if _is_local(part)}
+    local -= {part.text for part in verdict.parts if not (_is_local(part) or part.risk is Risk.READ)}
+    return not verdict.estimated and all(gap.text in local for gap in footprint.gaps)
+
+
+def _is_local(part: Part) -> bool:
+    effect = part.effect
+    if not effect or effect.arguments is None or not effect.folders or not part.plain or part.away or part.hidden:
+        return False
+    subcommand, words = _subcommand(effect), part.words[1:]
+    if subcommand not in _LOCAL or subcommand not in (words[2:3] if words[:1] == ("-C",) else words[:1]):
+        return False  # git's own options can set programs to run
+    others = _LOCAL[subcommand].split()
+    return not _takes_ignored(effect) and not any(_has_option(effect, option) for option in others)
+
+
+def _takes_ignored(effect: Effect) -> bool:
+    options = {"clean": ("-x", "-X", "-e", "--ex"), "stash": ("-a", "--a")}.get(_subcommand(effect), ())
+    return bool(options) and (effect.arguments is None or any(_has_option(effect, option) for option in options))
+
+
+def _has_option(effect: Effect, option: str) -> bool:
+    """git takes any start of a long option that leaves no choice."""
+    words = [word for word in effect.arguments or () if word.startswith("-")]
+    if option.startswith("--"):
+        return any(word.startswith(option) for word in words)
+    return any(option[1] in word for word in words if not word.startswith("--"))
+
+
+def _subcommand(effect: Effect) -> str:
+    return effect.kind.removeprefix("git ")

@@ -1,0 +1,157 @@
+"""What a preview promises, and what `trust_undo` lets run unasked."""
+
+import shutil
+
+import pytest
+
+from shellkeep import Refused
+from tests.support.agent import audit_events
+from tests.undo.changes.test_git import DIRTY, REPOSITORY, STATE
+
+pytestmark = pytest.mark.parametrize("place", ["local"], indirect=True)
+
+FILES = """
+mkdir -p d data ../outside repo/.git/hooks; echo a >a; echo x >d/x; echo rows >data/rows; echo data/ >.gitignore
+echo o >../outside/o; ln -sfn ../outside out; ln -sf ../outside/o out-file; head -c 1100000 /dev/zero >big; mkfifo pipe
+echo c >repo/.git/config; echo h >twin; ln -f twin ../outside/twin
+"""
+TRUSTED = [
+    "rm a",
+    "rm -r d",
+    "mv a b",
+    "sed -i s/a/b/ a",
+    "cat a >d/x",
+    "rm out",
+    "chmod 600 a",
+    "mkdir -p n/m",
+    "rm d/*",
+]
+ASKED = {
+    "rm ../outside/o": "full",
+    "rm a ../outside/o": "full",
+    "echo x >>twin": "full",
+    "echo x >repo/.git/hooks/pre-commit": "full",
+    "rm -r repo": "full",
+    "mv d repo/.git/hooks": "full",
+    "rm out/o": "partial",
+    "echo x >out-file": "partial",
+    "ln -s ../outside l && rm l/o": "partial",
+    "rm $(echo a) d/x": "partial",
+    "rm a big": "partial",
+    "rm a pipe": "partial",
+    "rm a; ./tool": "partial",
+    "sudo rm a": "partial",
+}
+
+
+@pytest.fixture(params=["workspace", "stacks"])
+async def trusting(request, open_bench, place):
+    hosts = {"local": {"stacks": place.folder}} if request.param == "stacks" else {}
+    config = {"ask": "changes", "trust_undo": True, "checkpoint_file_mb": 1, "hosts": hosts}
+    bench = await open_bench(workspace=request.param == "workspace", **config)
+    bench.sh(FILES)
+    return bench
+
+
+async def test_what_can_wholly_be_undone_in_bounds_runs_and_so_does_its_undo(trusting):
+    before = trusting.tree()
+    for command in TRUSTED:
+        undone = await trusting.keep.change_undo(await trusting.change(command))
+        assert (undone.status, trusting.tree()) == ("done", before), command
+    approvals = {
+        event["by"] for event in audit_events(trusting.place.config["state_dir"]) if event["event"] == "approved"
+    }
+    assert approvals == {"trust_undo"}
+
+
+async def test_all_else_asks_and_says_how_far_an_undo_would_go(trusting):
+    before = trusting.tree()
+    for command, undo in ASKED.items():
+        asked = await trusting.run(command)
+        assert asked.status == "needs_confirmation", command
+        assert asked.undo == undo or ("repo" in command and "checkpoints leave" in asked.preview), asked.preview
+    assert "big (over the size limit" in (await trusting.run("rm a big")).preview
+    assert (await trusting.run(f"rm -r {trusting.place.folder}/d/..")).preview
+    assert (await trusting.keep.server_run(f"rm {trusting.place.folder}/a", as_root=True)).preview
+    assert (trusting.tree(), (await trusting.keep.change_list()).changes) == (before, [])
+    assert trusting.sh("stat -c %h a") == "1\n"
+
+
+async def test_what_nothing_would_bring_back_is_none(open_bench):
+    bench = await open_bench(ask="changes", checkpoint_file_mb=1)
+    bench.sh(FILES)
+    assert [(await bench.run(command)).undo for command in ("./tool", "rm big", "rm a")] == ["none", "none", "full"]
+    written = await bench.keep.server_file_write(*bench.at("a"), "new", backup=False)
+    assert (written.undo, "backup is false" in written.preview) == ("none", True)
+
+
+async def test_ignored_files_ask_and_are_saved_all_the_same(open_bench):
+    bench = await open_bench(workspace=True, trust_undo=True, ask="changes")
+    bench.sh(FILES)
+    assert (await bench.run("rm -r data")).undo == "partial"
+    await bench.undo((await bench.run("rm -r data", confirm=True)).change_id)
+    assert bench.sh("cat data/rows") == "rows\n"
+
+
+async def test_file_tools_restores_and_groups_are_trusted_too(open_bench, place):
+    hosts = {"local": {"stacks": place.folder, "groups": ["all"], "trust_undo": True}}
+    bench = await open_bench(workspace=True, ask="changes", hosts=hosts)
+    await bench.keep.session_checkpoint(bench.session)
+    assert (await bench.keep.server_file_write("f", "new")).changed == bench.at("f")
+    assert (await bench.keep.server_run("mv f g", host="@all")).hosts[0].changed == bench.at("f", "g")
+    restored = await bench.keep.session_restore(bench.session)
+    assert restored.changed == bench.at("g")
+    await bench.undo(restored.change_id)
+    assert bench.sh("cat g") == "new"
+
+
+async def test_it_is_off_by_default_and_refusals_come_first(open_bench, place):
+    place.sh("echo a >a")
+    for config in ({}, {"trust_undo": True, "hosts": {"local": {"trust_undo": False}}}):
+        assert (await (await open_bench(workspace=True, ask="changes", **config)).run("rm a")).preview
+    for config in ({"deny": ["rm"]}, {"read_only": True}):
+        with pytest.raises(Refused):
+            await (await open_bench(workspace=True, ask="changes", trust_undo=True, **config)).run("rm a")
+
+
+async def test_a_home_is_no_bound(open_bench, place, monkeypatch):
+    monkeypatch.setenv("HOME", place.folder)
+    place.sh("echo a >a")
+    bench = await open_bench(workspace=True, ask="changes", trust_undo=True)
+    assert (await bench.run("rm a")).preview
+
+
+async def test_it_asks_after_all_if_the_copy_cannot_be_made(trusting):
+    await trusting.change("rm a")
+    store = f"{trusting.place.config['state_dir']}/changes/v1"
+    shutil.rmtree(store)
+    open(store, "w").close()
+    asked = await trusting.run("rm d/x")
+    assert (asked.status, asked.undo == "full", trusting.sh("ls d")) == ("needs_confirmation", False, "x\n")
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+async def test_everyday_git_is_trusted_with_the_workspace_setting(open_bench, place, request, sandbox):
+    if sandbox:
+        request.getfixturevalue("bubblewrap")
+    place.sh(f"{REPOSITORY}{DIRTY}")
+    config = {"ask": "destructive", "trust_undo": True, "checkpoint_file_mb": 1}
+    assert (await (await open_bench(workspace=True, **config)).run("git reset --hard")).undo == "partial"
+    bench = await open_bench(
+        workspace=True, session={"sandbox": sandbox}, settings={"workspace": place.folder}, **config
+    )
+    before = bench.tree(), bench.sh(STATE)
+    for command in ("git reset --hard && git rebase topic", "git clean -fd", "git stash drop", "git checkout -- ."):
+        await bench.undo(await bench.change(command))
+        assert (bench.tree(), bench.sh(STATE)) == before, command
+    for command in (
+        "git clean -fdx",
+        "git push --force",
+        "git rebase -x ./tool topic",
+        "git -c core.editor=./tool reset --hard",
+        "git reset --hard; git gc --prune=now",
+        "git -C .. reset --hard",
+    ):
+        assert (await bench.run(command)).preview, command
+    bench.sh("head -c 1100000 /dev/zero >big")
+    assert "big (over the size limit" in (await bench.run("git clean -fd")).preview
