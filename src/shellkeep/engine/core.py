@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from shellkeep.audit.log import AuditLog
 from shellkeep.engine.execution import Executions
@@ -64,6 +65,7 @@ class Core:
         self.oversight = Oversight(self.audit.server, self.executions, Controls(state), self.tickets)
         self.job_index = JobIndex(state / "job-index")
         self.jobs: dict[Machine, Jobs] = {}
+        self.write_turns: WeakValueDictionary[tuple[Machine, str], asyncio.Lock] = WeakValueDictionary()
         self.jobs_seen_ended: deque[str] = deque(maxlen=1000)
         self.job_origins: dict[str, JobOrigin] = {}
 

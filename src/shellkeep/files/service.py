@@ -25,7 +25,7 @@ from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import Picture
 from shellkeep.shell.machine import Machine
 from shellkeep.undo import Locked
-from shellkeep.undo.backups import Backups, Content, digest
+from shellkeep.undo.backups import Backups, Content, backup_of, digest
 
 Validate = Callable[[], Awaitable[tuple[int, str]]]
 
@@ -168,10 +168,19 @@ class Files:
 
         return await asyncio.to_thread(plan)
 
-    async def apply(self, change: PlannedWrite, *, backup: bool = True, validate: Validate | None = None) -> Applied:
-        """Raises FileChanged if the file is not as planned, and CheckFailed once `validate` has had it put back."""
+    async def apply(
+        self, change: PlannedWrite, *, backup: bool = True, validate: Validate | None = None, kept_by: str | None = None
+    ) -> Applied:
+        """Raises FileChanged if the file is not as planned, and CheckFailed once `validate` has had it put back.
+
+        `kept_by` is a change whose record has the old content, and keeps it if that changes.
+        """
         place, old, new = change.place, change.old, change.new
-        backup_id = await self._backups.save(place.path, old) if backup and old else None
+        backup_id = own_backup = None
+        if backup and old and kept_by and old.data != new.data:
+            backup_id = backup_of(kept_by)
+        elif backup and old:
+            backup_id = own_backup = await self._backups.save(place.path, old)
         locks = ""
         with contextlib.suppress(TargetError):  # flock needs no folder
             locks = await self._machine.data_folder() + "/locks"
@@ -180,9 +189,9 @@ class Files:
                 if validate:
                     await self._judge(change, write, validate)
         except (FileChanged, NotWritten, Locked, CheckFailed):
-            if backup_id:
+            if own_backup:
                 with contextlib.suppress(ShellkeepError):
-                    await self._backups.discard(backup_id)
+                    await self._backups.discard(own_backup)
             raise
         except ShellkeepError as error:
             if backup_id:

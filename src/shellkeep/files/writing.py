@@ -16,7 +16,7 @@ from shellkeep.files.locating import Location
 from shellkeep.quoting import to_bytes
 from shellkeep.scripts import script
 from shellkeep.targets.base import Process, Target, drain
-from shellkeep.undo import Locked
+from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.backups import Content, digest
 
 _STEP_SECS = 120
@@ -24,7 +24,7 @@ _WIND_UP_SECS = 10
 LOCK_SECS = 10
 
 
-class FileChanged(ShellkeepError):
+class FileChanged(NothingChanged):
     """The file is no longer what the change was planned for, and nothing was written."""
 
 
@@ -32,7 +32,7 @@ class CheckFailed(ShellkeepError):
     """The check rejected the new content, and the old state is back."""
 
 
-class NotWritten(ShellkeepError):
+class NotWritten(NothingChanged):
     """The write failed, and the file is as it was."""
 
 

@@ -26,6 +26,14 @@ def reach_of(verdict: Verdict) -> Reach:
     return "refs" if not git else "state" if all(_subcommand(each) in _LEAVE_FILES for each in git) else "files"
 
 
+def without_git_paths(verdict: Verdict, footprint: Footprint) -> Footprint:
+    """The paths that these commands name are patterns for git, and are saved with their repository."""
+    own = {touch for part in verdict.parts if _is_local(part) for touch in part.touches}
+    if own:
+        own -= {touch for part in verdict.parts if not _is_local(part) for touch in part.touches}
+    return footprint._replace(touches=tuple(touch for touch in footprint.touches if touch not in own))
+
+
 def only_local_git(verdict: Verdict, footprint: Footprint) -> bool:
     """Whether each gap is a git command that changes nothing but its repository's refs, index, stash and files."""
     local = {part.text for part in verdict.parts if _is_local(part)}
@@ -58,4 +66,4 @@ def _has_option(effect: Effect, option: str) -> bool:
 
 
 def _subcommand(effect: Effect) -> str:
-    return effect.kind.removeprefix("git ")
+    return effect.kind.removeprefix("git ").partition(" ")[0]

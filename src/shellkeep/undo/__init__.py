@@ -3,6 +3,10 @@
 from shellkeep.errors import ShellkeepError
 
 
+class NothingChanged(ShellkeepError):
+    """The call failed, and has left its files as it found them."""
+
+
 class Locked(ShellkeepError):
     """A lock stayed busy for as long as the caller would wait. `holder` is in words, as `lock_holder` prints it."""
 

@@ -1,4 +1,8 @@
-"""Earlier contents of files, in the target's private data folder: one JSON line, then the bytes."""
+"""Earlier contents of files, by `backup_id`.
+
+That is another name for the write's change, whose record has the content. Where there is no such record, as for a
+write that changes no content or on a target with no awk, it is a file of its own: one JSON line, then the bytes.
+"""
 
 import hashlib
 import json
@@ -10,6 +14,7 @@ from shellkeep.content.text import cause, printable
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
+from shellkeep.undo.changes.record import ChangeRecord
 
 VERSION = 1
 MAX_COUNT = 500
@@ -25,6 +30,10 @@ class Content(NamedTuple):
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def backup_of(change_id: str) -> str:
+    return change_id.replace("chg-", "bak-")
 
 
 class Backups:
@@ -51,13 +60,19 @@ class Backups:
         """A backup goes only to the path that it came from, so an id opens no way to any other file."""
         if not re.fullmatch(_ID, backup_id):
             raise InvalidRequest("from_backup is not a backup id. Give the backup_id of an earlier write or edit.")
-        done = await self._machine.script('cat "$1/$2"', await self._folder(), backup_id, timeout=120)
+        record = await ChangeRecord.at(self._machine, backup_id.replace("bak-", "chg-"))
+        places = f"{await self._folder()}/{backup_id}", record.folder, path
+        done = await self._machine.script(script(__file__, "load_backup"), *places, timeout=120)
+        if done.exit_code == 2:
+            raise InvalidRequest(f"Backup {backup_id} is of another file, and can only be restored there.")
         if done.exit_code:
             raise InvalidRequest(
                 f"There is no backup {backup_id} here. Use the host, container and as_root of the call that made it; "
                 "old backups are dropped."
             )
         line, _, data = done.stdout.partition(b"\n")
+        if re.fullmatch(rb"[0-7]+", line):
+            return Content(data, int(line, 8))
         try:
             header = json.loads(line)
             if header["version"] != VERSION:

@@ -29,7 +29,7 @@ class Bench:
 
     async def change(self, command):
         done = await self.run(command)
-        assert done.change_id, done
+        assert done.change_id, done.text()
         return done.change_id
 
     async def undo(self, change_id, path=None):

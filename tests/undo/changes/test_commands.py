@@ -13,7 +13,7 @@ ln -s a link; ln -s d dlink; ln -s nowhere dangling; chmod 600 b; chmod 750 d/su
 """
 COMMANDS = [
     "rm a",
-    "rm -rf d",
+    "rm -rf d/",
     "rm -rf ./*",
     "rm d/*.log d/sub/*",
     "rm link dlink dangling",

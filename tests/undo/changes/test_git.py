@@ -6,9 +6,10 @@ pytestmark = pytest.mark.parametrize("place", ["local"], indirect=True)
 
 REPOSITORY = """
 git init -q -b main . && git config user.name Test && git config user.email test@example.org
-mkdir -p src/deep; seq 9 >src/a; echo b >src/deep/b; echo run >run; chmod +x run; ln -s run link; echo '*.log' >.gitignore
-git add -A; git commit -qm one
-git checkout -qb topic; mkdir new; echo t >new/t; git rm -qr src/deep; sed -i s/1/topic/ src/a; git add -A; git commit -qm two
+mkdir -p src/deep; seq 9 >src/a; echo b >src/deep/b; echo run >run; chmod +x run; ln -s run link
+echo '*.log' >.gitignore; git add -A; git commit -qm one
+git checkout -qb topic; mkdir new; echo t >new/t; git rm -qr src/deep; sed -i s/1/topic/ src/a
+git add -A; git commit -qm two
 git checkout -q main; git branch -q -u main topic; sed -i s/9/nine/ src/a; echo c >c; git add -A; git commit -qm three
 git tag v1
 for n in 1 2 3; do echo "stash $n" >>c; git stash push -qm "work $n"; done
@@ -17,7 +18,8 @@ DIRTY = (
     "echo staged >>c; git add c; echo unstaged >>src/a; rm run; mkdir -p un/empty; echo u >un/tracked; echo l >x.log"
 )
 STATE = """
-git for-each-ref; cat .git/HEAD .git/config; git stash list --format='%H %gs'; git ls-files -s; git status --short --branch
+git for-each-ref; cat .git/HEAD .git/config; git stash list --format='%H %gs'; git ls-files -s
+git status --short --branch
 ls .git | grep -i -e '^rebase-' -e MERGE_HEAD || :
 """
 

@@ -17,7 +17,7 @@ echo c >repo/.git/config; echo h >twin; ln -f twin ../outside/twin
 """
 TRUSTED = [
     "rm a",
-    "rm -r d",
+    "rm -r d/",
     "mv a b",
     "sed -i s/a/b/ a",
     "cat a >d/x",

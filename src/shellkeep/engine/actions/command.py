@@ -73,7 +73,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         attempt = partial(self._in, self.session) if self.session else self._alone
         outcome = await attempt(sink, permit)
         if permit.recording and permit.recording.was_held and not outcome.stopped:
-            await permit.recording.save_by_itself(permit)
+            await permit.recording.save_anew(permit)
             outcome = await attempt(sink, permit)
         output = execution.conclude(outcome)
         result = self._result(permit.call, output, execution.exit_code)

@@ -1,5 +1,7 @@
 """Reading and writing a file."""
 
+import asyncio
+import contextlib
 import posixpath
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +26,7 @@ T = TypeVar("T")
 
 _VALIDATE_SECS = 300
 _RACES_RETRIED = 30
+_TURN_SECS = 10
 
 
 def files_for(action: Action[Any], call: Call) -> "Files":
@@ -112,8 +115,23 @@ class FileWrite(Slow[FileResult]):
     def blocks(self) -> Mapping[str, str | None]:
         return {"File": to_text(self.change.path), "Then checks with": self.validate, "Diff": self.change.diff}
 
+    saves_any_size = True
+
     def __post_init__(self) -> None:
         self.keeps_copies = self.backup
+
+    async def attend(self, permit: Permit, work: Callable[[], Awaitable[FileResult]]) -> FileResult:
+        """Writes to one file take turns, so that the record of one does not hold the next."""
+        turn = permit.call.core.write_turns.setdefault((self.place.unconfined, self.change.path), asyncio.Lock())
+
+        async def in_turn() -> FileResult:
+            async with contextlib.AsyncExitStack() as held:
+                with contextlib.suppress(TimeoutError):  # the target's own lock then names the holder
+                    async with asyncio.timeout(_TURN_SECS):
+                        await held.enter_async_context(turn)
+                return await work()
+
+        return await super().attend(permit, in_turn)
 
     async def outline(self, call: Call) -> Verdict:
         return Verdict((Part(self.what, Risk.CHANGE, "it writes a file"),))
@@ -151,7 +169,8 @@ class FileWrite(Slow[FileResult]):
     async def run(self, permit: Permit) -> FileResult:
         from shellkeep.files import FileChanged
 
-        call, previewed = permit.call, permit.allowed.previewed
+        call, previewed, recording = permit.call, permit.allowed.previewed, permit.recording
+        assert recording
         files, check = files_for(self, call), partial(_run_check, self._check, permit) if self._check else None
         async with until(permit.stop, "The write was stopped before its end. Read the file, then try again."):
             for races_left in range(_RACES_RETRIED, -1, -1):
@@ -163,6 +182,7 @@ class FileWrite(Slow[FileResult]):
                     if previewed or not races_left:
                         raise
                     self.change = await self.plan(files)
+                    await recording.save_anew(permit)
         call.record.diff(self.change.diff)
         shown = applied.summary if previewed else f"{applied.summary}\n{self.change.diff}"
         return FileResult(result=call.redact(shown), backup_id=applied.backup_id)
@@ -170,8 +190,9 @@ class FileWrite(Slow[FileResult]):
     async def write(self, permit: Permit, files: "Files", check: "Validate | None") -> "Applied":
         from shellkeep.files.writing import CheckFailed
 
+        kept_by = permit.recording.id if permit.recording and permit.recording.has_copies else None
         try:
-            return await files.apply(self.change, backup=self.backup, validate=check)
+            return await files.apply(self.change, backup=self.backup, validate=check, kept_by=kept_by)
         except CheckFailed as failure:
             if self._check and self._check.judgement.verdict.risk is not Risk.READ:
                 failure.args = (f"{failure}\n{await self.take_out_of_use(permit)}",)

@@ -16,15 +16,15 @@ from shellkeep.engine.core import MB
 from shellkeep.engine.execution import until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
-from shellkeep.gate.git_work import Reach, reach_of
+from shellkeep.gate.git_work import Reach, reach_of, without_git_paths
 from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.shell.channel import Escort
-from shellkeep.undo import Locked
+from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.changes.history import Change, OpenChange
 from shellkeep.undo.changes.record import LONGEST_ARGUMENT, ChangeRecord
 from shellkeep.undo.changes.repository import discardable
-from shellkeep.undo.changes.saving import Saving, Summary, Wanted, saving_text
+from shellkeep.undo.changes.saving import NO_COPY, Saving, Summary, Wanted, saving_text
 from shellkeep.undo.checkpoints import Workspace
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Recording:
     def __init__(self, call: Call, action: Action[Any], verdict: Verdict, *, key: str | None = None) -> None:
         self.call, self.action, self.verdict = call, action, verdict
         self.id = change_id_for(key) if key else f"chg-{secrets.token_hex(6)}"
-        self.footprint = action.footprint(verdict)
+        self.footprint = without_git_paths(verdict, action.footprint(verdict))
         self.saving: Saving | None = None
         self.record: ChangeRecord | None = None
         self.escort: Escort | None = None
@@ -108,11 +108,16 @@ class Recording:
         return self.saving
 
     @property
+    def has_copies(self) -> bool:
+        return bool(self.saving and self.saving.record and NO_COPY.keys().isdisjoint(self.saving.gaps))
+
+    @property
     def was_held(self) -> bool:
         """Whether the escort could not save, as on a target's first change, so that the command did not start."""
         return bool(self.escort and self.escort.held)
 
-    async def save_by_itself(self, permit: Permit) -> None:
+    async def save_anew(self, permit: Permit) -> None:
+        """For a call that has not begun: its escort failed, or the files have changed since they were saved."""
         self._drop_entry()
         self.saving, self.escort, self._is_escorted = None, None, False
         await self._prepare(permit, first=False)
@@ -157,6 +162,9 @@ class Recording:
             try:
                 yield
             except LinkLost:
+                raise
+            except (NothingChanged, Locked):
+                await self.discard()  # whatever differs now is another's doing
                 raise
             except ShellkeepError as error:
                 await self._close(permit)
@@ -285,7 +293,7 @@ class Recording:
 
     @property
     def _is_durable(self) -> bool:
-        return self.verdict.risk is Risk.DESTRUCTIVE or self.action.without_copies is not None
+        return self.verdict.risk is Risk.DESTRUCTIVE or not isinstance(self.action, ShellText)
 
     @property
     def _globs(self) -> bool:

@@ -40,7 +40,7 @@ locate() {
   path=$1 through=$follows cut='' hops=0
   while :; do
     case $path in */ | */. | */..)
-      cd -P "$path" 2>/dev/null && path=$PWD && return
+      if cd -P "$path" 2>/dev/null; then path=$PWD; [ "$path" = / ] && return || continue; fi
       case $path in */..) gap unknown "$1" ;; esac
       path=${path%/*} through=yes; continue ;;
     esac

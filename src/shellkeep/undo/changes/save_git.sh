@@ -1,16 +1,17 @@
 # The part of save.sh for git. What is clean in the work tree needs no copy, since the index names its content.
 # shellcheck disable=SC2015,SC2034,SC2154 # shared with save.sh
 # repository FOLDER REACH, which is a word of gate/git_work.py's.
-repository() {
+repository() { save_repository "$@" || [ "$2" = refs ] || echo 'repository|//'; }
+save_repository() {
   absolute "$1"
-  cd "$path" 2>/dev/null || return 0
+  cd "$path" 2>/dev/null || return
   places=$(own_git rev-parse --absolute-git-dir --show-toplevel)
   own=${places%%
 *} top=${places#*
 }
-  case $seen in *"<$own>"*) return ;; esac
-  case $own/ in "$confined"/?*) ;; *) return 0 ;; esac
-  [ -d "$own" ] && [ -d "$top" ] && cd "$top" || return 0
+  case $seen in *"<$own>"*) return 0 ;; esac
+  case $own/ in "$confined"/?*) ;; *) return 1 ;; esac
+  [ -d "$own" ] && [ -d "$top" ] && cd "$top" || return
   seen="$seen<$own>" git_folder=$own kept=$record/git/$((repositories += 1))
   { mkdir -p "$kept" && printf '%s\n' "$git_folder" "$top" >"$kept/places" && refs >"$kept/refs.list" &&
     { [ ! -f "$git_folder/index" ] || ln "$git_folder/index" "$kept/index" || cp "$git_folder/index" "$kept/index"; }

@@ -70,7 +70,7 @@ class Saving:
     gaps: dict[str, list[str]] = field(default_factory=dict)
     """Some of the paths that fall short, by a key of NO_COPY or DOUBTS. "" stands for all."""
     repositories: list[str] = field(default_factory=list)
-    """The top folder of each one whose state was saved."""
+    """The top folder of each one whose state was saved, and "" for each whose state was not."""
     guarded: bool = False
     """It reaches a repository's settings or hooks, or a file that has another name too."""
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from shellkeep.content.text import cause
-from shellkeep.errors import ShellkeepError
 from shellkeep.gate.verdict import How, Touch
 from shellkeep.scripts import script
+from shellkeep.undo import NothingChanged
 from shellkeep.undo.changes.applying import applying_text
 from shellkeep.undo.changes.contents import Contents
 from shellkeep.undo.changes.merge import take_back
@@ -70,7 +70,7 @@ class Reversal:
             text = f"{script(__file__, 'undo')}\n{own.probe}\n{calls}"
             done = await own.run(text, private=any(fix.merged is not None for fix in self.fixes))
             if done.exit_code == _STALE:
-                raise ShellkeepError("A file changed while the undo was prepared, so nothing was undone. Try again.")
+                raise NothingChanged("A file changed while the undo was prepared, so nothing was undone. Try again.")
             lines = records(done.stdout)
             unwritten = {line[1:] for line in lines if line[0] == "F"}
             found = {path: state for _, path, state in states(line for line in lines if line[0] == "N")}
