@@ -90,3 +90,11 @@ async def test_a_password_session_gets_bash_whatever_the_login_shell_and_has_che
     assert (result.stdout.startswith("bash [REDACTED:"), result.cwd) == (True, f"/home/{user}")
     await confirmed(keep.session_restore, created.session_id)
     assert "made" not in box.sh(f"ls /home/{user}")
+
+
+async def test_sudo_that_would_want_the_configured_password_is_sent_to_as_root_at_once(as_user, box):
+    keep = await as_user("withpass", box.password, ask="changes")
+    with pytest.raises(ShellkeepError, match="as_root=true"):
+        await keep.server_run("sudo du -s /var/empty")
+    keep = await as_user("nopass", box.password, ask="changes")
+    assert (await confirmed(keep.server_run, "sudo id -u")).result == "0\n"

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from shellkeep import Refused
-from tests.support.agent import made_up_secret
+from shellkeep.shell.machine import Machine
+from tests.support.agent import audit_events, made_up_secret
 
 ASKS = "needs_confirmation"
 
@@ -54,6 +55,31 @@ async def test_a_missing_file_is_made_not_read_or_overwritten(keep, work):
     session = (await keep.session_create("local")).session_id
     await keep.session_exec(session, f"HOME={work}")
     assert [(await keep.session_exec(session, "echo : > ~/.bashrc")).status for _ in range(2)] == ["done", ASKS]
+
+
+async def test_a_reads_check_travels_with_it_and_still_holds(place, there, monkeypatch):
+    secret = made_up_secret()
+    place.sh(f"mkdir app .aws; echo KEY={secret} >app/.env; echo hi >f; echo hi >config; ln -s app/.env notes")
+    place.sh("ln -s config link; ln -s .aws cloud; ln -s app folder")
+    session = (await there.session_create(**place.session_arguments)).session_id
+    await there.session_exec(session, f"cd {place.folder}; false")
+    scripts, script = [], Machine.script
+    monkeypatch.setattr(Machine, "script", lambda *given, **more: scripts.append(given[1]) or script(*given, **more))
+    assert (await there.session_exec(session, "echo $?; cat f")).stdout == "1\nhi\n"
+    assert len(scripts) == (0 if place.kind != "local" else 1)
+    scripts.clear()
+    found = (await there.session_exec(session, "grep -rh KEY folder/ | cut -d= -f2")).stdout
+    assert "REDACTED" in found and secret not in found
+    assert len(scripts) == (1 if place.kind != "local" else 2)
+    assert (await there.session_exec(session, "cat link")).stdout == "hi\n"
+    for command in ("cat f notes", "grep -r x cloud"):
+        with pytest.raises(Refused, match="Blocked"):
+            await there.session_exec(session, command)
+
+
+async def test_the_log_names_the_host_that_scp_reaches(keep, state):
+    assert (await keep.server_run("scp a ada@web1.invalid:b")).status == ASKS
+    assert [event["reaches"] for event in audit_events(state) if event["event"] == "verdict"] == [["web1.invalid"]]
 
 
 async def test_a_users_rule_decides_and_no_call_may_edit_it(open_engine, work):

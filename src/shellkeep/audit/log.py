@@ -147,8 +147,9 @@ class Record:
         if any(where.values()):
             self.note("located", **where)
 
-    def verdict(self, risk: str, reasons: Iterable[str]) -> None:
-        self.note("verdict", risk=risk, reasons=list(itertools.islice(reasons, LIST_ITEMS)))
+    def verdict(self, risk: str, reasons: Iterable[str], reaches: Iterable[str] = ()) -> None:
+        hosts = list(itertools.islice(reaches, LIST_ITEMS)) or None
+        self.note("verdict", risk=risk, reasons=list(itertools.islice(reasons, LIST_ITEMS)), reaches=hosts)
 
     def previewed(self, text: str, **fields: Value) -> None:
         self._vital = True

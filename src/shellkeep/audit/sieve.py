@@ -147,7 +147,7 @@ class Sieve:
         # A call with no verdict only shows what Shellkeep holds.
         risk = get("risk", "read" if story.fate is Fate.OK else None) if get("call") else None
         return (
-            (not hosts or str(get("host")).casefold() in hosts)
+            (not hosts or any(name.casefold() in hosts for name in (str(get("host")), *_texts(get("reaches")))))
             and (since is None or (story.time is not None and story.time >= since))
             and (until is None or (story.time is not None and story.time < until))
             and (not risks or str(risk) in risks)

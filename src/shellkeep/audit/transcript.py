@@ -138,6 +138,8 @@ class Transcript:
         self._reasons(call)
 
     def _reasons(self, verdict: Event) -> None:
+        if isinstance(hosts := verdict.get("reaches"), list):
+            self._line(f"reaches: {', '.join(map(str, hosts))}", DIM)
         if verdict.get("risk") != "read" and isinstance(reasons := verdict.get("reasons"), list):
             for reason in reasons:
                 self._line(f"why: {reason}", DIM)

@@ -39,6 +39,8 @@ class Judgement:
     """Why it must not run, whatever the rules."""
     prints_secrets: bool = False
     """Its output comes from a secret store."""
+    guard: Sequence[str] = ()
+    """A check that travels with it, to save a round trip. If that fails, it is held back and judged in full."""
 
 
 @dataclass(frozen=True)

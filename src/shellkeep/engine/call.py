@@ -94,7 +94,8 @@ class Call:
     def judged(self, verdict: Verdict) -> None:
         self._verdict = verdict
         if self._record:
-            self._record.verdict(verdict.risk, verdict.reasons)
+            reached = dict.fromkeys(part.remote.host for part in verdict.parts if part.remote)
+            self._record.verdict(verdict.risk, verdict.reasons, reached)
 
     def looks(self, what: str, session: Session | None = None) -> None:
         """For a call with no action, which only shows what Shellkeep holds and runs nothing of the caller's."""

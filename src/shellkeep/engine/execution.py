@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from shellkeep.audit.log import Record
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
-from shellkeep.errors import LinkLost, ShellkeepError
+from shellkeep.errors import LinkLost, Refused, ShellkeepError
 from shellkeep.output.budget import Budget
 from shellkeep.output.capture import Capture, Rendered, Unseen
 from shellkeep.output.redact import Redactor
@@ -168,7 +168,7 @@ class Execution(Generic[T]):
             record.finished(self.exit_code, self.timed_out, "stopped" if self._stopped else None)
             return
         self.timed_out = False
-        record.failed(str(self.error))
+        (record.refused if isinstance(self.error, Refused) else record.failed)(str(self.error))
         if isinstance(self.error, LinkLost) and (so_far := both_streams(output.stdout, output.stderr)):
             self.error = LinkLost(f"{self.error}\nOutput before that:\n{so_far}")
 

@@ -68,7 +68,8 @@ _KINDS = (
     _Kind("password hashes", "etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/master.passwd backups/*shadow.bak"),
     _Kind("a process's environment", "proc/*/environ proc/*/task/*/environ"),
 )
-_FOLDERS = r"/(\.ssh|\.aws|\.kube|\.gnupg|\.azure|\.config/gcloud|etc/ssl/private|run/secrets)$"
+FOLDERS = (".ssh", ".aws", ".kube", ".gnupg", ".azure", ".config/gcloud", "etc/ssl/private", "run/secrets")
+_FOLDER_ENDINGS = tuple(f"/{name}" for name in FOLDERS)
 _OWN_PLACES = (
     r"/(\.config|\.local/state|library/application support|\$\{?xdg_(config|state)_home[^/]*)/shellkeep(/|$)"
     r"|/\$\{?shellkeep_(config|state_dir)\b"
@@ -115,7 +116,7 @@ class Credentials:
     def why_folder(self, path: str) -> str | None:
         """The same for a folder that exists to hold credentials, so that copying it whole copies them."""
         path = _normal(path)
-        if re.search(_FOLDERS, path) and not (self._exempt and self._exempt.search(path)):
+        if path.endswith(_FOLDER_ENDINGS) and not (self._exempt and self._exempt.search(path)):
             return "credentials"
         return None
 
@@ -154,6 +155,15 @@ class Credentials:
             tail = "*" if "[" in tail else _any_case(tail)
             tests += [("-path", f"*/{tail}"), ("-path", f"*/{tail}/*")]
         return ["(", *[word for test in dict.fromkeys(tests) for word in ("-o", *test)][1:], ")"]
+
+    def likely_pattern(self) -> str:
+        """An extended regular expression for the built-in credential files, and some harmless ones like them."""
+        globs = (glob.removeprefix("~/") for kind in _KINDS for glob in kind.globs.split())
+        choices = (
+            re.sub(r"\*+", lambda star: ".*" if star[0] == "**" else "[^/]*", glob.replace(".", "[.]"))
+            for glob in globs
+        )
+        return f"/({'|'.join(choices)})$"
 
     def name_hints(self) -> list[str]:
         """Plain strings, one of which is in the path of every credential file. A search for them is quick."""

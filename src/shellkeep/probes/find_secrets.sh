@@ -1,9 +1,14 @@
 # Names go to stdout, one a line, with \001 for a line break. Where symlinks lead goes to stderr.
+# Then it shows the first few that match $likely, which mostly spares a second trip.
 . ./probing.sh
-seconds=$1 hints=$2; shift 2
+. ./show.sh
+seconds=$1 hints=$2 likely=$3 mark=$4 limit=$5 with_git=$6; shift 6
 roots='' skipped=.git count=0
-add() { roots="$roots \"\$root_$count\""; eval "root_$count=\$1"; count=$((count + 1)); }
-{
+add() {
+  [ -d "$1" ] && cd -P "$1" 2>/dev/null && set -- "$PWD"
+  roots="$roots \"\$root_$count\""; eval "root_$count=\$1"; count=$((count + 1))
+}
+search() {
   for wanted do
     case $wanted in
       p*) absolute "${wanted#?}"; [ ! -e "$path" ] || add "$path";;
@@ -22,4 +27,8 @@ add() { roots="$roots \"\$root_$count\""; eval "root_$count=\$1"; count=$((count
     limited "$seconds" find -H "$@" \( -name .git -o -name "$skipped" \) -prune -o -type f -print0 \
       -o -type l -print0 -exec sh -c 'realpath "$@" >&3' sh {} + 3>&2
   }
-} | tr '\n\000' '\001\n' | LC_ALL=C grep -aiF -e "$hints"
+}
+names=$(search "$@" | tr '\n\000' '\001\n' | LC_ALL=C grep -aiF -e "$hints")
+printf '%s\n' "$names"
+[ -z "$names" ] || printf '%s\n' "$names" | LC_ALL=C grep -aiE -e "$likely" | awk '!seen[$0]++ && ++count <= 20' |
+  while IFS= read -r name; do [ ! -f "$name" ] || show "$name" "$with_git"; done

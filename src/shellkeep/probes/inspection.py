@@ -5,14 +5,14 @@ A hook runs `check` with no event loop, before each read: keep its imports light
 
 import posixpath
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellkeep.errors import Overdue
 from shellkeep.gate.analysis.paths import blocked_part, refusal
 from shellkeep.gate.context import Context
-from shellkeep.gate.credentials import ENV_FILE, Credentials
+from shellkeep.gate.credentials import ENV_FILE, FOLDERS, Credentials
 from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
 from shellkeep.probes.git_config import check_repositories
 from shellkeep.probes.probing import Prober, absolute, request
@@ -26,6 +26,7 @@ _RESOLVE = script(__file__, "resolve")
 _RESOLVE_SECS = 10
 _BATCH_CHARS = 60_000
 _SHOWS = (Use.READ, Use.SEARCH, Use.COPY)
+_MAX_PRESUMED = 50
 _USUAL_PLACES = ("~/.ssh", "~/.aws", "~/.kube/config", "~/.docker/config.json", "~/.netrc", "~/.git-credentials")
 
 
@@ -35,6 +36,8 @@ class Inspection:
     secrets: list[str] = field(default_factory=list)
     """Exact values to mask in this command's output."""
     note: str | None = None
+    guard: Sequence[str] = ()
+    """If given, the paths are not checked yet. This program must pass just before the command, or else `check` must."""
 
 
 class _Step(NamedTuple):
@@ -43,11 +46,26 @@ class _Step(NamedTuple):
     path: str
 
 
-async def inspect(verdict: Verdict, machine: "Machine", context: Context, *, check_git_config: bool) -> Inspection:
+async def inspect(
+    verdict: Verdict, machine: "Machine", context: Context, *, check_git_config: bool, may_presume: bool = False
+) -> Inspection:
     """Call it for a blocked verdict too: writing a `.env` that does not exist yet is lowered to a change."""
     from shellkeep.probes.secret_values import look_up_secrets
 
     uses = _local_uses(verdict)
+    if may_presume and verdict.risk is Risk.READ and (guard := _guard(uses, context)):
+        if check_git_config:
+            verdict, check_git_config = await check_repositories(verdict, machine, context), False
+        if verdict.risk is Risk.READ:
+            roots = [name for use in uses if use.use is Use.SEARCH for name in _requests(use)]
+            inside = [
+                absolute(name[1:], context) or ""
+                for use in uses
+                if use.use is Use.REPOSITORY
+                for name in _requests(use)
+            ]
+            secrets = await look_up_secrets(machine, context, roots, inside) if roots or inside else ([], None)
+            return Inspection(verdict, *secrets, guard)
     verdict, found = await check(verdict, machine, context, check_git_config=check_git_config)
     if found is None:
         return Inspection(verdict)
@@ -79,6 +97,20 @@ async def check(
     if verdict.risk is Risk.BLOCKED:
         return verdict, None
     return await check_repositories(verdict, machine, context) if check_git_config else verdict, found
+
+
+def _guard(uses: list[PathUse], context: Context) -> list[str]:
+    """If a read names its files in full, only a link can change the verdict, and the target can rule that out."""
+    checked = [use for use in uses if use.use is not Use.LIST]
+    if not all(use.known and not use.glob and use.use in (Use.READ, Use.SEARCH, Use.REPOSITORY) for use in checked):
+        return []
+    paths = [absolute(path, context) or "" for use in checked for path in (use.path, *use.elsewhere)]
+    if not (0 < len(paths) <= _MAX_PRESUMED and all(paths)):
+        return []
+    hints = "\n".join([*context.credentials.name_hints(), *FOLDERS])
+    # What a session exports, such as functions, must not reach the script.
+    clean = ["env", "-i", "PATH=/usr/bin:/bin:/run/current-system/sw/bin"]
+    return [*clean, "sh", "-c", script(__file__, "as_named"), "sh", context.folder or "/", hints, *paths]
 
 
 def _local_uses(verdict: Verdict) -> list[PathUse]:

@@ -1,12 +1,11 @@
-# Prints each file and then a mark. For the first few it adds what git holds of them, between more marks.
+# Shows each file that an argument names or matches. For the first few it adds what git holds of them.
 . ./probing.sh
+. ./show.sh
 mark=$1 limit=$2 committed=$3; shift 3
-for path do
-  [ ! -f "$path" ] || head -c "$limit" "$path"
-  if [ $((committed -= 1)) -ge 0 ]; then
-    for version in HEAD ''; do
-      printf %s "$mark"; safe_git -C "${path%/*}/" cat-file blob "$version:./${path##*/}" | head -c "$limit"
-    done
-  fi
-  printf %s "$mark"
+for wanted do
+  [ $((committed -= 1)) -ge 0 ] && with_git=1 || with_git=
+  case $wanted in
+    p*) absolute "${wanted#?}"; show "$path" "$with_git";;
+    g*) each_match show "${wanted#?}";;
+  esac
 done

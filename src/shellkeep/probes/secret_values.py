@@ -11,7 +11,6 @@ from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 _SEARCH, _READ = script(__file__, "find_secrets"), script(__file__, "read_secrets")
-_READ_LOADED = script(__file__, "read_loaded")
 SEARCH_SECS = 2
 _GRACE_SECS = 4
 _MAX_ROOTS = 200
@@ -29,16 +28,19 @@ async def look_up_secrets(
     values: dict[str, None] = {}
     try:
         async with asyncio.timeout(SEARCH_SECS + _GRACE_SECS):
-            hints = "\n".join(credentials.name_hints())
-            found = await machine.script(_SEARCH, folder, str(SEARCH_SECS), hints, *wanted[:_MAX_ROOTS])
-            names = dict.fromkeys(to_name(found.stdout + b"\n" + found.stderr).split("\n"))
+            hints, mark, limit = "\n".join(credentials.name_hints()), secrets.token_hex(16), str(_MAX_FILE_BYTES)
+            showing = (credentials.likely_pattern(), mark, limit, "1" if repositories else "")
+            found = await machine.script(_SEARCH, folder, str(SEARCH_SECS), hints, *showing, *wanted[:_MAX_ROOTS])
+            names = dict.fromkeys(to_name(found.stdout.partition(mark.encode())[0] + b"\n" + found.stderr).split("\n"))
             paths = [name.replace("\1", "\n") for name in names if name.startswith("/") and credentials.why(name)]
             paths = [path for path in paths if not credentials.is_own(path) or path.endswith((".toml", "token"))]
             paths.sort(key=lambda path: path.count("/"))
+            files = _shown(found.stdout, mark)
+            if unread := ["p" + path for path in paths[:_MAX_FILES] if path not in files]:
+                read = await machine.script(_READ, folder, mark, limit, "20" if repositories else "0", *unread)
+                files |= _shown(read.stdout, mark)
             if paths:
-                mark, committed = secrets.token_hex(16), "20" if repositories else "0"
-                read = await machine.script(_READ, folder, mark, str(_MAX_FILE_BYTES), committed, *paths[:_MAX_FILES])
-                values = await asyncio.to_thread(_all_values, read.stdout.split(mark.encode()))
+                values = await asyncio.to_thread(_all_values, [data for path in paths for data in files.get(path, ())])
             is_whole = LATE not in names and len(wanted) <= _MAX_ROOTS and len(paths) <= _MAX_FILES
     except TimeoutError:
         is_whole = False
@@ -52,13 +54,21 @@ async def look_up_secrets(
 async def loaded_secrets(machine: Machine, context: Context, files: list[str]) -> list[str]:
     """The secrets in files that a command loads into an environment. `files` are as `probing.request` makes them."""
     mark, folder = secrets.token_hex(16), context.folder or ""
-    read = await machine.script(_READ_LOADED, folder, mark, str(_MAX_FILE_BYTES), *files[:_MAX_FILES])
+    read = await machine.script(_READ, folder, mark, str(_MAX_FILE_BYTES), "0", *files[:_MAX_FILES])
     found: dict[str, None] = {}
-    for record in read.stdout.split(mark.encode())[1:]:
-        path, _, data = record.partition(b"\0")
-        is_credential_file = bool(context.credentials.why(to_name(path)))
+    for path, (data, *_) in _shown(read.stdout, mark).items():
+        is_credential_file = bool(context.credentials.why(path))
         found |= dict.fromkeys(secrets_in(decode(data), is_credential_file=is_credential_file))
     return list(found)[:_MAX_VALUES]
+
+
+def _shown(output: bytes, mark: str) -> dict[str, list[bytes]]:
+    """The versions of each file, from what show.sh printed."""
+    files: dict[str, list[bytes]] = {}
+    for record in output.split(mark.encode())[1:]:
+        path, _, data = record.partition(b"\0")
+        files.setdefault(to_name(path), []).append(data)
+    return files
 
 
 def _all_values(files: list[bytes]) -> dict[str, None]:

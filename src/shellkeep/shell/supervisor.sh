@@ -24,7 +24,7 @@ trap : HUP INT QUIT TERM
   true >"$__sk_dir/lost"
   . ./tree.sh
   end_tree "$TAG" ''
-  ! IFS= read -r afterwards <"$__sk_dir/afterwards" || sh "$afterwards" "$__sk_dir/lost" >/dev/null
+  ! IFS= read -r afterwards <"$__sk_dir/afterwards" || [ -z "$afterwards" ] || sh "$afterwards" "$__sk_dir/lost" >/dev/null
   rm -rf "$__sk_dir"
   kill -KILL 0
 ) &

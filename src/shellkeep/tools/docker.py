@@ -44,6 +44,7 @@ async def docker_exec(
     route = route_to(await call.core.hosts.one(host), container, user=user or None)
     place = await route.reach()
     action = Command(
+        stands_alone=True,
         text=command,
         words=words,
         also=(Part(f"docker exec {container}", Risk.READ, "enters the container", ("docker", "exec", container)),),

@@ -89,6 +89,14 @@ async def server_run(
 
     def on(server: Host) -> Command:
         route, rules = route_to(server, as_root=as_root), server.rules.by_default("changes")
-        return Command(text=command, route=route, rules=rules, timeout=timeout, budget=budget, background=background)
+        return Command(
+            text=command,
+            stands_alone=True,
+            route=route,
+            rules=rules,
+            timeout=timeout,
+            budget=budget,
+            background=background,
+        )
 
     return await run_on_hosts(call, host, on, batch)

@@ -35,7 +35,9 @@ async def session_exec(
     if budget:
         budget.check()
     budget = budget or session.budget
-    action = Command(text=command, timeout=timeout_secs, budget=budget, background=background, **session.setting)
+    action = Command(
+        text=command, stands_alone=True, timeout=timeout_secs, budget=budget, background=background, **session.setting
+    )
     async with session.turn(call.time_left, beside_job=background):
         result = await perform(call, action)
     if result.job_id:

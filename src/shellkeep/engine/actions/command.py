@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,11 +14,14 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.hops.container import end_inside
 from shellkeep.engine.housekeeping import housekeeping_in
 from shellkeep.engine.sessions import Session
+from shellkeep.errors import Refused
+from shellkeep.gate.policy import Refuse, decide
 from shellkeep.gate.verdict import Risk, Use
 from shellkeep.output.capture import Capture, Rendered
+from shellkeep.probes.inspection import check
 from shellkeep.quoting import to_bytes
 from shellkeep.results import ExecResult
-from shellkeep.shell.channel import Sink, discard
+from shellkeep.shell.channel import Escort, Sink, discard
 from shellkeep.shell.oneshot import run_once
 from shellkeep.shell.outcome import Outcome
 
@@ -31,6 +34,9 @@ _DEFINED = re.compile(r"(?<![\w.-])([\w.-]++)[ \t]*\([ \t]*\)|\b(?:function|alia
 class Command(ShellText[ExecResult], Slow[ExecResult]):
     background: bool = False
     keep_output: bool = True
+    stands_alone: bool = False
+    """Nothing else is done on the strength of its verdict, so a read's last check may wait until it is sent."""
+    _guard: Escort | None = field(init=False, default=None)
 
     holds_session = alike_everywhere = True
 
@@ -47,6 +53,11 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
     @property
     def takes_escort(self) -> bool:
         return not self.background and self.place.machine is self.place.unconfined
+
+    @property
+    def takes_guard(self) -> bool:
+        is_far = not self.route.host.is_local or bool(self.route.container)
+        return self.stands_alone and self.takes_escort and is_far and not self.as_root
 
     def invalid(self, call: Call, complaint: str) -> ExecResult:
         """As the shell itself would answer."""
@@ -71,7 +82,11 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         execution, began = self.execution, time.monotonic()
         sink = execution.feed if self.keep_output else discard
         attempt = partial(self._in, self.session) if self.session else self._alone
+        self._guard = Escort(permit.judgement.guard, "") if permit.judgement.guard else None
         outcome = await attempt(sink, permit)
+        if self._guard and self._guard.held and not outcome.stopped:
+            await self._check_in_full(permit)
+            outcome = await attempt(sink, permit)
         if permit.recording and permit.recording.was_held and not outcome.stopped:
             await permit.recording.save_anew(permit)
             outcome = await attempt(sink, permit)
@@ -83,6 +98,14 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
                 self.place.unconfined.script, output.stdout, output.stderr, failed=bool(result.exit_code), began=began
             )
         return result
+
+    async def _check_in_full(self, permit: Permit) -> None:
+        context, self._guard = self.context(permit.call), None
+        verdict, _ = await check(permit.judgement.verdict, self.place.machine, context, check_git_config=False)
+        if verdict.risk is not Risk.READ:
+            permit.call.judged(verdict)
+            decision = decide(verdict, self.rules)
+            raise Refused(decision.reason if isinstance(decision, Refuse) else f"Nothing ran: {verdict.reasons[0]}.")
 
     async def _in_background(self, permit: Permit) -> ExecResult:
         folder = permit.call.redact(self.folder)
@@ -115,7 +138,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
             "is_read": verdict.risk is Risk.READ,
             # Our relays would stay behind as zombies where there is no init, so there only a visible `&` gets them.
             "may_detach": verdict.may_detach and self.place.has_init,
-            "escort": permit.recording and permit.recording.escort,
+            "escort": permit.recording.escort if permit.recording else self._guard,
         }
 
     def _result(self, call: Call, output: Rendered, exit_code: int | None) -> ExecResult:

@@ -4,7 +4,8 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from itertools import takewhile
+from typing import ClassVar, TypeVar
 
 from shellkeep.engine.action import Action, Judgement
 from shellkeep.engine.call import Call
@@ -27,6 +28,10 @@ _ALWAYS_MATTER = ("HOME", "PATH", "CDPATH", "OLDPWD", "IFS", "GLOBIGNORE")
 _LONG_CHARACTERS = 4000
 _NAMES_CHECKED = 200
 _NO_PROGRAM = Part("the text", Risk.READ, "parses, and runs no program")
+_USE_AS_ROOT = (
+    "Nothing ran: sudo needs a password here, and the configured one is given only to as_root. "
+    "Leave out sudo, and call server_run or session_create with as_root=true."
+)
 _HOLDS_MASK = (
     "Refused: the command holds a [REDACTED:...] mask, and could write it over the real secret. "
     "Change only the lines that you need, with server_file_edit."
@@ -51,6 +56,8 @@ class ShellText(Action[T]):
     """What the tool itself does around it."""
     inside: tuple[str, str] | None = None
     """A container in which it starts a process, out of its host's sight, and that process's tag."""
+
+    has_terminal: ClassVar[bool] = False
 
     @property
     def shown(self) -> str:
@@ -84,6 +91,11 @@ class ShellText(Action[T]):
     def blocks(self) -> Mapping[str, str | None]:
         return {"Command": self.shown}
 
+    @property
+    def takes_guard(self) -> bool:
+        """Whether `run` sees to its judgement's guard."""
+        return False
+
     def context(self, call: Call) -> Context:
         variables = self.variables
         return Context(
@@ -109,14 +121,18 @@ class ShellText(Action[T]):
             return Judgement(verdict, complaint=complaint)
         if self.session and self.shell:
             verdict = await self._in_session(verdict, self.session)
-        found = await inspect(verdict, machine, context, check_git_config=self.rules.minds_changes)
+        found = await inspect(
+            verdict, machine, context, check_git_config=self.rules.minds_changes, may_presume=self.takes_guard
+        )
         verdict = found.verdict
         if (verdict.writes_files or verdict.may_detach) and verdict.risk is not Risk.READ and MASK.search(self.text):
             return Judgement(verdict, objection=_HOLDS_MASK)
+        if verdict.risk is not Risk.BLOCKED and await self._sudo_would_fail(verdict):
+            return Judgement(verdict, objection=_USE_AS_ROOT)
         remotes = {part.remote for part in verdict.parts if part.remote}
         behind = await call.core.hosts.rules_behind(remotes) if remotes else None
         secrets = [*found.secrets, *await within_reach(self.text, verdict, self.route, self.place, context)]
-        return Judgement(verdict, behind, secrets, [found.note] if found.note else [])
+        return Judgement(verdict, behind, secrets, [found.note] if found.note else [], guard=found.guard)
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         context, remarks = self.context(call), []
@@ -133,6 +149,18 @@ class ShellText(Action[T]):
         if self.also or not verdict.parts:
             return replace(verdict, parts=self.also + verdict.parts or (_NO_PROGRAM,))
         return verdict
+
+    async def _sudo_would_fail(self, verdict: Verdict) -> bool:
+        """The configured password goes to as_root alone, so a yes to the command's own sudo would be wasted."""
+        if not self.route.host.sudo_password or self.route.as_root or self.has_terminal:
+            return False
+        sudos = [part.words for part in verdict.parts if part.words[:1] == ("sudo",) and not part.away]
+        options = [word for words in sudos for word in takewhile(lambda word: word.startswith("-"), words[1:])]
+        if not sudos or any(
+            re.fullmatch(r"-[A-Za-z]*[SAnV]\w*|--(stdin|askpass|non-int.*|version|help)", each) for each in options
+        ):
+            return False
+        return bool((await self.place.machine.script(script(__file__, "sudo_is_open"))).exit_code)
 
     async def _syntax_error(self) -> str | None:
         """The target shell's own complaint, if it too cannot parse the text."""

@@ -28,6 +28,8 @@ class StartProgram(ShellText[Result]):
         Part("a terminal", Risk.CHANGE, "whatever is then typed to this program needs no further approval"),
     )
 
+    has_terminal = True
+
     async def run(self, permit: Permit) -> Result:
         from shellkeep.shell.terminal import Terminal
 
@@ -53,6 +55,8 @@ class TypeLines(ShellText[Result]):
     session: Session = field()
     terminal: "Terminal"
     typing: "Typing"
+
+    has_terminal = True
 
     def __post_init__(self) -> None:
         if self.typing.unknown:

@@ -76,6 +76,7 @@ export class Model {
       case "verdict":
         entry.risk = String(event.risk);
         entry.reasons = Array.isArray(event.reasons) ? event.reasons.map(String) : [];
+        if (Array.isArray(event.reaches)) entry.reasons.push(`reaches ${event.reaches.join(", ")}`);
         return;
       case "previewed":
         entry.state = "previewed";
