@@ -122,7 +122,11 @@ class ShellSession:
             if turn.begun or outcome.stopped:
                 self._record(turn, command, hints, outcome)
                 await channel.release_relay()
-                if channel.dialect is BASH and channel.has_worker and (hints.functions or "trap" in command):
+                if (
+                    channel.dialect is BASH
+                    and channel.has_worker
+                    and ((hints.functions and not is_read) or "trap" in command)
+                ):
                     await self._read_scoped_traps()
                 break
             # The shell says that it never started the command, so sending it again is no rerun.
