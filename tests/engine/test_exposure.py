@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 
 import pytest
 
@@ -10,7 +11,7 @@ from shellkeep.gate.advice import INSTEAD
 from shellkeep.gate.classify import classify
 from shellkeep.gate.verdict import Risk
 from shellkeep.output.redact import MASK
-from tests.support.agent import audit_events, made_up_secret
+from tests.support.agent import audit_events, confirmed, made_up_secret
 
 
 @pytest.fixture
@@ -161,3 +162,39 @@ async def test_a_refusal_names_what_works(keep, work, path, way):
 @pytest.mark.parametrize("command", [command for text in INSTEAD.values() for command in text.split("`")[1::2]])
 def test_what_a_refusal_suggests_is_not_refused(command):
     assert classify(command).risk is not Risk.BLOCKED
+
+
+@pytest.fixture
+def store(work, monkeypatch):
+    """Stands in for kubectl and aws: each prints the file `answer`, and complains."""
+    (work / "bin").mkdir()
+    for name in ("kubectl", "aws"):
+        (work / "bin" / name).write_text("#!/bin/sh\necho 'the server is slow' >&2; cat answer\n")
+        (work / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{work}/bin:{os.environ['PATH']}")
+    return work / "answer"
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        ("kubectl get secret db -o yaml", "apiVersion: v1\ndata:\n  url: @@\nkind: Secret\nmetadata:\n  name: db\n"),
+        ("kubectl get secret db -o jsonpath={.data.url} | tr -d x", "@@"),
+        ("kubectl get secret db -o jsonpath={.data.url} 2>&1 | tee copy | tail -n 1", "@@\n"),
+        ("aws secretsmanager get-secret-value --secret-id db", '{\n  "Name": "db",\n  "SecretString": "@@",\n}\n'),
+        ('T=$(aws ecr get-login-password); echo "$T"', "@@\n"),
+    ],
+)
+async def test_a_secret_store_asks_and_then_shows_no_value(store, open_engine, state, command, answer):
+    store.write_text(answer.replace("@@", "plainword="))
+    done = await confirmed((await open_engine()).server_run, command)
+    assert MASK.sub("@@", done.result).startswith(answer) and "every value" in done.note
+    assert "2>&1" in command or "the server is slow" in done.result
+    assert "plainword" not in json.dumps(audit_events(state))
+
+
+@pytest.mark.parametrize("command", ["T=$(aws ecr get-login-password) sh app", "gh auth token >saved && sh app"])
+async def test_a_program_that_only_uses_a_stored_secret_is_heard(store, open_engine, work, command):
+    store.write_text("plainword\n")
+    (work / "app").write_text("echo all went well")
+    assert "all went well" in (await (await open_engine(ask="never")).server_run(command)).result

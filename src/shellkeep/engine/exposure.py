@@ -12,6 +12,7 @@ from shellkeep.probes.secret_values import loaded_secrets
 from shellkeep.quoting import QUOTED, unquote
 
 _ASSIGNMENT = re.compile(rf"(?<![\w-])(\w++)=((?>[^\s;&|()'\"\\$`]++|{QUOTED})++)", re.DOTALL)
+_DIVERSION = re.compile(r"(?<![0-9])>>?\s*+(?!&|/dev/|/proc/)\S|\|[^|]* (?:--password-stdin|--with-token)\b")
 _DOCKER = {("docker",), ("docker-compose",), ("podman",)}
 _SHOWS_ENVIRONMENT = {"config", "exec", "inspect", "logs", "run", "up"}
 _USUAL_ENV_FILES = ["p.env", "g.env.*", "g*.env"]
@@ -38,6 +39,23 @@ async def within_reach(text: str, verdict: Verdict, route: Route, place: Place, 
         route.host.hide(loaded)  # the program may write them to a log, which a later call reads
         secrets += loaded
     return secrets
+
+
+def shows_stored_secrets(text: str, verdict: Verdict) -> bool:
+    """Whether its output may be a secret store's: not if the secret goes elsewhere, and another program speaks."""
+    printing = [part for part in verdict.parts if part.prints_secret]
+    if not printing or all(part.risk is Risk.READ or part.prints_secret or not part.words for part in verdict.parts):
+        return bool(printing)
+    return not all(_is_diverted(text, part) for part in printing)
+
+
+def _is_diverted(text: str, part: Part) -> bool:
+    """Into a variable, a file or a login."""
+    before, found, after = text.partition(part.text)
+    if not found or part.text in after:
+        return False
+    pipeline = part.text + re.split(r"[;\n]|&&|\|\|", after, maxsplit=1)[0]
+    return bool(re.search(r"""=["']?(?:\$\(|`)\s*\Z""", before[-40:]) or _DIVERSION.search(pipeline))
 
 
 def _loaded_by(part: Part, context: Context) -> list[str]:

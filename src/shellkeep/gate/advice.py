@@ -6,7 +6,7 @@ from shellkeep.gate.credentials import OWN
 
 INSTEAD = {
     "an environment file": (
-        "server_env lists its keys, and sets, unsets or generates a value. "
+        "server_env lists its keys, and sets, unsets or generates a value. `cp .env .env.bak` keeps a copy, and "
         "`set -a; . ./.env; PROGRAM` or --env-file gives it to a program."
     ),
     "the list of keys that may log in": (

@@ -9,7 +9,7 @@ from typing import ClassVar, TypeVar
 
 from shellkeep.engine.action import Action, Judgement
 from shellkeep.engine.call import Call
-from shellkeep.engine.exposure import within_reach
+from shellkeep.engine.exposure import shows_stored_secrets, within_reach
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.classify import Context, classify, classify_words
@@ -31,6 +31,10 @@ _NO_PROGRAM = Part("the text", Risk.READ, "parses, and runs no program")
 _USE_AS_ROOT = (
     "Nothing ran: sudo needs a password here, and the configured one is given only to as_root. "
     "Leave out sudo, and call server_run or session_create with as_root=true."
+)
+_ALL_MASKED = (
+    "This command prints secrets, so every value in its output is masked. To use one, assign it, as in "
+    "TOKEN=$(...) PROGRAM, or pipe it into the program that needs it."
 )
 _HOLDS_MASK = (
     "Refused: the command holds a [REDACTED:...] mask, and could write it over the real secret. "
@@ -132,7 +136,9 @@ class ShellText(Action[T]):
         remotes = {part.remote for part in verdict.parts if part.remote}
         behind = await call.core.hosts.rules_behind(remotes) if remotes else None
         secrets = [*found.secrets, *await within_reach(self.text, verdict, self.route, self.place, context)]
-        return Judgement(verdict, behind, secrets, [found.note] if found.note else [], guard=found.guard)
+        from_store = shows_stored_secrets(self.text, verdict)
+        notes = [*filter(None, [found.note, from_store and _ALL_MASKED])]
+        return Judgement(verdict, behind, secrets, notes, guard=found.guard, prints_secrets=from_store)
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         context, remarks = self.context(call), []
