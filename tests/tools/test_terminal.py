@@ -90,3 +90,9 @@ async def test_the_library_always_gets_the_screen(keep):
     _, terminal = await terminal_of(keep)
     first = await terminal("echo up; cat", wait_for="up")
     assert (first.output_id, (await terminal()).screen) == (None, "up")
+
+
+async def test_replaced_bytes_are_noted(keep):
+    session = (await keep.session_create("local")).session_id
+    shown = await keep.session_terminal(session, r"printf 'a\377b'", wait_for="b")
+    assert shown.screen == "a\ufffdb" and "not UTF-8" in shown.note

@@ -12,6 +12,7 @@ from shellkeep.engine.sessions import Session
 from shellkeep.errors import ConfirmationRequired, InvalidRequest, ShellkeepError
 from shellkeep.gate.verdict import Part, Risk
 from shellkeep.output.patterns import compile_pattern
+from shellkeep.output.text import REPLACED
 from shellkeep.results import Result, TerminalResult
 from shellkeep.shell.outcome import survivor_notes
 from shellkeep.tools.arguments import Confirm, SessionId
@@ -69,6 +70,8 @@ async def session_terminal(
             call.record.output("stdout", shown + "\n")
         if screen.matched is False:
             notes.append("wait_for did not match.")
+        if "\ufffd" in screen.text:
+            notes.append(REPLACED)
         running = screen.running
         if close and command is None:
             session.terminal, running, closing = None, False, call.fork() if input or keys else call
