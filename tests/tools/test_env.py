@@ -91,7 +91,15 @@ async def test_a_listing_shows_only_what_is_plainly_no_secret(keep, work):
     lines = ["PORT=8080", "DEBUG='true'", "PIN=1234", "DB_PASSWORD=true", f"API_PORT={secret}", "EMPTY=", secret]
     (work / ".env").write_text("\n".join([*lines, f"{secret}==", f'KEY="a\nB{secret}=1"']))
     assert (await keep.server_env(".env")).result.split("\n") == [
-        *("PORT=8080", "DEBUG=true", "PIN: set", "DB_PASSWORD: set", "API_PORT: set", "EMPTY: empty", "KEY: set"),
+        *(
+            "PORT=8080",
+            "DEBUG=true",
+            "PIN is set",
+            "DB_PASSWORD is set",
+            "API_PORT is set",
+            "EMPTY is empty",
+            "KEY is set",
+        ),
         "[Not KEY=value, or with an unclosed quote: line 7, 8.]",
     ]
 
@@ -109,7 +117,7 @@ async def test_values_are_managed_unseen_in_every_place(place):
         ]
     first, second = place.sh("cat twin").splitlines()
     assert first == f"OLD='{given} $x'" and re.fullmatch(r"NEW=\w{48}", second)
-    assert place.sh("stat -c %a .env") == "640\n" and said[-1].result == "OLD: set\nNEW: set"
+    assert place.sh("stat -c %a .env") == "640\n" and said[-1].result == "OLD is set\nNEW is set"
     told = str([result.model_dump() for result in said] + audit_events(place.config["state_dir"]))
     assert not any(secret in told for secret in (old, given, second[4:]))
 

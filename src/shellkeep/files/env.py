@@ -77,7 +77,7 @@ async def plan_change(
         summary = f"Removed {key} from {place.shown}." if lines else f"{key} is not in {place.shown}."
     else:
         data, summary = dotenv.with_value(key, value), f"{'Generated' if generated else 'Set'} {key} in {place.shown}."
-        unseen = f"{key}: {'a generated' if generated else 'the given'} value"
+        unseen = f"{key} gets {'a generated' if generated else 'the given'} value"
         lines.append("+" + (unseen if value and not is_plain(key, value) else _state(key, value)))
     diff = "\n".join([*lines, *_remarks(dotenv)]) or "[The content stays the same.]"
     return PlannedWrite(place, old, Content(data, old.mode if old else _NEW_FILE_MODE), diff, summary)
@@ -95,7 +95,7 @@ def _parse(place: Location, content: Content | None, hide: Hide) -> Dotenv:
 
 
 def _state(key: str, value: str) -> str:
-    return f"{key}={value}" if is_plain(key, value) else f"{key}: {'set' if value else 'empty'}"
+    return f"{key}={value}" if is_plain(key, value) else f"{key} is {'set' if value else 'empty'}"
 
 
 def _remarks(dotenv: Dotenv) -> list[str]:
