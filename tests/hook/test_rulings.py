@@ -85,6 +85,19 @@ def test_the_ask_setting(person, ask, decisions):
     assert [Client(person, "claude").before(command)[0] for command in ("touch a", "rm a")] == decisions
 
 
+def test_nothing_said_in_advance_covers_a_home_folder_however_it_is_named(person):
+    home = Path(person.env["HOME"])
+    (home / "junk").touch()
+    (person.work / "link").symlink_to(home)
+    person.configure(allow=["rm", "find"], trust_undo=True, workspace=str(person.folder))
+    person.desk.grant("local", 600, "destructive")
+    client = Client(person, "claude")  # it judges, and runs nothing
+    wipes = [("rm -rf ~", person.work), ("rm -rf *", home), ("find . -delete", home), ("rm -rf ../home", person.work)]
+    wipes += [("rm -rf link/", person.work), ("rm -rf link/*", person.work), ("rm -rf l*/", person.work)]
+    assert [command for command, folder in wipes if client.before(command, cwd=str(folder))[0] == "allow"] == []
+    assert [client.before(command)[0] for command in ("rm ~/j*", "rm -rf link", "rm -rf l*")] == ["allow"] * 3
+
+
 def test_a_grant_and_a_pause(person):
     client = Client(person, "claude")
     person.desk.grant("local", 600)
@@ -160,7 +173,7 @@ def test_bad_input_is_a_refusal(person, name):
     client = Client(person, name)
     before = {"gemini": "BeforeTool", "cursor": "beforeShellExecution"}.get(name, "PreToolUse")
     other = "PreToolUse" if name == "gemini" else "BeforeTool"
-    events = [b"", b"{", b"[]", b"{}", b"\xff", b"[" * 100_000, client.event(other, "ls")]
+    events = [b"", b"{", b"[]", b"{}", b"\xff", b"[" * 100_000, client.event(other, "ls"), client.event("Pre", "ls")]
     events += [client.event(before, command) for command in (None, " ", 7, "ls\0", "ls \ud800")]
     assert [event for event in events if not refused(client.send(event))] == []
 

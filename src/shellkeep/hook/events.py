@@ -65,8 +65,10 @@ def read_event(protocol: str, data: bytes, environ: Mapping[str, str]) -> ShellE
     elif protocol == "claude" and "turn_id" in given:
         client = "codex"
     if name not in moments:
-        if any(others.get(name) == "before" for others in MOMENTS.values()):
-            raise InvalidRequest(f"{name} is not an event of {protocol}. Register the hook under its client's name.")
+        is_no_gate = any(each.get(name, "before") != "before" for each in (*MOMENTS.values(), _CURSOR_AS_CLAUDE))
+        if given.keys() & {"command", "tool_input"} and not is_no_gate:
+            advice = "Register it as `shellkeep setup CLIENT --hook` prints."
+            raise InvalidRequest(f"The hook for {protocol} knows no event {name[:40]!r}. {advice}")
         return None
     arguments = given
     if protocol != "cursor":

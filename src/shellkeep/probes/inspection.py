@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellkeep.errors import Overdue
-from shellkeep.gate.analysis.paths import blocked_part, refusal
+from shellkeep.gate.analysis.paths import blocked_part, is_wipe, refusal
 from shellkeep.gate.context import Context
 from shellkeep.gate.credentials import ENV_FILE, FOLDERS, Credentials
-from shellkeep.gate.verdict import Part, PathUse, Risk, Use, Verdict
+from shellkeep.gate.verdict import USUAL_WAYS, Part, PathUse, Risk, Use, Verdict
 from shellkeep.probes.git_config import check_repositories
 from shellkeep.probes.probing import Prober, absolute, request
 from shellkeep.quoting import to_name, to_text
@@ -172,6 +172,8 @@ def _judge_again(part: Part, found: dict[str, list[_Step]], context: Context) ->
     replaced = [_steps(use, found) for use in part.replaces]
     if replaced and not part.away and all(steps and all(step.kind != "f" for step in steps) for steps in replaced):
         part = replace(part, risk=Risk.CHANGE, reason=f"makes {part.replaces[0].path[:200]}", replaces=())
+    if not part.away and any(_leads_to_wipe(use, _steps(use, found), context.home) for use in part.paths):
+        part = replace(part, wipes=True)
     yield part
     subject = part.words[0] if part.words else "a redirection"
     for use in () if part.away else part.paths:
@@ -202,6 +204,18 @@ def _judge_path(part: Part, subject: str, use: PathUse, steps: list[_Step], cred
             if (why := refusal(credentials, step.path, use)) and not _is_excused(use, step.path, last, credentials):
                 return blocked_part(part.text, subject, to_text(step.path), why, use, part.remote, away=False)
     return None
+
+
+def _leads_to_wipe(use: PathUse, steps: list[_Step], home: str | None) -> bool:
+    """By way of links, as `rm -r link/*` can. Deleting or moving a link itself leaves what it leads to."""
+    for chain in _chains(steps) if use.use in USUAL_WAYS else ():
+        own = chain[:2][-1].path
+        paths = [own if use.use in (Use.DELETE, Use.MOVE) else chain[-1].path]
+        if use.glob:
+            paths.append(posixpath.join(posixpath.dirname(own), posixpath.basename(use.path.rstrip("/"))))
+        if any(is_wipe(path, use, home) for path in paths):
+            return True
+    return False
 
 
 def _judge_twin(part: Part, use: PathUse, chain: list[_Step], credentials: Credentials) -> Part | None:

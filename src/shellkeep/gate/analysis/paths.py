@@ -45,6 +45,19 @@ def refusal(credentials: Credentials, path: str, use: PathUse, *, glob: bool = F
     return why
 
 
+def is_wipe(path: str, use: PathUse, home: str | None) -> bool:
+    """Whether using `path`, which is what `use` comes to, takes a disk or all of a folder that a system needs."""
+    if "dev/" in path and re.match(_DISK, posixpath.normpath(path)):
+        return use.use is not Use.ALTER
+    if not (use.recursive or use.glob) or use.use not in (Use.DELETE, Use.MOVE, Use.ALTER):
+        return False
+    path = re.sub(r"^~(?=/|$)", lambda _: home or "/home/~", path)
+    if not path.startswith("/"):
+        return False
+    path = re.sub(r"(/\.?(\[[^\]/]{0,9}\]|\?)*\*+)+$", "", "/" + posixpath.normpath(path).lstrip("/")).rstrip("/")
+    return path == (home or "").rstrip("/") or bool(re.fullmatch(_VITAL, path))
+
+
 def blocked_part(
     text: str, subject: str, shown: str, why: str, use: PathUse, remote: Remote | None, *, away: bool
 ) -> Part:
@@ -97,19 +110,10 @@ class PathLog:
         return f"overwrites {self.replaced[0].path[:200]}, which the system or the user's shell relies on"
 
     def _wipes(self, path: str, record: PathUse) -> bool:
-        if "dev/" in (whole := self._scope.absolute(path)) and re.match(_DISK, posixpath.normpath(whole)):
-            return record.use is not Use.ALTER
-        if not (record.recursive or record.glob) or record.use not in (Use.DELETE, Use.MOVE, Use.ALTER):
-            return False
         # An unknown value may be empty, as in `rm -r "$UNSET"/*`.
         if path.startswith(HOLE) and "/" not in path:
             return False
-        path = self._scope.absolute(path.replace(HOLE, ""))
-        path = re.sub(r"^~(?=/|$)", lambda _: self._scope.context.home or "/home/~", path)
-        if not path.startswith("/"):
-            return False
-        path = re.sub(r"(/\.?(\[[^\]/]{0,9}\]|\?)*\*+)+$", "", "/" + posixpath.normpath(path).lstrip("/")).rstrip("/")
-        return path == (self._scope.context.home or "").rstrip("/") or bool(re.fullmatch(_VITAL, path))
+        return is_wipe(self._scope.absolute(path.replace(HOLE, "")), record, self._scope.context.home)
 
     def _why(self, path: str, full: str, record: PathUse, away: bool) -> str | None:
         credentials = self._scope.context.credentials
