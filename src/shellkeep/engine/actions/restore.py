@@ -94,7 +94,8 @@ class Restore(Slow[RestoreResult]):
         return RestoreResult(**self.execution.still_going)
 
     async def run(self, permit: Permit) -> RestoreResult:
-        call, done = permit.call, await self.workspace.restore(self._plan.checkpoint.id)
+        change_id = permit.recording.id if permit.recording else None
+        call, done = permit.call, await self.workspace.restore(self._plan, keep_as=change_id)
         permit.receipt.checkpoint_id = done.undo_id
         call.record.checkpoint(done.undo_id, f"before restoring {done.restored_to}")
         if failed := [path for path, reason in done.reasons.items() if reason.startswith("NOT RESTORED")]:

@@ -124,6 +124,7 @@ class ShellText(Action[T]):
         if not verdict.parsed and (complaint := await self._syntax_error()):
             return Judgement(verdict, complaint=complaint)
         if self.session and self.shell:
+            self._prepare_checkpoint(verdict, self.session)
             verdict = await self._in_session(verdict, self.session)
         found = await inspect(
             verdict, machine, context, check_git_config=self.rules.minds_changes, may_presume=self.takes_guard
@@ -173,6 +174,12 @@ class ShellText(Action[T]):
         shell = self.shell.shell_path if self.shell else self.place.facts.shell
         done = await self.place.machine.script(script(__file__, "check_syntax"), shell, stdin=to_bytes(self.text))
         return to_text(done.stderr) if done.exit_code == 2 else None
+
+    def _prepare_checkpoint(self, verdict: Verdict, session: Session) -> None:
+        """If it will probably run at once, the look for its checkpoint shares a round trip with the checks."""
+        runs = not self.rules.read_only and (self.rules.allow or not self.rules.asks_before(verdict.risk))
+        if runs and session.workspace and session.auto_snapshot and verdict.risk in (Risk.CHANGE, Risk.DESTRUCTIVE):
+            session.workspace.look_ahead()
 
     async def _in_session(self, verdict: Verdict, session: Session) -> Verdict:
         """A name that the session has given another meaning is neither a known read nor covered by an `allow` rule."""

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import posixpath
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -183,6 +183,8 @@ class Recording:
         async with until(permit.stop, "It timed out or was stopped while its files were saved, so nothing ran."):
             if first and self.takes_checkpoint:
                 await self._checkpoint(permit)
+            if self.workspace:
+                self.workspace.expect(self._files_named())
             saving = await self.save(escorted=first and self.action.takes_escort)
         if self.record and saving.record and self.action.takes_escort:
             self.escort = Escort([], self.record.sealer)
@@ -204,7 +206,9 @@ class Recording:
         label = action.redactor.redact(action.shown)
         patience = min(_LOCK_SECS, 0.9 * (action.timeout or _LOCK_SECS))  # to name the holder before time is up
         try:
-            taken = await workspace.checkpoint(label, automatic=True, patience=patience)
+            taken = await workspace.checkpoint(
+                label, automatic=True, patience=patience, foreseen=not permit.allowed.previewed
+            )
         except Locked as error:
             raise ShellkeepError(f"Nothing ran. {error}") from None
         except ShellkeepError as error:
@@ -214,6 +218,11 @@ class Recording:
             permit.receipt.checkpoint_id = taken.id
             if taken.created:
                 permit.call.record.checkpoint(taken.id, label)
+
+    def _files_named(self) -> Iterator[str]:
+        for touch in self.footprint.touches:
+            for name in (".", *(posixpath.basename(source.path) for source in touch.sources)):
+                yield posixpath.normpath(posixpath.join(self.action.folder, touch.path, name))
 
     async def _begin(self) -> ChangeRecord | None:
         action, call = self.action, self.call

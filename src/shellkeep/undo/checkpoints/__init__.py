@@ -3,8 +3,9 @@
 from shellkeep.undo.checkpoints.kept import Kept
 from shellkeep.undo.checkpoints.manifest import Entry, PathKind
 from shellkeep.undo.checkpoints.plan import FileChange, Step
+from shellkeep.undo.checkpoints.reports import Altered, Diff, Plan, Restored, Taken
 from shellkeep.undo.checkpoints.store import Checkpoint
-from shellkeep.undo.checkpoints.workspace import Altered, Diff, Plan, Restored, Taken, Workspace
+from shellkeep.undo.checkpoints.workspace import Workspace
 
 __all__ = [
     "Altered",

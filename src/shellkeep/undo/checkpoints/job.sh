@@ -27,13 +27,12 @@ git() { isolated git "$@"; }
 staging() { isolated GIT_INDEX_FILE="$tmp/index" GIT_WORK_TREE="$PWD" git "$@"; }
 # Go to a folder of the workspace, unless a symbolic link leads there.
 enter() { place=${root%/}${1#.}; cd -P "${place:-/}" 2>/dev/null && [ "$PWD" = "${place:-/}" ]; }
-# Print a record for each path on stdin (depth 0), or for everything directly in them (depth 1).
+# Print a record for each path that `find` selects with these arguments.
 describe() {
-  walk="exec find \"\$@\" -mindepth $1 -maxdepth $1"
   case $tool in
-    find) xargs -0 -r sh -c "$walk -printf '%M|%U:%G|%s|%i|%T@|%C@|%p//\\n'" sh ;;
-    stat) xargs -0 -r sh -c "$walk -exec stat -c '%A|%u:%g|%s|%i|%Y|%Z %z|%n//' {} +" sh | cat ;;
-    bsd) xargs -0 sh -c "$walk -exec stat -f '%Sp|%u:%g|%z|%i|%Fm|%Fc|%N//' {} +" sh | cat ;;
+    find) find "$@" -printf '%M|%U:%G|%s|%i|%T@|%C@|%p//\n' ;;
+    stat) find "$@" -exec stat -c '%A|%u:%g|%s|%i|%Y|%Z %z|%n//' {} + | cat ;;
+    bsd) find "$@" -exec stat -f '%Sp|%u:%g|%z|%i|%Fm|%Fc|%N//' {} + | cat ;;
   esac
 }
 checkpoints() {

@@ -15,15 +15,27 @@ _COARSE_TICK_SECS = 2.0
 
 
 class Stat(NamedTuple):
+    """Most are never asked for more than these, so the rest is parsed on demand."""
+
     record: bytes
     path: str
     type: str
     """As `ls -l` shows it: "-", "d", "l" and so on."""
-    mode: int
-    owner: str
     size: int
-    settles_at: float
-    """From this time on the target's clock, any further write changes the record."""
+
+    @property
+    def mode(self) -> int:
+        return _mode(self.record[:10].decode())
+
+    @property
+    def owner(self) -> str:
+        return self.record.split(b"|", 2)[1].decode()
+
+    @property
+    def settles_at(self) -> float:
+        """From this time on the target's clock, any further write changes the record."""
+        time = seconds(self.record.split(b"|", 6)[5].decode())
+        return time + (_FINE_TICK_SECS if time % 1 else _COARSE_TICK_SECS)
 
     def signature(self) -> str:
         return hashlib.blake2b(self.record, digest_size=8).hexdigest()
@@ -34,10 +46,8 @@ def records(listing: bytes) -> list[bytes]:
 
 
 def parse(record: bytes) -> Stat:
-    permissions, owner, size, _inode, _modified, changed, path = to_name(record).split("|", 6)
-    time = seconds(changed)
-    settles_at = time + (_FINE_TICK_SECS if time % 1 else _COARSE_TICK_SECS)
-    return Stat(record, path, permissions[0], _mode(permissions), owner, int(size), settles_at)
+    fields = to_name(record).split("|", 6)
+    return Stat(record, fields[6], fields[0][0], int(fields[2]))
 
 
 def seconds(time: str) -> float:

@@ -32,6 +32,7 @@ class PathKind(StrEnum):
     OWN = "own"
 
 
+_KINDS = {kind.value: kind for kind in PathKind}
 COVERED = frozenset({PathKind.FILE, PathKind.LINK, PathKind.FOLDER})
 REASONS = {
     PathKind.LARGE: "over the size limit",
@@ -84,7 +85,7 @@ def stored_name(path: str, entry: Entry) -> str:
 
 def read_tree(listing: str) -> Manifest:
     """Parse the output of `git ls-tree -r`."""
-    return dict(_stored(line[12:52], line[56:]) for line in listing.splitlines())
+    return dict(_stored(line[12:52], line[56:]) for line in listing.replace("%2F", "/").splitlines())
 
 
 def patched(base: Manifest, difference: str) -> Manifest:
@@ -98,4 +99,5 @@ def patched(base: Manifest, difference: str) -> Manifest:
 
 def _stored(blob: str, name: str) -> tuple[str, Entry]:
     kind, mode, owner, signature, path = name.split(",")
-    return unquote(path, errors="surrogateescape"), Entry(PathKind(kind), int(mode, 8), owner, blob, signature)
+    entry = Entry(_KINDS[kind], int(mode, 8), owner, blob, signature)
+    return unquote(path, errors="surrogateescape") if "%" in path else path, entry

@@ -71,7 +71,8 @@ def compare(
 
     if ROOT not in past.entries:  # it had been deleted; the folder stays, since sessions are in it
         steps.pop(ROOT, None)
-    occupied = {parent(path) for path in entries if path not in steps}
+    removes_folders = any(is_folder(now) and not is_folder(then) for _, then, now in steps.values())
+    occupied = {parent(path) for path in entries if path not in steps} if removes_folders else set()
     for path, step in reversed(list(steps.items())):
         if path in occupied and is_folder(step.now) and not is_folder(step.then):
             del steps[path]

@@ -14,6 +14,7 @@ from shellkeep.undo.checkpoints.access import WriteAccess
 from shellkeep.undo.checkpoints.listing import Stat
 from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Manifest, PathKind, parent
 from shellkeep.undo.checkpoints.plan import Step, is_folder
+from shellkeep.undo.checkpoints.walking import describing
 
 _Key = TypeVar("_Key")
 
@@ -32,7 +33,11 @@ def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat
     by_folder = _grouped(files, lambda path, _: parent(path))
     watched = _watched(steps, entries)
     copied = b"".join(stats[path].record + listing.END for path in watched if path in stats)
-    lines = ["begin", *_staging(files, by_folder, access), f"commit {quote(to_name(copied))} {join(watched)}"]
+    lines = [
+        "begin",
+        *_staging(files, by_folder, access),
+        f"commit {quote(to_name(copied))} {quote(describing(watched, 0))}",
+    ]
 
     def apply(command: str, paths: list[str], only: str = "any") -> None:
         if paths:

@@ -23,8 +23,8 @@ write_out() { list "$@" | staging update-index -z --index-info && staging checko
 # The last look before the first change. If a path is no longer as it was copied, print what is there and stop.
 commit() {
   enter . || exit
-  copied=$1; shift
-  found=$(list "$@" | describe 0 2>/dev/null; echo .)
+  copied=$1
+  found=$(eval "$2" 2>/dev/null; echo .)
   [ "$found" = "$copied." ] || { printf 'busy\0%s' "${found%.}"; exit 0; }
   trap '' HUP INT TERM PIPE
   put "$store/epoch" "$nonce"

@@ -20,7 +20,12 @@ tree() { list "$@" | git mktree -z; }
 # Behind `head`, git's own status is lost, so a failure shows as a missing last line.
 compare() { { git -c core.bigFileThreshold=8m diff-tree -p "$1" "$2" && echo end; } | head -c "$3"; }
 # keep CHANGE ENTRY...: a tree of its own holds a change's contents.
-keep() { name=$1; shift; id=$(tree "$@") && mkdir -p "$store/refs/changes" && put "$store/refs/changes/$name" "$id"; }
+keep() {
+  name=$1; shift
+  id=$(tree "$@") && { [ -d "$store/refs/changes" ] || mkdir "$store/refs/changes"; } || exit
+  # An empty ref would stop all pruning.
+  put "$tmp/kept" "$id" && mv "$tmp/kept" "$store/refs/changes/$name"
+}
 release() { for name; do list "$store/refs/changes/$name"; done | xargs -0 rm -f; }
 export_blobs() {
   mkdir -p "$1" && cd "$1" && shift && rm -f "$tmp/index" "$tmp/index.lock" || exit

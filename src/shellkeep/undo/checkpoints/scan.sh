@@ -1,19 +1,20 @@
-. ./job.sh
-token='' side=a debt='' half=''
+. ./copy.sh
+found='' token='' side=a debt='' half=''
 [ ! -s "$tmp/token" ] || read -r token side <"$tmp/token"
 [ ! -s "$store/debt" ] || read -r debt <"$store/debt"
 [ "$side" = a ] && new=$tmp/b || new=$tmp/a
 old=$tmp/$side
-# The folders come in two halves, which are walked at the same time.
+# The walk comes in two halves, as shell text, which run at the same time.
 set_folders() {
-  half=$1; shift
+  half=$1
   : >"$tmp/token"
-  list "$@" >"$tmp/folders.$half" || full
+  put "$tmp/walk.$half" "$2"
 }
 # The caller judges the error messages, so those of the two halves must not mix.
 walk_half() {
   : >"$new.$1" && : >"$tmp/errors.$1" || exit
-  errors=$([ -z "$entered" ] || describe 1 <"$tmp/folders.$1" 2>&1 >>"$new.$1")
+  # shellcheck disable=SC1090 # set_folders wrote it
+  errors=$([ -z "$entered" ] || . "$tmp/walk.$1" 2>&1 >>"$new.$1")
   [ -z "$errors" ] || put "$tmp/errors.$1" "$errors"
 }
 # Straight to the caller: into a file on a full disk, git diff would write nothing and report nothing.
@@ -26,13 +27,17 @@ send_half() {
   else git diff --no-index -a -U0 "$old.$1" "$new.$1"; fi
   [ $? -le 1 ] && : >"$old.$1"
 }
-# Prints the epoch, the debt, the checkpoints, records of a clock file and the root, and the records in each half of
+state() {
+  [ -n "$epoch" ] || { epoch=$nonce; put "$store/epoch" "$epoch"; }
+  checkpoints
+  list "$epoch" "$debt" "$refs"
+}
+# Prints the state, records of a clock file and the root, and the records in each half of
 # the folders. A caller who gives the last scan's token need not set the folders again, and gets deltas.
 scan() {
   limit=$2 entered=''
   if [ "$token" = "$1" ]; then form='delta'; elif [ -n "$half" ]; then form='whole'; else exit 75; fi
   : >"$tmp/token"
-  [ -n "$epoch" ] || { epoch=$nonce; put "$store/epoch" "$epoch"; }
   put "$tmp/clock" now
   if enter .; then
     entered=yes
@@ -42,10 +47,21 @@ scan() {
   fi
   walk_half 1 & first=$!
   walk_half 2 & second=$!
-  checkpoints
-  list "$epoch" "$debt" "$refs" "$form"
-  list "$tmp/clock" "$root" | describe 0
+  state
+  list "$form"
+  describe "$tmp/clock" "$root" -maxdepth 0
   { cd "$tmp" && wait $first && send_half 1 && wait $second && send_half 2; } || { wait; exit 1; }
   put "$tmp/token" "$nonce ${new##*/}"
 }
-list_folders() { limit=$1; shift; ! enter . || list "$@" | describe 1 | head -c "$limit"; }
+list_folders() { ! enter . || eval "$2" | head -c "$1"; }
+# After a scan: copy_small MOST_BYTES FILE... If one is larger it prints nothing, and no failure of it is the job's.
+copy_small() (
+  most=$1; shift
+  for path; do
+    shift
+    if enter "${path%/*}" && [ -f "${path##*/}" ]; then set -- "$@" "-$path"; found=yes; else set -- "$@" none; fi
+  done
+  [ -n "$found" ] && enter . || exit 0
+  large() { for item; do shift; [ "$item" = none ] || set -- "$@" "${item#?}"; done; find "$@" -prune -size "+${most}c"; }
+  [ -n "$(large "$@")" ] || (copy "$@") || :
+) 2>/dev/null

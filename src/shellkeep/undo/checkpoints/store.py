@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
@@ -19,9 +19,11 @@ from shellkeep.shell.machine import Completed, Machine
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.access import User
+from shellkeep.undo.checkpoints.ignore import Patterns
 from shellkeep.undo.checkpoints.listing import Delta, Listing, Stat
 from shellkeep.undo.checkpoints.manifest import EMPTY_BLOB, Manifest, patched, read_tree, stored_name
 from shellkeep.undo.checkpoints.scope import STAGE_PREFIX, Coverage
+from shellkeep.undo.checkpoints.walking import CROWDED, describing, halves
 
 FORMAT = 1
 WAIT = 30.0
@@ -30,6 +32,8 @@ MAX_LISTING_BYTES = 128 << 20
 _TIMEOUT_SECS = 900
 _NO_GIT, _LOCKED, _STALE = 69, 73, 75
 _LONGEST_ARGUMENT = 24_000
+_LARGEST_LIKELY = 1 << 20
+_RULES_CACHED = 1000
 # Finding unused objects costs a walk over every checkpoint, so it waits until they may add up to something.
 # The debt is the bytes copied since the last time, plus a flat sum for each checkpoint.
 _DEBT_OF_A_CHECKPOINT = 256 << 10
@@ -74,6 +78,18 @@ class Saved:
     """For an undo checkpoint, the one that was restored."""
 
 
+class Keeping(NamedTuple):
+    """The contents that a change needs."""
+
+    change: str
+    blobs: set[str]
+
+    @property
+    def job(self) -> str:
+        entries = (f"100644 blob {blob}\t{blob}" for blob in self.blobs - {EMPTY_BLOB})
+        return join(["keep", change_name(self.change), *entries])
+
+
 class Scan(NamedTuple):
     clock: float
     root: bytes | None
@@ -83,6 +99,8 @@ class Scan(NamedTuple):
     follows: str
     delta: Delta
     """What changed in `halves` since the scan whose token is `follows`."""
+    copies: dict[str, str]
+    """The blobs of files that were copied after the walk."""
 
 
 class Store:
@@ -102,6 +120,8 @@ class Store:
         self._copied_bytes = 0
         self._last_scan: Scan | None = None
         self._last_folders: set[str] = set()
+        self._last_count = 0
+        self._rules: dict[str, Patterns] = {}
 
     @classmethod
     async def open(cls, machine: Machine, root: str) -> Self:
@@ -137,41 +157,62 @@ class Store:
             raise self.failure(done.stderr)
         return done
 
-    async def scan(self, folders: set[str]) -> Scan:
-        """List the folders, and learn the store's state. Only what changed since the last scan crosses the link."""
+    async def read_state(self) -> None:
+        self._set_state(*(await self.run("scan", "state", guarded=False)).stdout.split(b"\0")[:3])
+
+    async def scan(self, folders: set[str], paths: Collection[str], likely: Sequence[str], most_bytes: int) -> Scan:
+        """List the folders, and learn the store's state. Only what changed since the last scan crosses the link.
+
+        `paths` are what the folders held lately. The `likely` files are copied too, if they are small.
+        """
         last, self._last_scan = self._last_scan, None
         token, nonce = last.token if last else "none", secrets.token_hex(8)
         job = ""
-        if not last or self._last_folders != folders:
-            self._last_folders = set(folders)
-            ordered = sorted(folders)
-            job += f"set_folders 1 {join(ordered[::2])}\nset_folders 2 {join(ordered[1::2])}\n"
+        if not last or self._last_folders != folders or abs(len(paths) - self._last_count) > CROWDED:
+            self._last_folders, self._last_count = set(folders), len(paths)
+            one, two = await asyncio.to_thread(halves, folders, paths)
+            job += join(["set_folders", "1", one]) + "\n" + join(["set_folders", "2", two]) + "\n"
+        job += f"scan {token} {MAX_LISTING_BYTES} && printf '\\0'"
+        if likely:
+            job += f" && copy_small {min(most_bytes, _LARGEST_LIKELY)} {join(likely)}"
         try:
-            done = await self.run("scan", f"{job}scan {token} {MAX_LISTING_BYTES}", guarded=False, nonce=nonce)
+            done = await self.run("scan", job, guarded=False, nonce=nonce)
         except Stale:  # another session has scanned since
-            return await self.scan(folders)
+            return await self.scan(folders, paths, likely, most_bytes)
         self._check_walk(done)
-        epoch, debt, names, form, heads, *bodies = done.stdout.split(b"\0")
-        self.epoch, self._debt = epoch.decode(), int(debt or 0)
-        self._set_refs(to_name(names))
-        self._last_scan = await asyncio.to_thread(_read_scan, heads, bodies, last if form == b"delta" else None, nonce)
+        epoch, debt, names, form, heads, *bodies, copied = done.stdout.split(b"\0")
+        self._set_state(epoch, debt, names)
+        copies = {path: blob for path, blob in zip(likely, _outcomes(copied), strict=False) if len(blob) > 1}
+        base = last if form == b"delta" else None
+        self._last_scan = await asyncio.to_thread(_read_scan, heads, bodies, base, nonce, copies)
         return self._last_scan
 
     async def list_folders(self, folders: Iterable[str]) -> list[bytes]:
-        done = await self.run("scan", f"list_folders {MAX_LISTING_BYTES} {join(folders)}")
+        done = await self.run("scan", join(["list_folders", str(MAX_LISTING_BYTES), describing(folders, 1)]))
         self._check_walk(done)
         return await asyncio.to_thread(listing.records, done.stdout)
 
-    async def copy(self, stats: Sequence[Stat]) -> list[str]:
-        """Copy files and links in. For each: its blob, or the letter by which copy.sh says why it has none."""
-        items = await asyncio.to_thread(join, (stat.type + stat.path for stat in stats))
-        done = await self.run("copy", f"copy {items}")
-        outcomes, *blobs = done.stdout.decode().split()
-        if outcomes.count("c") != len(blobs):
-            raise self.failure(done.stderr)
+    async def copy(self, stats: Sequence[Stat], made: Mapping[str, str]) -> list[str]:
+        """Copy files and links in, but for copies `made` already. For each: its blob, or the letter by which copy.sh
+        says why it has none."""
+        found = {stat.path: made[stat.path] for stat in stats if stat.path in made and stat.type == "-"}
+        if rest := [stat for stat in stats if stat.path not in found]:
+            items = await asyncio.to_thread(join, (stat.type + stat.path for stat in rest))
+            done = await self.run("copy", f"copy {items}")
+            if len(outcomes := _outcomes(done.stdout)) != len(rest):
+                raise self.failure(done.stderr)
+            found.update(zip((stat.path for stat in rest), outcomes, strict=True))
         self._copied_bytes += sum(stat.size for stat in stats)
-        ids = iter(blobs)
-        return [next(ids) if outcome == "c" else outcome for outcome in outcomes]
+        return [found[stat.path] for stat in stats]
+
+    async def read_patterns(self, blobs: Mapping[str, str]) -> dict[str, Patterns]:
+        """The rules in stored .gitignore files, by folder."""
+        if len(self._rules) > _RULES_CACHED + len(blobs):
+            self._rules = {}
+        if missing := sorted(set(blobs.values()) - self._rules.keys()):
+            contents = await self.read_blobs(missing)
+            self._rules |= await asyncio.to_thread(lambda: dict(zip(missing, map(Patterns, contents), strict=True)))
+        return {folder: self._rules[blob] for folder, blob in blobs.items()}
 
     async def read_blobs(self, blobs: Sequence[str]) -> list[bytes]:
         output = (await self.run("saved", f"read_blobs {join(blobs)}")).stdout
@@ -184,9 +225,8 @@ class Store:
             at = start + int(size) + 1
         return contents
 
-    async def keep(self, change: str, blobs: Iterable[str]) -> None:
-        entries = (f"100644 blob {blob}\t{blob}" for blob in set(blobs) - {EMPTY_BLOB})
-        await self.run("saved", join(["keep", change_name(change), *entries]))
+    async def keep(self, keeping: Keeping) -> None:
+        await self.run("saved", keeping.job)
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Newest first."""
@@ -218,6 +258,7 @@ class Store:
         scope: Coverage,
         drop: Sequence[Ref],
         undoes: str | None,
+        keeping: Keeping | None,
     ) -> Saved:
         """Add a checkpoint that differs from `base` in the `changed` paths, and delete the `drop` ones."""
         number = self.refs[-1].number + 1 if self.refs else 1
@@ -233,12 +274,18 @@ class Store:
         collects = debt >= (_DEBT_AFTER_PRUNING if drop else _DEBT_AT_MOST)
         nonce = secrets.token_hex(8)
         job = join(["save", self._ref_names, stream, "0" if collects else str(debt), *(old.name for old in drop)])
+        if keeping:
+            job = f"{keeping.job} && {job}"
         tree, names = to_name((await self.run("saved", job, nonce=nonce)).stdout).split("\n")
         self._set_refs(names)
         self._copied_bytes, self._debt = 0, 0 if collects else debt
         if collects:
             self.epoch = nonce
         return Saved(checkpoint, tree.split()[2], dict(entries), scope.paths, scope.ignores, undoes)
+
+    def _set_state(self, epoch: bytes, debt: bytes, names: bytes) -> None:
+        self.epoch, self._debt = epoch.decode(), int(debt or 0)
+        self._set_refs(to_name(names))
 
     def _set_refs(self, names: str) -> None:
         if names != self._ref_names:
@@ -280,15 +327,22 @@ def too_many_files() -> ShellkeepError:
     )
 
 
-def _read_scan(heads: bytes, bodies: list[bytes], last: Scan | None, token: str) -> Scan:
+def _outcomes(output: bytes) -> list[str]:
+    """From what `copy` prints. Empty if that is not whole."""
+    letters, *blobs = output.decode().split() or [""]
+    ids = iter(blobs)
+    return [next(ids) if letter == "c" else letter for letter in letters] if letters.count("c") == len(blobs) else []
+
+
+def _read_scan(heads: bytes, bodies: list[bytes], last: Scan | None, token: str, copies: dict[str, str]) -> Scan:
     clock, *roots = (record.split(b"|", 6) for record in listing.records(heads))
     root = b"|".join([*roots[0][:6], b"."]) if roots else None
     now = listing.seconds(clock[5].decode())
     if not last:
-        return Scan(now, root, token, list(map(Listing, bodies)), "none", Delta(set(), set()))
+        return Scan(now, root, token, list(map(Listing, bodies)), "none", Delta(set(), set()), copies)
     one, two = (half.patch(body) for half, body in zip(last.halves, bodies, strict=True))
     gone, fresh = one.gone | two.gone, one.fresh | two.fresh  # a folder may have moved to the other half
-    return Scan(now, root, token, last.halves, last.token, Delta(gone - fresh, fresh - gone))
+    return Scan(now, root, token, last.halves, last.token, Delta(gone - fresh, fresh - gone), copies)
 
 
 def _tree_edits(entries: Manifest, changed: Sequence[str], base: Saved | None) -> str:

@@ -15,13 +15,16 @@ from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, is_ignored
 from shellkeep.undo.checkpoints.store import MAX_ENTRIES, Scan, Store, too_many_files
 
 _LARGEST_IGNORE_FILE = 1 << 20
+_MOST_LIKELY = 100
 _KINDS = {"-": PathKind.FILE, "l": PathKind.LINK, "d": PathKind.FOLDER}
 
 
 class Survey:
     """After an error or a cancellation in `update`, it is inconsistent and must be dropped."""
 
-    def __init__(self, store: Store, scope: Coverage, max_file_bytes: int) -> None:
+    def __init__(self, store: Store, scope: Coverage, max_file_bytes: int, known: Manifest, vouches: bool) -> None:
+        """`known` is the latest checkpoint, whose folders are listed at once. It `vouches` if it holds nothing that
+        its own .gitignore files name."""
         self._store = store
         self._scope = scope
         self._max_file_bytes = max_file_bytes
@@ -29,7 +32,8 @@ class Survey:
         self.uncopied: Manifest = {}
         """The entries that are not covered."""
         self.stats: dict[str, Stat] = {}
-        self.folders = {ROOT}
+        self.folders = {ROOT, *(path for path, entry in known.items() if entry.kind is PathKind.FOLDER)}
+        self._unignored = known if vouches else {}
         self.sealed: set[str] = set()
         """The folders in which the user can make no file."""
         self.ignore_files: dict[str, Patterns] = {}
@@ -53,16 +57,27 @@ class Survey:
         dirty.update(path for entries in wanted for path in self.uncopied if path in entries)
         self._unsettled, self._forced = set(), set()
         to_copy: dict[str, Stat] = {}
+        if not self.entries:  # of the folders that were there, some may be gone
+            self.folders &= {ROOT, *self.stats}
         while dirty:
-            dirty |= await self._read_ignore_files(rules_changed, scan.clock)
+            dirty |= await self._read_ignore_files(rules_changed, scan, known)
             entered = await asyncio.to_thread(self._judge, dirty, known, wanted, to_copy)
+            self._unignored = {}
             if not entered:
                 break
             self._mirrors = ""
             dirty = await asyncio.to_thread(self._replace, await self._store.list_folders(entered), ())
             rules_changed = {path for path in dirty if path.endswith(IGNORE_FILE)}
         if stats := [stat for path, stat in to_copy.items() if path in self.stats]:
-            await asyncio.to_thread(self._note_copies, stats, await self._store.copy(stats), scan.clock)
+            await asyncio.to_thread(self._note_copies, stats, await self._store.copy(stats, scan.copies), scan.clock)
+
+    def likely(self, expected: set[str]) -> list[str]:
+        """The files that the next update will probably copy, and certainly may."""
+        if len(paths := expected | self._unsettled) > _MOST_LIKELY:
+            return []
+        inside = (path for path in paths if parent(path) in self.folders and parent(path) not in self._forced)
+        covered = (path for path in inside if not self._scope.exclusion(path, False))
+        return [path for path in covered if self.entries and not is_ignored(path, False, self.ignore_files)]
 
     def differing_from(self, base: Manifest) -> list[str]:
         """Like `differing`, but against the same base as last time it looks only at what changed."""
@@ -113,19 +128,26 @@ class Survey:
             changed.add(stat.path)
         return changed
 
-    async def _read_ignore_files(self, paths: set[str], clock: float) -> set[str]:
+    async def _read_ignore_files(self, paths: set[str], scan: Scan, known: Manifest) -> set[str]:
         """Load the rules in these files, and return the paths that they may bear on."""
-        if not paths:
-            return set()
         for path in paths:
             self.ignore_files.pop(parent(path), None)
         present = (self.stats[path] for path in paths if path in self.stats)
-        if stats := [stat for stat in present if stat.type == "-" and stat.size <= _LARGEST_IGNORE_FILE]:
-            self._unsettled.update(stat.path for stat in stats if stat.settles_at > clock)
-            outcomes = zip(stats, await self._store.copy(stats), strict=True)
-            blobs = {parent(stat.path): blob for stat, blob in outcomes if len(blob) > 1}
-            self.ignore_files |= await read_patterns(self._store, blobs)
-        return await asyncio.to_thread(self._below, {parent(path) for path in paths})
+        stats = [stat for stat in present if stat.type == "-" and stat.size <= _LARGEST_IGNORE_FILE]
+        self._unsettled.update(stat.path for stat in stats if stat.settles_at > scan.clock)
+        same = {
+            stat.path: old.blob for stat in stats if (old := known.get(stat.path)) and old.signature == stat.signature()
+        }
+        outcomes = zip(stats, await self._store.copy(stats, scan.copies | same), strict=True)
+        blobs = {stat.path: blob for stat, blob in outcomes if len(blob) > 1}
+        self.ignore_files |= await self._store.read_patterns({parent(path): blob for path, blob in blobs.items()})
+        if then := self._unignored:  # it still vouches for what lies below no changed rule
+            old_blobs = {path: entry.blob for path, entry in then.items() if path.endswith(IGNORE_FILE)}
+            changed = {parent(path) for path, _ in old_blobs.items() ^ blobs.items()}
+            doubtful = await asyncio.to_thread(self._below, changed) if changed else set()
+            self._unignored = {path: then[path] for path in then.keys() - doubtful} if doubtful else then
+            return set()
+        return await asyncio.to_thread(self._below, {parent(path) for path in paths}) if paths else set()
 
     def _below(self, tops: set[str]) -> set[str]:
         for folder in sorted(self.folders):
@@ -162,12 +184,13 @@ class Survey:
 
     def _kind(self, stat: Stat, wanted: list[Manifest]) -> PathKind | None:
         path, is_folder = stat.path, stat.type == "d"
-        if path != ROOT and parent(path) not in self.folders:
+        if (above := parent(path)) and above not in self.folders:
             self._lost_folder = True
             return None
         if excluded := self._scope.exclusion(path, is_folder):
             return excluded
-        if parent(path) in self._forced or is_ignored(path, is_folder, self.ignore_files):
+        vouched = (then := self._unignored.get(path)) and then.kind is _KINDS.get(stat.type)
+        if above in self._forced or (not vouched and is_ignored(path, is_folder, self.ignore_files)):
             if not any(path in entries and entries[path].kind in COVERED for entries in wanted):
                 return PathKind.IGNORED
             self._forced.add(path)
@@ -203,11 +226,3 @@ class Survey:
                 self._put(stat.path, Entry(_KINDS[stat.type], mode, stat.owner, outcome, signature))
                 if not settled:
                     self._unsettled.add(stat.path)
-
-
-async def read_patterns(store: Store, blobs: dict[str, str]) -> dict[str, Patterns]:
-    """The rules in stored .gitignore files, by folder."""
-    distinct = sorted(set(blobs.values()))
-    contents = await store.read_blobs(distinct) if distinct else []
-    rules = await asyncio.to_thread(lambda: dict(zip(distinct, map(Patterns, contents), strict=True)))
-    return {folder: rules[blob] for folder, blob in blobs.items()}

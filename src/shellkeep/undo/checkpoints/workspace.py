@@ -2,14 +2,13 @@
 
 import asyncio
 import builtins
+import contextlib
 import posixpath
 import random
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.credentials import Credentials
@@ -22,71 +21,17 @@ from shellkeep.undo.checkpoints.access import OWNER_DIFFERS, UNWRITABLE, WriteAc
 from shellkeep.undo.checkpoints.diff import unified
 from shellkeep.undo.checkpoints.kept import Kept
 from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same, shown
-from shellkeep.undo.checkpoints.plan import Comparison, FileChange, Past, Step
-from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, inside, is_ignored
-from shellkeep.undo.checkpoints.store import WAIT, Checkpoint, CheckpointKind, Ref, Saved, Scan, Stale, Store
-from shellkeep.undo.checkpoints.survey import Survey, read_patterns
+from shellkeep.undo.checkpoints.plan import Comparison, Step
+from shellkeep.undo.checkpoints.reports import Altered, Diff, Plan, Restored, Taken
+from shellkeep.undo.checkpoints.scope import Coverage, inside, is_ignored
+from shellkeep.undo.checkpoints.store import WAIT, Checkpoint, Keeping, Ref, Saved, Stale, Store
+from shellkeep.undo.checkpoints.survey import Survey
+from shellkeep.undo.checkpoints.tracker import Compared, Tracker
 
 MAX_LABEL_CHARS = 2000
 _ATTEMPTS = 30
 _FURTHEST_BACK = 20
-_TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
 _Result = TypeVar("_Result")
-_Hindrance = Callable[[WriteAccess, Step], str | None]
-
-
-class _Compared(NamedTuple):
-    survey: Survey
-    saved: Saved
-    access: WriteAccess
-    found: Comparison
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Report:
-    reasons: dict[str, str]
-    """Why each skipped path was skipped."""
-
-    @property
-    def skipped(self) -> list[str]:
-        return list(self.reasons)
-
-
-@dataclass(frozen=True)
-class Taken(_Report):
-    id: str
-    created: bool
-
-
-@dataclass(frozen=True)
-class Diff(_Report):
-    files: list[FileChange]
-    diff: str
-    checkpoint: Checkpoint
-    before_last_change: Checkpoint | None
-    """If nothing differs from the default checkpoint, the newest from which something does."""
-
-
-@dataclass(frozen=True)
-class Altered(_Report):
-    steps: list[Step]
-    files: list[FileChange]
-
-
-@dataclass(frozen=True)
-class Plan(_Report):
-    checkpoint: Checkpoint
-    changes: list[FileChange]
-    unowned: list[str]
-    """The paths that would come back as the user's own, since the user cannot give them their owners."""
-    before_last_change: Checkpoint | None
-
-
-@dataclass(frozen=True)
-class Restored(_Report):
-    restored_to: str
-    files_changed: int
-    undo_id: str
 
 
 class Workspace:
@@ -111,75 +56,110 @@ class Workspace:
         self._keep_automatic = keep_automatic
         self._lock = asyncio.Lock()
         self._holder = ""
-        self._restores = Tasks()
-        self._store: Store | None = None
-        self._survey: Survey | None = None
-        self._latest: Saved | None = None
-        self._loaded: Saved | None = None
+        self._restores, self._looks = Tasks(), Tasks()
+        self._ahead: asyncio.Task[float | None] | None = None
+        self._tracker: Tracker | None = None
+        self._recorded: dict[tuple[str, str], Altered] = {}
 
-    async def checkpoint(self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT) -> Taken:
-        """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead."""
+    async def checkpoint(
+        self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT, foreseen: bool = False
+    ) -> Taken:
+        """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead.
+
+        `foreseen` says that the caller has called `look_ahead`, and has waited for nobody since.
+        """
         if label is not None:
             if len(label) > MAX_LABEL_CHARS and not automatic:
                 raise InvalidRequest(f"The label is longer than {MAX_LABEL_CHARS} characters. Shorten it.")
             label = label[:MAX_LABEL_CHARS].encode(errors="replace").decode()
 
-        async def take(store: Store) -> Taken:
-            survey = await self._look(store)
-            earlier = self._latest
-            autos = [ref for ref in store.refs if ref.kind == "automatic"] if automatic else []
+        ahead, self._ahead = self._ahead, None
+        seen = [await ahead] if ahead else []
+
+        async def take(tracker: Tracker) -> Taken:
+            survey = tracker.just_seen(seen.pop() if seen and foreseen else None) or await tracker.look()
+            earlier = tracker.latest
+            autos = [ref for ref in tracker.store.refs if ref.kind == "automatic"] if automatic else []
             drop = autos[: max(0, len(autos) + 1 - self._keep_automatic)]
-            saved = await self._save(store, survey, label, "automatic" if automatic else "named", drop)
+            saved = await tracker.save(survey, label, "automatic" if automatic else "named", drop)
             reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
             return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
 
         return await self._attempt(take, "a checkpoint", patience)
 
+    def look_ahead(self) -> None:
+        """Begin the look for a checkpoint that is about to be asked for, beside the caller's other round trips."""
+
+        async def look(tracker: Tracker) -> float:
+            await tracker.look()
+            return tracker.scanned_at
+
+        async def attempt(earlier: asyncio.Task[float | None] | None) -> float | None:
+            if earlier:
+                await earlier
+            with contextlib.suppress(ShellkeepError):  # the checkpoint meets that too, and tells it
+                return await self._attempt(look, "a checkpoint", 0.01)
+            return None
+
+        self._ahead = self._looks.start(attempt(self._ahead))
+
+    def expect(self, paths: Iterable[str]) -> None:
+        """A hint that these absolute paths are about to be written. It makes the next look quicker."""
+        if self._tracker:
+            self._tracker.expected.update(f"./{path}" for path in map(self._relative, paths) if path[0] != "/")
+
     async def altered(self, checkpoint_id: str, *, keep_as: str, patience: float = WAIT) -> Altered:
         """What changed since a checkpoint. The old and new contents stay in `kept` until `keep_as` is released."""
 
-        async def record(store: Store) -> Altered:
-            steps, left = (await self._compare(store, checkpoint_id, {}, lambda *_: None)).found
-            if steps:
-                await store.keep(keep_as, (entry.blob for _, *both in steps for entry in both if entry))
-            return Altered(steps, await asyncio.to_thread(plan.changes, steps), reasons=plan.left_alone({}, left))
+        async def record(tracker: Tracker) -> Altered:
+            found = (await tracker.compare(checkpoint_id, {}, _nothing)).found
+            if found.steps:
+                await tracker.store.keep(Keeping(keep_as, _blobs(found.steps)))
+            return await asyncio.to_thread(_altered, found)
 
-        return await self._attempt(record, "the record of a change", patience)
+        by_restore = self._recorded.pop((checkpoint_id, keep_as), None)
+        return by_restore or await self._attempt(record, "the record of a change", patience)
 
     async def list(self, *, patience: float = WAIT) -> builtins.list[Checkpoint]:
         """Newest first."""
-        return await self._attempt(Store.checkpoints, "a list", patience)
+        return await self._attempt(lambda tracker: tracker.store.checkpoints(), "a list", patience)
 
     async def diff(self, checkpoint_id: str | None = None, path: str | None = None, *, patience: float = WAIT) -> Diff:
         """What changed since a checkpoint, in the whole workspace or at and below `path`."""
         below = inside(self._relative(path), "path") + "/" if path else ""
 
-        async def compare(store: Store) -> Diff:
-            survey, saved, _, (steps, left) = await self._compare(store, checkpoint_id, {}, _only_the_owner)
-            steps = [step for step in steps if (step.path + "/").startswith(below)]
-            left = {path: reason for path, reason in left.items() if (path + "/").startswith(below)}
+        async def compare(tracker: Tracker) -> Diff:
+            compared = await tracker.compare(checkpoint_id, {}, _only_the_owner)
+            steps = [step for step in compared.found.steps if (step.path + "/").startswith(below)]
+            left = {path: reason for path, reason in compared.found.left.items() if (path + "/").startswith(below)}
             files = await asyncio.to_thread(plan.changes, steps)
-            earlier = None if steps or checkpoint_id else await self._before_last_change(store, survey, saved, below)
-            text = await unified(store, steps)
-            return Diff(files, text, saved.checkpoint, earlier, reasons=plan.left_alone({}, left))
+            earlier = None if steps or checkpoint_id else await _before_last_change(tracker, compared, below)
+            text = await unified(tracker.store, steps)
+            return Diff(files, text, compared.saved.checkpoint, earlier, reasons=plan.left_alone({}, left))
 
         return await self._attempt(compare, "a diff", patience)
 
     async def plan_restore(self, checkpoint_id: str | None = None, *, patience: float = WAIT) -> Plan:
-        async def preview(store: Store) -> Plan:
-            survey, saved, access, (steps, left) = await self._compare(store, checkpoint_id, {})
-            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, left)
-            unowned = [shown(step.path) for step in steps if access.loses_owner(step)]
-            earlier = None if steps or checkpoint_id else await self._before_last_change(store, survey, saved, "")
+        async def preview(tracker: Tracker) -> Plan:
+            compared = await tracker.compare(checkpoint_id, {}, WriteAccess.obstacle)
+            steps, left = compared.found
+            reasons = await asyncio.to_thread(plan.left_alone, compared.survey.uncopied, left)
+            unowned = [shown(step.path) for step in steps if compared.access.loses_owner(step)]
+            earlier = None if steps or checkpoint_id else await _before_last_change(tracker, compared, "")
             changes = await asyncio.to_thread(plan.changes, steps)
-            return Plan(saved.checkpoint, changes, unowned, earlier, reasons=reasons)
+            return Plan(compared.saved.checkpoint, changes, unowned, earlier, compared, reasons=reasons)
 
         return await self._attempt(preview, "a preview", patience)
 
-    async def restore(self, checkpoint_id: str | None = None, *, patience: float = WAIT) -> Restored:
-        """Bring the files back, after saving them as they are. Once it writes, cancelling does not stop it."""
+    async def restore(
+        self, checkpoint: Plan | str | None = None, *, keep_as: str | None = None, patience: float = WAIT
+    ) -> Restored:
+        """Bring the files back, after saving them as they are. Once it writes, cancelling does not stop it.
+
+        A plan that was only just made spares a look. With `keep_as`, so does `altered` for the undo checkpoint.
+        """
         writing = asyncio.Event()
-        task = self._restores.start(self._restore(checkpoint_id, patience, writing))
+        task = self._restores.start(self._restore(checkpoint, keep_as, patience, writing))
         try:
             return await asyncio.shield(task)
         finally:
@@ -188,19 +168,20 @@ class Workspace:
 
     async def close(self) -> None:
         """Wait for a restore whose caller has left."""
+        await self._looks.cancel()
         await self._restores.wait()
 
     async def covers(self, paths: Sequence[str], *, patience: float = WAIT) -> builtins.list[str]:
         """Those among the absolute `paths` that a restore would not bring back whole."""
 
-        async def judge(store: Store) -> builtins.list[str]:
-            survey = await self._look(store)
-            access = WriteAccess(store.user, survey.entries, survey.entries, survey.sealed)
+        async def judge(tracker: Tracker) -> builtins.list[str]:
+            survey = await tracker.look()
+            access = WriteAccess(tracker.store.user, survey.entries, survey.entries, survey.sealed)
             return await asyncio.to_thread(self._uncovered, survey, access, paths)
 
         return await self._attempt(judge, "a preview", patience) if paths else []
 
-    async def _attempt(self, operation: Callable[[Store], Awaitable[_Result]], what: str, patience: float) -> _Result:
+    async def _attempt(self, operation: Callable[[Tracker], Awaitable[_Result]], what: str, patience: float) -> _Result:
         deadline = time.monotonic() + patience
         try:
             async with asyncio.timeout(patience):
@@ -209,131 +190,50 @@ class Workspace:
             raise Locked(f"the checkpoints of {to_text(self.root)}", self._holder) from None
         try:
             self._holder = f"another call of this session, for {what}"
-            store = self._store = self._store or await Store.open(self._machine, self.root)
-            self._scope.data_folder = store.data_folder
-            store.wait_until(deadline, what)
-            return await _retry(lambda: operation(store), self.root)
+            if self._tracker is None:
+                store = await Store.open(self._machine, self.root)
+                self._scope.data_folder = store.data_folder
+                self._tracker = Tracker(store, self._scope, self._max_file_bytes)
+            tracker = self._tracker
+            tracker.store.wait_until(deadline, what)
+            return await _retry(lambda: operation(tracker), self.root)
         finally:
             self._lock.release()
 
-    async def _scan(self, store: Store) -> Scan:
-        epoch = store.epoch
-        survey, self._survey = self._survey, None
-        scan = await store.scan(survey.folders if survey else {ROOT})
-        if survey and store.epoch != epoch:  # its copies may have been deleted as unused
-            return await self._scan(store)
-        self._survey = survey
-        self._latest = await self._load(store, store.refs[-1]) if store.refs else None
-        return scan
-
-    async def _look(self, store: Store, scan: Scan | None = None, wanted: Sequence[Saved] = ()) -> Survey:
-        scan = scan or await self._scan(store)
-        survey, self._survey = self._survey or Survey(store, self._scope, self._max_file_bytes), None
-        await survey.update(scan, self._latest.entries if self._latest else {}, [one.entries for one in wanted])
-        self._survey = survey
-        return survey
-
-    async def _load(self, store: Store, ref: Ref) -> Saved:
-        held = {each.id for each in store.refs}
-        known = [saved for saved in (self._latest, self._loaded) if saved and saved.checkpoint.id in held]
-        if found := next((saved for saved in known if saved.checkpoint.id == ref.id), None):
-            return found
-        self._loaded = await store.load(ref, known[0] if known else None)
-        return self._loaded
-
-    async def _save(
-        self,
-        store: Store,
-        survey: Survey,
-        label: str | None,
-        kind: CheckpointKind,
-        drop: Sequence[Ref],
-        undoes: str | None = None,
-    ) -> Saved:
-        base, entries = self._latest, survey.entries
-        self._survey = None  # a cancellation would leave the thread at work on it
-        changed = await asyncio.to_thread(survey.differing_from, base.entries if base else {})
-        self._survey = survey
-        if base and kind == "automatic" and not await asyncio.to_thread(_matters, changed, base.entries, entries):
-            return base
-        self._latest = await store.save(
-            entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop, undoes=undoes
-        )
-        survey.was_saved_as(self._latest.entries)
-        return self._latest
-
-    async def _compare(
-        self,
-        store: Store,
-        checkpoint_id: str | None,
-        busy: dict[str, str],
-        hindrance: _Hindrance = WriteAccess.obstacle,
-    ) -> _Compared:
-        scan = await self._scan(store)
-        saved = await self._load(store, await _find(store, checkpoint_id))
-        # An undo must take away what the restore made, even where a .gitignore names that.
-        sources = [await self._load(store, ref) for ref in store.refs if ref.id == saved.undoes]
-        survey = await self._look(store, scan, [saved, *sources])
-        return await self._against(store, survey, saved, busy, hindrance)
-
-    async def _against(
-        self, store: Store, survey: Survey, saved: Saved, busy: dict[str, str], hindrance: _Hindrance
-    ) -> _Compared:
-        past, access = (
-            await self._past(store, saved),
-            WriteAccess(store.user, saved.entries, survey.entries, survey.sealed),
-        )
-        found = await asyncio.to_thread(
-            plan.compare, past, survey.entries, self._scope, busy, partial(hindrance, access)
-        )
-        return _Compared(survey, saved, access, found)
-
-    async def _before_last_change(self, store: Store, survey: Survey, saved: Saved, below: str) -> Checkpoint | None:
-        older = [ref for ref in store.refs if ref.kind != "undo" and ref.id != saved.checkpoint.id]
-        for ref in reversed(older[-_FURTHEST_BACK:]):
-            compared = await self._against(store, survey, await self._load(store, ref), {}, _only_the_owner)
-            if any((step.path + "/").startswith(below) for step in compared.found.steps):
-                return compared.saved.checkpoint
-        return None
-
-    async def _past(self, store: Store, saved: Saved) -> Past:
-        files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
-        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is PathKind.FILE and not saved.undoes}
-        scope = Coverage(self.root, saved.paths, saved.ignores, self._scope.credentials)
-        return Past(saved.entries, scope, await read_patterns(store, blobs))
-
-    async def _restore(self, checkpoint_id: str | None, patience: float, writing: asyncio.Event) -> Restored:
+    async def _restore(
+        self, checkpoint: Plan | str | None, keep_as: str | None, patience: float, writing: asyncio.Event
+    ) -> Restored:
         busy: dict[str, str] = {}
         spare_undo: builtins.list[Ref] = []
+        checkpoint_id = checkpoint.checkpoint.id if isinstance(checkpoint, Plan) else checkpoint
+        planned = [checkpoint.basis] if isinstance(checkpoint, Plan) else []
 
-        async def run(store: Store) -> Restored:
-            survey, saved, access, found = await self._unlock(store, checkpoint_id, busy)
-            source = saved.checkpoint.id
-            undo = await self._save(store, survey, f"before restoring {source}", "undo", spare_undo, source)
+        async def run(tracker: Tracker) -> Restored:
+            basis, store = planned.pop() if planned else None, tracker.store
+            compared = basis if basis and _holds(basis, tracker) else await _unlock(tracker, checkpoint_id, busy)
+            saved, steps, source = compared.saved, compared.found.steps, compared.saved.checkpoint.id
+            keeping = Keeping(keep_as, _blobs(steps)) if keep_as and steps else None
+            undo = await tracker.save(
+                compared.survey, f"before restoring {source}", "undo", spare_undo, source, keeping
+            )
             spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
             writing.set()
             try:
-                errors = await _apply(store, survey, access, found.steps, busy)
+                errors = await _apply(store, compared, busy)
                 store.deadline = time.monotonic() + patience
-                survey = await _retry(lambda: self._look(store, wanted=[saved]), self.root)
+                tracker.expected = {step.path for step in steps if step.then and step.then.kind is PathKind.FILE}
+                survey = await _retry(lambda: tracker.look([saved, undo]), self.root)
             except ShellkeepError as error:
                 way_back = f"Checkpoint {undo.checkpoint.id} has the files from before it."
                 error.args = (f"The restore may be unfinished. {error} {way_back}",)
                 raise
-            return await asyncio.to_thread(_outcome, saved, undo, found, survey.entries, errors)
+            if keeping:
+                done = (await tracker.against(survey, undo, {}, _nothing)).found
+                if _blobs(done.steps) <= keeping.blobs:
+                    self._recorded = {(undo.checkpoint.id, keeping.change): await asyncio.to_thread(_altered, done)}
+            return await asyncio.to_thread(_outcome, saved, undo, compared.found, survey.entries, errors)
 
         return await self._attempt(run, "a restore", patience)
-
-    async def _unlock(self, store: Store, checkpoint_id: str | None, busy: dict[str, str]) -> _Compared:
-        """Compare, giving the owner back the access that a chmod took, since what is unreadable cannot be copied."""
-        tried: set[str] = set()
-        while True:
-            compared = await self._compare(store, checkpoint_id, busy)
-            if not (locked := [step for step in compared.found.steps if plan.is_locked(step)]):
-                return compared
-            busy.update((step.path, "now not readable, so it has no copy") for step in locked if step.path in tried)
-            await store.run("restore", restore.unlock_job(step for step in locked if step.path not in tried))
-            tried.update(step.path for step in locked)
 
     def _relative(self, path: str) -> str:
         if not path.startswith("/"):
@@ -373,8 +273,25 @@ async def _retry(operation: Callable[[], Awaitable[_Result]], root: str) -> _Res
     raise ShellkeepError(f"Other sessions keep changing {to_text(root)} or its checkpoints. Try again.")
 
 
-async def _apply(store: Store, survey: Survey, access: WriteAccess, steps: list[Step], busy: dict[str, str]) -> bytes:
+def _holds(basis: Compared, tracker: Tracker) -> bool:
+    return tracker.just_seen(basis.scanned_at) is not None and not any(map(plan.is_locked, basis.found.steps))
+
+
+async def _unlock(tracker: Tracker, checkpoint_id: str | None, busy: dict[str, str]) -> Compared:
+    """Compare, giving the owner back the access that a chmod took, since what is unreadable cannot be copied."""
+    tried: set[str] = set()
+    while True:
+        compared = await tracker.compare(checkpoint_id, busy, WriteAccess.obstacle)
+        if not (locked := [step for step in compared.found.steps if plan.is_locked(step)]):
+            return compared
+        busy.update((step.path, "now not readable, so it has no copy") for step in locked if step.path in tried)
+        await tracker.store.run("restore", restore.unlock_job(step for step in locked if step.path not in tried))
+        tried.update(step.path for step in locked)
+
+
+async def _apply(store: Store, compared: Compared, busy: dict[str, str]) -> bytes:
     """Take the steps and return their error messages. Files that changed after their copy are added to `busy`."""
+    survey, access, steps = compared.survey, compared.access, compared.found.steps
     if not steps:
         return b""
     nonce = secrets.token_hex(8)
@@ -392,27 +309,25 @@ def _only_the_owner(access: WriteAccess, step: Step) -> str | None:
     return OWNER_DIFFERS if access.obstacle(step) == OWNER_DIFFERS else None
 
 
-async def _find(store: Store, checkpoint_id: str | None) -> Ref:
-    """By its id, or else by its label: a named one before an automatic one, and the newest of several."""
-    for ref in reversed(store.refs):
-        if ref.id == (checkpoint_id or "").strip() or (checkpoint_id is None and ref.kind != "undo"):
-            return ref
-    if wanted := (checkpoint_id or "").strip().casefold():
-        labelled = [each for each in await store.checkpoints() if (each.label or "").strip().casefold() == wanted]
-        if best := min(labelled, key=lambda each: (each.label != checkpoint_id, each.kind != "named"), default=None):
-            return await _find(store, best.id)
-    if checkpoint_id is None:
-        raise InvalidRequest("This workspace has no checkpoint yet. Take one with session_checkpoint.")
-    raise InvalidRequest(
-        f"This workspace has no checkpoint with the id or label {checkpoint_id[:80]!r}; old automatic ones are pruned. "
-        "session_checkpoints lists those that it has."
-    )
+def _nothing(access: WriteAccess, step: Step) -> None:
+    """For a comparison that only tells what differs."""
 
 
-def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
-    """Whether the differences are worth a checkpoint. Build products that come and go are not."""
-    pairs = ((then.get(path), now.get(path)) for path in changed)
-    return any(entry and entry.kind not in _TRIVIAL for pair in pairs if not same(*pair) for entry in pair)
+async def _before_last_change(tracker: Tracker, compared: Compared, below: str) -> Checkpoint | None:
+    older = [ref for ref in tracker.store.refs if ref.kind != "undo" and ref.id != compared.saved.checkpoint.id]
+    for ref in reversed(older[-_FURTHEST_BACK:]):
+        earlier = await tracker.against(compared.survey, await tracker.load(ref), {}, _only_the_owner)
+        if any((step.path + "/").startswith(below) for step in earlier.found.steps):
+            return earlier.saved.checkpoint
+    return None
+
+
+def _blobs(steps: list[Step]) -> set[str]:
+    return {entry.blob for step in steps for entry in (step.then, step.now) if entry}
+
+
+def _altered(found: Comparison) -> Altered:
+    return Altered(found.steps, plan.changes(found.steps), reasons=plan.left_alone({}, found.left))
 
 
 def _outcome(saved: Saved, undo: Saved, found: Comparison, entries: Manifest, errors: bytes) -> Restored:

@@ -1,0 +1,156 @@
+"""A workspace's files and checkpoints as this server last saw them, and the steps that bring that up to date."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from shellkeep.errors import InvalidRequest
+from shellkeep.undo.checkpoints import plan
+from shellkeep.undo.checkpoints.access import WriteAccess
+from shellkeep.undo.checkpoints.manifest import Manifest, PathKind, parent, same
+from shellkeep.undo.checkpoints.plan import Comparison, Past, Step
+from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage
+from shellkeep.undo.checkpoints.store import CheckpointKind, Keeping, Ref, Saved, Scan, Store
+from shellkeep.undo.checkpoints.survey import Survey
+
+_FRESH_SECS = 0.5
+_TRIVIAL = (PathKind.IGNORED, PathKind.OUTSIDE)
+
+Hindrance = Callable[[WriteAccess, Step], str | None]
+
+
+class Compared(NamedTuple):
+    survey: Survey
+    saved: Saved
+    access: WriteAccess
+    found: Comparison
+    scanned_at: float
+
+
+class Tracker:
+    """For one operation at a time. Any step may raise Stale."""
+
+    def __init__(self, store: Store, scope: Coverage, max_file_bytes: int) -> None:
+        self.store = store
+        self.latest: Saved | None = None
+        self.expected: set[str] = set()
+        """Files that have probably changed. The next scan copies them too, which spares a round trip."""
+        self.scanned_at = self._seen_at = 0.0
+        self._scope = scope
+        self._max_file_bytes = max_file_bytes
+        self._survey: Survey | None = None
+        self._loaded: Saved | None = None
+
+    async def look(self, wanted: Sequence[Saved] = ()) -> Survey:
+        return await self._take_in(*await self._scan(), wanted)
+
+    def just_seen(self, scanned_at: float | None) -> Survey | None:
+        """The files as of that scan, if it was the last and its look has only just ended."""
+        is_fresh = scanned_at == self.scanned_at and time.monotonic() - self._seen_at < _FRESH_SECS
+        return self._survey if is_fresh else None
+
+    async def compare(self, checkpoint_id: str | None, busy: Mapping[str, str], hindrance: Hindrance) -> Compared:
+        survey, scan = await self._scan()
+        saved = await self.load(await self._find(checkpoint_id))
+        # An undo must take away what the restore made, even where a .gitignore names that.
+        sources = [await self.load(ref) for ref in self.store.refs if ref.id == saved.undoes]
+        return await self.against(await self._take_in(survey, scan, [saved, *sources]), saved, busy, hindrance)
+
+    async def against(self, survey: Survey, saved: Saved, busy: Mapping[str, str], hindrance: Hindrance) -> Compared:
+        files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
+        blobs = {parent(path): entry.blob for path, entry in files if entry.kind is PathKind.FILE and not saved.undoes}
+        scope = Coverage(self._scope.root, saved.paths, saved.ignores, self._scope.credentials)
+        past = Past(saved.entries, scope, await self.store.read_patterns(blobs))
+        access = WriteAccess(self.store.user, saved.entries, survey.entries, survey.sealed)
+        hindered = partial(hindrance, access)
+        found = await asyncio.to_thread(plan.compare, past, survey.entries, self._scope, busy, hindered)
+        return Compared(survey, saved, access, found, self.scanned_at)
+
+    async def load(self, ref: Ref) -> Saved:
+        held = {each.id for each in self.store.refs}
+        known = [saved for saved in (self.latest, self._loaded) if saved and saved.checkpoint.id in held]
+        if found := next((saved for saved in known if saved.checkpoint.id == ref.id), None):
+            return found
+        self._loaded = await self.store.load(ref, known[0] if known else None)
+        return self._loaded
+
+    async def save(
+        self,
+        survey: Survey,
+        label: str | None,
+        kind: CheckpointKind,
+        drop: Sequence[Ref],
+        undoes: str | None = None,
+        keeping: Keeping | None = None,
+    ) -> Saved:
+        base, entries = self.latest, survey.entries
+        self._survey = None  # a cancellation would leave the thread at work on it
+        changed = await asyncio.to_thread(survey.differing_from, base.entries if base else {})
+        self._survey = survey
+        if base and kind == "automatic" and not await asyncio.to_thread(_matters, changed, base.entries, entries):
+            return base
+        self.latest = await self.store.save(
+            entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop, undoes=undoes, keeping=keeping
+        )
+        survey.was_saved_as(self.latest.entries)
+        return self.latest
+
+    async def _scan(self) -> tuple[Survey, Scan]:
+        store, epoch = self.store, self.store.epoch
+        survey, self._survey = self._survey, None
+        expected, self.expected = self.expected, set()
+        if survey is None:
+            await store.read_state()
+            await self._load_latest()
+            known = self.latest.entries if self.latest else {}
+            survey = Survey(store, self._scope, self._max_file_bytes, known, self._vouches())
+            epoch = store.epoch
+        self.scanned_at = time.monotonic()
+        paths: Collection[str] = survey.stats or (self.latest.entries if self.latest else ())
+        scan = await store.scan(survey.folders, paths, survey.likely(expected), self._max_file_bytes)
+        if store.epoch != epoch:  # its copies may have been deleted as unused
+            return await self._scan()
+        self._survey = survey
+        await self._load_latest()
+        return survey, scan
+
+    def _vouches(self) -> bool:
+        """An undo checkpoint may hold files that are ignored."""
+        return self.latest is not None and not self.latest.undoes
+
+    async def _load_latest(self) -> None:
+        self.latest = await self.load(self.store.refs[-1]) if self.store.refs else None
+
+    async def _take_in(self, survey: Survey, scan: Scan, wanted: Sequence[Saved]) -> Survey:
+        self._survey = None
+        await survey.update(scan, self.latest.entries if self.latest else {}, [one.entries for one in wanted])
+        self._survey, self._seen_at = survey, time.monotonic()
+        return survey
+
+    async def _find(self, checkpoint_id: str | None) -> Ref:
+        """By its id, or else by its label: a named one before an automatic one, and the newest of several."""
+        for ref in reversed(self.store.refs):
+            if ref.id == (checkpoint_id or "").strip() or (checkpoint_id is None and ref.kind != "undo"):
+                return ref
+        if wanted := (checkpoint_id or "").strip().casefold():
+            labelled = [
+                each for each in await self.store.checkpoints() if (each.label or "").strip().casefold() == wanted
+            ]
+            if best := min(
+                labelled, key=lambda each: (each.label != checkpoint_id, each.kind != "named"), default=None
+            ):
+                return await self._find(best.id)
+        if checkpoint_id is None:
+            raise InvalidRequest("This workspace has no checkpoint yet. Take one with session_checkpoint.")
+        raise InvalidRequest(
+            f"This workspace has no checkpoint with the id or label {checkpoint_id[:80]!r}. "
+            "Old automatic ones are pruned; session_checkpoints lists those that it has."
+        )
+
+
+def _matters(changed: list[str], then: Manifest, now: Manifest) -> bool:
+    """Whether the differences are worth a checkpoint. Build products that come and go are not."""
+    pairs = ((then.get(path), now.get(path)) for path in changed)
+    return any(entry and entry.kind not in _TRIVIAL for pair in pairs if not same(*pair) for entry in pair)

@@ -1,0 +1,90 @@
+"""What makes a look quicker must not change what it finds."""
+
+import asyncio
+
+import pytest
+
+from shellkeep.undo.checkpoints import walking
+from shellkeep.undo.checkpoints.store import Store
+from tests.undo.checkpoints.helpers import picture, sh, statuses, write
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    names, run = [], Store.run
+
+    def counted(store, file, *arguments, **options):
+        names.append(file)
+        return run(store, file, *arguments, **options)
+
+    monkeypatch.setattr(Store, "run", counted)
+    return names
+
+
+async def test_expected_files_are_copied_with_the_scan_unless_they_are_not_covered(space, root, base, jobs):
+    write(root, {".gitignore": "*.log", "folder/a": "", "edited": "old"})
+    write(base, {"outside/a": "hidden"})
+    await space.checkpoint(None)
+    space.expect(f"{root}/{name}" for name in ("edited", "new", "none", ".env", "a.log", "folder/a", "../outside/a"))
+    write(root, {"edited": "seen", "new": "seen", ".env": "hidden", "a.log": "hidden"})
+    sh(root, "mv folder ../away")
+    jobs.clear()
+    await space.checkpoint(None)
+    assert jobs == ["scan", "saved"]
+    sh(root, "mv ../away folder")
+    await space.checkpoint(None)
+    space.expect([f"{root}/folder/a"])
+    sh(root, "rm -r folder; ln -s ../outside folder")
+    await space.checkpoint(None)
+    stored = sh(base, "git --git-dir=$(echo data/checkpoints/v1/*) cat-file --batch-all-objects --batch | tr -cd ' -~'")
+    assert ("seen" in stored, "hidden" in stored) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("change", "skipped"),
+    [
+        ("echo a >.gitignore", ["x/a"]),
+        ("rm x/.gitignore", ["x/kept.log"]),
+        ("echo y >>x/.gitignore", ["x/y"]),
+        ("rm x/a; mkdir x/a; echo a/ >.gitignore", ["x/a"]),
+        ("rm -r x/y; ln -s .. x/y", []),
+    ],
+)
+async def test_a_new_session_sees_what_changed_since_the_last(session, root, change, skipped):
+    write(root, {".gitignore": "*.log", "x/.gitignore": "!kept.log\n", "x/kept.log": "", "x/a": "", "x/y/z/b": ""})
+    await asyncio.sleep(0.05)  # so that the checkpoint trusts the files' times
+    before = picture(root)
+    first = await session().checkpoint(None)
+    sh(root, change)
+    space = session()
+    assert (await space.checkpoint(None)).skipped == skipped
+    if not skipped:
+        await space.restore(first.id)
+        assert picture(root) == before
+
+
+@pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)
+async def test_a_crowded_folder_is_shared_and_wholly_seen(space, root, monkeypatch):
+    monkeypatch.setattr(walking, "CROWDED", 200)
+    names = [f"{number}.py" for number in range(300)]
+    write(root, dict.fromkeys(names, ""))
+    await space.checkpoint(None)
+    odd = [".hidden", "é", "\n", "1"]
+    write(root, dict.fromkeys([*names[:10], *odd, "folder/file"], "new"))
+    await space.diff()
+    added = dict.fromkeys([*odd, "folder/file"], "added")
+    assert statuses((await space.diff()).files) == dict.fromkeys(names[:10], "modified") | added
+    script = walking.halves({"."}, [f"./{name}" for name in names])[0]
+    assert 120 < len(sh(root, 'describe() { find "$@"; }\n' + script).split()) < 180
+
+
+async def test_a_look_ahead_serves_only_the_checkpoint_that_follows_at_once(space, root, jobs):
+    await space.checkpoint(None)
+    space.look_ahead()
+    jobs.clear()
+    await space.checkpoint(None, foreseen=True)
+    assert jobs == ["scan", "saved"]
+    space.look_ahead()
+    await asyncio.sleep(0.2)
+    write(root, {"while it waited": ""})
+    assert (await space.checkpoint(None, automatic=True)).created
