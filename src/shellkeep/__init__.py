@@ -1,6 +1,7 @@
 """Real shells for AI agents: local, over SSH and in Docker, behind one approval gate."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,4 +47,6 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `classify` does not pay for the engine.
     if name not in __all__:
         raise AttributeError(f"module 'shellkeep' has no attribute {name!r}")
+    if name == "Shellkeep" and sys.platform == "win32":
+        raise ImportError(importlib.import_module("shellkeep.errors").NOT_ON_WINDOWS)
     return getattr(importlib.import_module(f"shellkeep.{_HOMES.get(name, 'errors')}"), name)

@@ -2,10 +2,12 @@
 
 import sys
 
-from shellkeep.errors import ShellkeepError
+from shellkeep.errors import NOT_ON_WINDOWS, ShellkeepError
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(f"shellkeep: {NOT_ON_WINDOWS}")
     try:
         # A client waits for a server's start and for each hook, so they skip the command line's own libraries.
         if sys.argv[1:] in ([], ["serve"]):

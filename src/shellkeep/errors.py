@@ -1,5 +1,7 @@
 """Failures that a caller can act on. Each message gives the cause and the next step."""
 
+NOT_ON_WINDOWS = "Native Windows is not supported. Install and start Shellkeep inside WSL (wsl --install)."
+
 
 class ShellkeepError(Exception):
     """The call was refused or could not be carried out."""

@@ -8,10 +8,11 @@ import pytest
 
 from shellkeep.quoting import quote
 from shellkeep.shell.launch import Launch
+from tests.support.machines import EXTRA
 
 
 def only(*places):
-    return pytest.mark.parametrize("place", places, indirect=True)
+    return pytest.mark.parametrize("place", [*places, *(EXTRA if "local" in places else ())], indirect=True)
 
 
 async def launch_in(machine, folder, command, prelude="", shell=None, wrap=None):

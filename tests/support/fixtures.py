@@ -15,13 +15,14 @@ from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.kubernetes import PodQuery, PodTarget, find_pods
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.ssh import Login, SshTarget, resolve
+from tests.support import machines
 from tests.support.docker import Container
 from tests.support.kubernetes import RunningPod
 from tests.support.parallel import cluster_for, docker_engine_for
 from tests.support.services import Unavailable, find_program
 from tests.support.sshd import Sshd
 
-PLACES = ("local", "ssh", "docker", "docker-ssh")
+PLACES = ("local", "ssh", "docker", "docker-ssh", *machines.EXTRA)
 CONTRACT_PLACES = (*PLACES, "pod")
 """For the contract suites. "pod-ssh" is a place too."""
 
@@ -158,9 +159,13 @@ class Place:
 
 
 @pytest.fixture(params=PLACES)
-def place(request, tmp_path_factory, client_home):
+def place(request, tmp_path_factory, client_home, monkeypatch):
     """Narrow it with `@pytest.mark.parametrize("place", ["ssh"], indirect=True)`."""
     kind = request.param
+    if kind == machines.BSD or kind in machines.SHELLS:
+        with required():
+            monkeypatch.setenv("PATH", machines.path_of(kind, tmp_path_factory.getbasetemp()))
+        kind = "local"
     server = request.getfixturevalue("sshd") if "ssh" in kind else None
     box = request.getfixturevalue("busybox_container") if "docker" in kind else None
     config = {"state_dir": str(tmp_path_factory.mktemp("state"))}

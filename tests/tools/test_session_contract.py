@@ -10,16 +10,17 @@ from pathlib import Path
 import pytest
 
 from shellkeep import InvalidRequest
+from tests.support import machines
 from tests.support.agent import engine, eventually, long_sleep, made_up_secret, running
 from tests.support.fixtures import CONTRACT_PLACES
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases" / "sessions.toml").read_text())["case"]
-SHELLS = [*((place, None) for place in CONTRACT_PLACES), ("local", "dash")]
-WITH_BASH = SHELLS[:2]
+SHELLS = [*((place, None) for place in CONTRACT_PLACES), ("local", "dash"), *((each, "sh") for each in machines.SHELLS)]
+WITH_BASH = [(place, None) for place in ("local", "ssh", *machines.EXTRA)]
 
 
 def on(shells):
-    ids = [forced or place for place, forced in shells]
+    ids = [f"{place}-{forced}" if forced else place for place, forced in shells]
     return pytest.mark.parametrize(("place", "forced_shell"), shells, indirect=["place"], ids=ids)
 
 
@@ -35,9 +36,9 @@ def path_without_bash(tmp_path_factory):
 
 @pytest.fixture
 async def run(place, forced_shell, path_without_bash):
-    environ = os.environ | ({"PATH": path_without_bash} if forced_shell else {})
+    environ = os.environ | ({"PATH": path_without_bash} if forced_shell == "dash" else {})
     async with engine(place.config | {"ask": "never"}, environ=environ) as keep:
-        session = await keep.session_create(**place.session_arguments)
+        session = await keep.session_create(**place.session_arguments, shell="sh" if forced_shell == "sh" else None)
         assert session.shell == ("bash" if place.has_bash and not forced_shell else "sh")
         run = partial(keep.session_exec, session.session_id)
         await run(f"cd {place.folder}")

@@ -1,6 +1,5 @@
 """An engine for a process that is ours alone, so that the process itself can be closed to its commands."""
 
-import asyncio
 import gc
 import os
 import sys
@@ -44,12 +43,9 @@ def serve_stdio() -> None:
 
 def run_loop(main: Coroutine[Any, Any, None]) -> None:
     """A call takes about twenty turns of the event loop, and uvloop's are quicker."""
-    if sys.platform == "win32":
-        asyncio.run(main)
-    else:
-        import uvloop
+    import uvloop
 
-        uvloop.run(main)
+    uvloop.run(main)
 
 
 def person_at_terminal() -> bool:

@@ -19,7 +19,8 @@ holds() {
 has_mode() { [ "$((0$(stat -c %a "$path" 2>/dev/null || stat -f %Mp%Lp "$path")))" = "$((0$1))" ]; }
 is_real() { (cd -P "$1" && [ "${PWD%/}" = "${1%/}" ]) 2>/dev/null; }
 in_place() { is_real "$folder" && [ ! -L "$path" ] && { [ -f "$path" ] || [ ! -e "$path" ]; }; }
-flush() { dd if=/dev/null of="$1" conv=notrunc,fsync 2>/dev/null; }
+# Older macOS knows no fsync here, and can only flush everything.
+flush() { case $(dd if=/dev/null of="$1" conv=notrunc,fsync 2>&1) in *'unknown conversion'*) sync;; esac; }
 # The file is cut to size only at the end, so the blocks that the old content needs are never given up.
 put() {
   { has_mode "$3" || { chmod "$3" "$path" && chmod u+w "$path"; }; } &&

@@ -5,7 +5,6 @@ import contextlib
 import os
 import signal
 import stat
-import sys
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -49,9 +48,7 @@ class _Wire:
 
 
 async def serve(keep: Shellkeep) -> None:
-    pollable = sys.platform != "win32" and all(
-        stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in (os.fstat(0).st_mode, os.fstat(1).st_mode)
-    )
+    pollable = all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in (os.fstat(0).st_mode, os.fstat(1).st_mode))
     wire: Any = _Wire() if pollable else None
     async with serving(keep) as server:
         with anyio.CancelScope() as scope:

@@ -267,7 +267,7 @@ class Channel:
                 self.worker_pid = int(frame.payload)
             case FrameKind.READY if not self.folder:
                 name, self.shell_path, self.folder = to_name(frame.payload).split("\n", 2)
-                self.dialect = protocol.BASH if name == "bash" else protocol.POSIX
+                self.dialect = protocol.dialect_of(*name.split(" ", 1))
             case FrameKind.QUIT:
                 self._quit = True
         self._wake()

@@ -4,7 +4,7 @@ All of it travels on standard input, so none of it shows in `ps` or matches a us
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shellkeep.quoting import quote
 from shellkeep.scripts import script
@@ -27,6 +27,7 @@ class Dialect:
 
     name: str
     builtin: str
+    eval: str
     first_line: str
     """Expands to nothing, and makes error messages count lines from the start of the command."""
     out: str
@@ -45,12 +46,13 @@ class Dialect:
     unwatch_exit_trap: str
 
     def evaluate(self, command: str) -> str:
-        return f"{self.builtin} eval {quote(command)}{self.first_line} {self.back}"
+        return f"{self.eval} {quote(command)}{self.first_line} {self.back}"
 
 
 BASH = Dialect(
     name="bash",
     builtin=r"\builtin",
+    eval=r"\builtin eval",
     first_line="${0:0:LINENO=1,0}",
     out="27",
     err="28",
@@ -65,6 +67,7 @@ BASH = Dialect(
 POSIX = Dialect(
     name="sh",
     builtin=r"\command",
+    eval=r"\command eval",
     first_line="",
     out="0",
     err="1",
@@ -74,6 +77,14 @@ POSIX = Dialect(
     watch_exit_trap=r"\command alias trap=__sk_trap; ",
     unwatch_exit_trap=r"; \command unalias trap || \:",
 )
+
+# The sh of macOS is bash 3.2. Under `command`, a user's exec would keep our redirections from being undone.
+_OLD_BASH_AS_SH = replace(POSIX, eval=r"\eval")
+
+
+def dialect_of(name: str, version_of_sh: str) -> Dialect:
+    """The version is empty unless sh is a bash."""
+    return BASH if name == "bash" else _OLD_BASH_AS_SH if version_of_sh.startswith("3.") else POSIX
 
 
 def supervisor(token: str, tag: str, *, prefer_bash: bool) -> str:

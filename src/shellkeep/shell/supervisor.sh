@@ -29,7 +29,7 @@ trap : HUP INT QUIT TERM
   kill -KILL 0
 ) &
 exec <"$__sk_dir/in" 4<&-
-printf '\036%s00000000R%s\n' "$TOKEN" "$__sk_shell"; command -v "$__sk_shell"; printf '%s\000' "$__sk_dir"
+printf '\036%s00000000R%s\n' "$TOKEN" "$__sk_shell ${BASH_VERSION-}"; command -v "$__sk_shell"; printf '%s\000' "$__sk_dir"
 __sk_died() {
   trap '' PIPE
   [ ! -s "$__sk_dir/state" ] || cat "$__sk_dir/state"

@@ -33,7 +33,7 @@ __sk_has_folder() { \command test . -ef "$(\command pwd)" || { \command test ! -
 __sk_spare() { \command set -- "$?"; \command true >|"$DIR"/spare; \command return "$1"; }
 __sk_next() { \command printf '\037%s' "$__sk_turn"; }
 __sk_state() {
-  \command printf '\036%s%sS' "$TOKEN" "$1"; \command pwd
+  \command printf '\036%s%sS' "$TOKEN" "$1"; \command pwd || \command printf '%s\n' "${PWD-}"
   __sk_next; __sk_settings
   __sk_next; \command alias
   __sk_next; \command trap
@@ -52,7 +52,13 @@ __sk_exit() {
 }
 __sk_rejoin() {
   \command set -- "$?"
-  if __sk_undone; then \command test -p "$DIR"/out && \command exec 1<>"$DIR"/out 2<>"$DIR"/err; fi
+  if __sk_undone && \command test -p "$DIR"/out; then
+    # Under `command`, the exec of bash 3.2 corrupts the shell.
+    case ${BASH_VERSION-} in
+      3.*) \exec 1<>"$DIR"/out 2<>"$DIR"/err;;
+      *) \command exec 1<>"$DIR"/out 2<>"$DIR"/err;;
+    esac
+  fi
   \command return "$1"
 }
 __sk_rechain() {

@@ -6,7 +6,6 @@ import errno
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 
 from shellkeep.errors import TargetError
@@ -139,8 +138,6 @@ class LocalTarget(Target):
         self.environment = dict(os.environ if environment is None else environment)
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> LocalProcess:
-        if sys.platform == "win32":
-            raise TargetError("There are no local shells on Windows. Use an SSH host, or run Shellkeep in WSL.")
         check_argv(argv)
         environment = self.environment | {"PATH": self.path} if self.path else self.environment
         ours: list[int] = []
