@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import copying, growth, hooks, link, speed
+from benchmarks import copying, growth, hooks, link, speed, viewer
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -26,6 +26,7 @@ GROUPS = {
         speed.fairness,
         speed.gate,
         hooks.hook,
+        viewer.waiting,
         growth.scaling,
         growth.soak,
     )

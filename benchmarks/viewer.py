@@ -15,8 +15,10 @@ from pathlib import Path
 
 from playwright.async_api import Page, async_playwright
 
+from benchmarks.rig import Row, server
 from shellkeep.audit.log import AuditLog, Record
-from tests.viewer.browser import launch
+from tests.support.person import on_a_terminal
+from tests.viewer.browser import launch, visit
 from tests.viewer.sample import run
 
 FLOOD = "".join(f"{number:08} a line of an ordinary build log, about eighty characters long\n" for number in range(900))
@@ -30,6 +32,16 @@ WATCH_PAGE = """() => {
   let last = performance.now();
   const frame = (now) => { frames_ms.push(now - last); last = now; requestAnimationFrame(frame); };
   requestAnimationFrame(frame);
+}"""
+AWAIT_BUTTONS = """() => {
+  window.drawn = new Promise((resolve) => {
+    const observer = new MutationObserver(() => {
+      if (!document.querySelector(".answer")) return;
+      observer.disconnect();
+      requestAnimationFrame(() => resolve(Date.now()));
+    });
+    observer.observe(document.querySelector("#entries"), { childList: true, subtree: true });
+  });
 }"""
 PEAK_AFTER_LOG = """
 import atexit, sys
@@ -121,6 +133,29 @@ async def browse(page: Page, url: str, log: AuditLog) -> None:
     await page.get_by_role("searchbox").fill("n4321.")
     await page.get_by_text("echo n4321.").wait_for()
     print(f"searching 10,000 calls: {(time.perf_counter() - began) * 1000:.0f} ms")
+
+
+async def waiting():
+    """From the agent's sending a call until the control page has drawn its buttons, with 10,000 calls loaded."""
+    async with server("shellkeep") as ours, async_playwright() as playwright:
+        with closing(AuditLog(ours.folder / "state/audit", max_bytes=200 << 20)) as log:
+            fill(log, 10_000)
+        env = {"HOME": str(ours.folder), "SHELLKEEP_CONFIG": str(ours.folder / "settings.toml")}
+        with on_a_terminal(env, "watch", "--control") as (_, screen):
+            browser = await launch(playwright, "chromium")
+            page = await visit(await browser.new_page(), screen.readline().decode().strip())
+            session, delays = await ours.session(), []
+            for number in range(21):
+                await page.evaluate(AWAIT_BUTTONS)
+                sent = time.time() * 1000
+                asking = asyncio.create_task(ours.run(session, f"rm -rf junk-{number}"))
+                delays.append(await page.evaluate("drawn") - sent)
+                await page.get_by_role("button", name="Approve").click()
+                await asking
+                await page.locator(".answer").wait_for(state="detached")
+            await browser.close()
+    yield Row("A new request on the control page, median", statistics.median(delays[1:]), None, "ms", 300)
+    yield Row("A new request on the control page, worst of 20", max(delays[1:]), None, "ms", 300)
 
 
 async def main() -> None:

@@ -9,6 +9,7 @@ from shellkeep import ShellkeepError
 from shellkeep.audit.log import AuditError, AuditLog
 from tests.support.agent import audit_events, engine
 from tests.support.fixtures import required
+from tests.support.person import Person
 from tests.support.services import Unavailable
 
 
@@ -90,16 +91,33 @@ def test_reads_leave_the_reserve_alone_and_it_is_made_again_after_running_out(di
         assert reserved(disk) > whole / 2
 
 
-@pytest.mark.parametrize("clean_up", ["rm {}", "truncate -s 0 {}", ": > {}"])
-async def test_a_clean_up_is_approved_and_recorded_on_the_full_disk(disk, clean_up):
-    async with engine({"state_dir": disk / "state"}) as keep:
-        await keep.server_run("true")
-        fill(disk)
-        assert (await keep.server_run(clean_up.format(disk / "filler"))).status == "needs_confirmation"
-        fill(disk)
-        assert (await keep.server_run(clean_up.format(disk / "filler"), confirm=True)).exit_code == 0
-    assert shutil.disk_usage(disk).free > 0
-    assert {"previewed", "approved", "started"} <= {event["event"] for event in whole_events(disk / "state")}
+@pytest.mark.parametrize(
+    ("clean_up", "exhaust"),
+    [
+        ("rm {}/filler", fill),
+        ("truncate -s 0 {}/filler", fill),
+        (": > {}/filler", fill),
+        ("rm {}/empty-*", use_up_inodes),
+    ],
+)
+async def test_a_clean_up_is_approved_run_and_recorded_on_the_full_disk(disk, tmp_path, clean_up, exhaust):
+    """With a server, and a person's terminal, that both start on the full disk, which fills again before each step."""
+    command = clean_up.format(disk)
+    with Person(tmp_path) as person:
+        person.configure(state_dir=str(disk / "state"), confirm_by="person")
+        async with person.engine() as keep:
+            await keep.server_run("true")
+        exhaust(disk)
+        async with person.agent() as agent:
+            request = (await agent.call("server_run", command=command))["request_id"]
+            exhaust(disk)
+            answered = person.run("approve", request, typed="y\n")
+            assert answered.returncode == 0, answered.stderr
+            exhaust(disk)
+            assert (await agent.call("server_run", command=command))["exit_code"] == 0
+        (disk / "room").write_bytes(bytes(200_000))
+        shown = person.run("log", "--outcome", "ok", "--text", command).stdout
+    assert all(text in shown for text in (f"$ {command}", "approved by terminal", "exit 0")), shown
 
 
 @pytest.mark.parametrize("ask", ["never", "changes"])

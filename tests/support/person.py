@@ -10,6 +10,22 @@ from shellkeep.requests.desk import Desk
 from tests.support.agent import PROGRAM, audit_events, connect, engine, environment, eventually
 
 
+@contextlib.contextmanager
+def on_a_terminal(env, *arguments):
+    """A command that stays open, and its terminal's screen. Its own output goes to a pipe."""
+    controller, terminal = os.openpty()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        open(controller, "rb") as screen,
+        open(terminal, "rb") as stdin,
+        subprocess.Popen([*PROGRAM, *arguments], env=env, stdin=stdin, **pipes) as process,
+    ):
+        try:
+            yield process, screen
+        finally:
+            process.kill()
+
+
 class Person(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()

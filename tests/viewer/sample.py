@@ -13,6 +13,7 @@ from shellkeep import viewer
 from shellkeep.audit.log import AuditLog
 from shellkeep.audit.reader import Tail, parse
 from shellkeep.audit.segments import segment_path
+from shellkeep.requests.tickets import Tickets
 from tests.viewer.browser import launch
 
 DIFF = """\
@@ -78,6 +79,15 @@ def write_sample(log):
     record.output("stdout", "Container shop-api-1    Healthy\nContainer shop-nginx-1  Starting\n")
 
 
+def _ask(log):
+    what = {"host": "db1", "command": "rm -r /var/backups/2024", "risk": "destructive"}
+    preview = "rm would delete 365 files (11 GB): 01-01.sql.gz, 01-02.sql.gz, ...\nUndo: full."
+    ticket = Tickets(log.folder.parent, log, lasting=True).add("key", "subject", **what, preview=preview)
+    record = log.call("server_run", str, host="db1", user="deploy", command=ticket.command)
+    record.verdict(ticket.risk, [])
+    record.previewed(preview, request=ticket.id)
+
+
 def _pace(folder):
     """The sample is written in an instant: give it the times that such work takes."""
     events = list(parse(Tail(folder).read()))
@@ -94,16 +104,18 @@ async def _photograph():
     with tempfile.TemporaryDirectory() as state:
         log = AuditLog(Path(state, "audit"), max_bytes=200 << 20)
         write_sample(log)
+        _ask(log)
         await asyncio.sleep(0.2)
         _pace(log.folder)
-        running = await viewer.start(log.folder, 0)
+        running = await viewer.start(log.folder, 0, control=True)
         async with async_playwright() as playwright:
             browser = await launch(playwright, "chromium")
             page = await browser.new_page(
-                viewport={"width": 1180, "height": 762}, device_scale_factor=1.5, color_scheme="dark"
+                viewport={"width": 1180, "height": 900}, device_scale_factor=1.5, color_scheme="dark"
             )
             await page.goto(running.url)
-            await page.get_by_text("shop-nginx-1").wait_for()
+            await page.get_by_role("button", name="Approve").click(trial=True)
+            await page.mouse.move(0, 0)
             await page.screenshot(path="docs/viewer.png", animations="disabled")
         await running.close()
         log.close()

@@ -2,16 +2,15 @@
 
 import asyncio
 import json
-import os
 import re
-import subprocess
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 
 from shellkeep import viewer
-from tests.support.agent import PROGRAM
+from shellkeep.requests.listeners import anyone_listens
+from tests.support.agent import eventually
+from tests.support.person import on_a_terminal
 from tests.viewer.test_server import ask
 
 
@@ -109,28 +108,24 @@ async def test_two_answers_at_once_run_the_call_once(person, watch):
     assert (sorted(answer.status for answer in answers), tally.read_text()) == ([200, 409], "ran\n")
 
 
+async def test_calls_wait_only_while_a_control_page_is_open(person, watch):
+    for control in (False, True):
+        url = urlsplit(await watch(control))
+        reader, writer = await asyncio.open_connection(url.hostname, url.port)
+        writer.write(f"GET {url.path}events HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
+        await reader.readuntil(b"alive")
+        assert anyone_listens(person.settings.state_dir) == control
+        writer.close()
+        await eventually(lambda: not anyone_listens(person.settings.state_dir))
+
+
 def test_it_needs_a_persons_terminal(person):
     done = person.run("watch", "--control")
     assert (done.returncode != 0, done.stdout, "terminal" in done.stderr) == (True, "", True)
 
 
-@contextmanager
-def on_a_terminal(person, *arguments):
-    controller, terminal = os.openpty()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with (
-        open(controller, "rb") as screen,
-        open(terminal, "rb") as stdin,
-        subprocess.Popen([*PROGRAM, *arguments], env=person.env, stdin=stdin, **pipes) as process,
-    ):
-        try:
-            yield process, screen
-        finally:
-            process.kill()
-
-
 async def test_its_token_goes_to_the_terminal_alone(person):
-    with on_a_terminal(person, "watch", "--control") as (process, screen):
+    with on_a_terminal(person.env, "watch", "--control") as (process, screen):
         url = screen.readline().decode().strip()
         assert (await post(url, "pause", {"host": "local"})).status == 200
         process.terminate()

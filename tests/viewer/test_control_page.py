@@ -90,6 +90,7 @@ async def test_a_change_is_undone_only_as_it_was_shown(tab, person, watch):
     files[1].write_text("mine\n")
     await button(change, "Undo").click()
     await expect(change).to_contain_text("leave alone")
+    await expect(change.get_by_role("alert")).to_contain_text("nothing was undone")
     assert files[0].read_text() == "new\n"
     await button(change, "Undo").click()
     await expect(page.locator(".command")).to_contain_text(["sed -i", "undo chg-"])

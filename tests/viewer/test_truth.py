@@ -109,7 +109,7 @@ async def test_a_commands_change_has_its_diff_and_says_what_undo_would_do(tab, p
     await expect(page.locator("#scope")).to_contain_text("Changes1 change")
     await expect(page.locator(".changed div")).to_contain_text(["a.conf", "b.conf"])
     await expect(page.locator(".removed")).to_have_text(["-port = 80"] * 2)
-    await expect(page.locator(".undo div")).to_contain_text([f"leave alone {person.work}/b.conf", "put back"])
+    await expect(page.locator(".undo div")).to_contain_text([f"leave alone {person.work}/b.conf", "revert"])
     await expect(page.get_by_role("button", name="Undo")).to_have_count(0)
     assert len(person.events("call")) == logged
 

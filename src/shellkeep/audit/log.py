@@ -215,6 +215,7 @@ class Record:
             self.note("diff", text=text)
 
     def job(self, job_id: str) -> None:
+        self.output("stdout", "")  # the reply says no more than this event
         self._commit("job", job=job_id)
 
     def finished(

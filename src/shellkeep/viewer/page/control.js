@@ -57,10 +57,18 @@ function answerRow({ id, seal, host }, { risk }) {
   return row("answer", armed(action("Approve", "good", () => post("approve", { id, seal }))), reason, decline, grant);
 }
 
+// An undo that is turned down brings a new plan, and with that a new row, which must still say why.
 function undoRow(entry) {
-  const shown = entry.undo;
-  const undo = () => post("undo", { id: entry.change.id, seal: shown.seal }).finally(() => (entry.undo &&= { ...entry.undo, asOf: null }));
-  return row("answer", armed(action("Undo", "held", undo)));
+  const { seal } = entry.undo;
+  const undo = async () => {
+    entry.turnedDown = "";
+    await post("undo", { id: entry.change.id, seal }).catch((error) => (entry.turnedDown = error.message));
+    entry.undo &&= { ...entry.undo, asOf: null };
+    if (entry.turnedDown) throw new Error(entry.turnedDown);
+  };
+  const node = row("answer", armed(action("Undo", "held", undo)));
+  setText(node.lastChild, entry.turnedDown ?? "");
+  return node;
 }
 
 function openGrant(host, risk = "change") {

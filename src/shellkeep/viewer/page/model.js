@@ -162,7 +162,7 @@ export class Model {
     const note = notice(event);
     if (!note) return;
     const entry = this.#append(event, { note });
-    this.#locate(entry, { ...event, command: null }, event.event === "session_opened");
+    if (event.session) this.#locate(entry, event, event.event === "session_opened");
     if (entry.inSession) entry.inSession.closed = event.event === "session_closed";
   }
 

@@ -57,6 +57,7 @@ function ofCall(entry) {
   if (ending.exit_code) return ["bad", `exit ${ending.exit_code}`];
   if (ending.left_running) return ["quiet", "left running"];
   if (ending.exit_code === 0) return ["good", entry.isShell || entry.tool === "session_terminal" ? "exit 0" : "done"];
+  if (entry.tool === "hook") return ["quiet", "handed to the client"];
   // The first release logged no end of a terminal's program.
   return entry.tool === "session_terminal" ? ["quiet", "screen shown"] : ["good", "done"];
 }

@@ -41,7 +41,7 @@ function* ofLooks({ unread, change, undo, trouble, parts }) {
     if (diff && !parts.some((part) => part.kind === "diff")) yield { key: "diff", kind: "diff", text: diff };
   }
   if (undo) {
-    const restored = undo.restored.map((path) => `put back ${path}`);
+    const restored = undo.restored.map((path) => `revert ${path}`);
     const conflicts = undo.conflicts.map((path, index) => `leave alone ${path}: ${undo.reasons[index]}`);
     const label = restored.length ? "Undo would" : "Nothing to undo";
     yield { key: "undo", kind: "undo", label, text: [...conflicts, ...restored, undo.note].filter(Boolean).join("\n") };

@@ -12,12 +12,13 @@ export class Requests {
   #unanswered = new Set();
 
   get waiting() {
+    for (const request of this.#unanswered) if (request.holder.ran) this.#unanswered.delete(request);
     return [...this.#unanswered].filter((request) => isWaiting(request.holder)).length;
   }
 
   previewed(entry, event) {
     const known = event.request ? this.#byId.get(event.request) : this.#bySubject.get(subjectOf(entry));
-    const request = known ?? this.#open(event.request);
+    const request = known && !known.holder.ran ? known : this.#open(event.request);
     request.expires = event.expires * 1000 || entry.time + VALID_MS;
     Object.assign(request, { preview: String(event.text), lasting: event.lasting });
     this.#bySubject.set(subjectOf(entry), request);

@@ -12,6 +12,7 @@ export const hostsNamed = (host) => (!host || host === "*" ? "all hosts" : host)
 export function approval(answer) {
   const { by, grant } = answer;
   if (Object.hasOwn(ROUTES, by)) return { kind: "approved", label: "Approved by", text: person(answer) };
+  if (by === "client") return { kind: "unasked quiet", label: "Let through", text: "by the client's own prompt or rules" };
   if (by === "argument") return { kind: "unasked held", label: "Confirmed by the model", text: "with confirm=true, not by a person" };
   return { kind: "unasked quiet", label: "Allowed by", text: [by, grant].filter(Boolean).join(" ") };
 }
