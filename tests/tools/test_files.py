@@ -1,7 +1,15 @@
+import asyncio
+import base64
+import contextlib
+import fcntl
+import os
+import signal
+
 import pytest
+from mcp import MCPError
 
 from shellkeep import Refused, ShellkeepError
-from tests.support.agent import confirmed, engine
+from tests.support.agent import confirmed, connect, engine, environment, eventually
 
 
 async def test_write_edit_read_and_bring_back(place):
@@ -53,3 +61,35 @@ async def test_a_slow_check_goes_on_as_a_job(open_engine, work):
     while (done := await keep.server_job(slow.job_id, "wait", offset=0)).status == "running":
         pass
     assert (done.exit_code, "+new" in done.result) == (0, True)
+
+
+@pytest.mark.parametrize("content", ['it\'s \\n %s $(x) "é"\r\n\x1e\x1f\n\n', "\0\x01", "a\n" * 70_000, ""], ids=len)
+async def test_a_write_is_exact_and_can_be_undone_whichever_way_it_travels(there, place, content):
+    place.sh("echo 0 >a")
+    where = {"path": f"{place.folder}/a", "host": place.host, "container": place.container}
+    await there.server_file_write(content="old", **where)  # the first change installs the recorder
+    done = await there.server_file_write(content=content, **where)
+    assert base64.b64decode(place.sh("base64 <a")) == content.encode()
+    await there.change_undo(done.change_id)
+    assert place.sh("cat a") == "old"
+
+
+async def test_a_small_write_that_has_begun_outlives_its_server_and_is_on_record(tmp_path):
+    (file := tmp_path / "a").write_text("first")
+    (staging := tmp_path / "staging").mkdir()
+    env = environment(tmp_path, {"ask": "never"}, TMPDIR=str(staging))
+    with contextlib.suppress(MCPError, ExceptionGroup), open(file) as held:
+        async with connect(env) as agent:
+            await agent.call("server_file_write", path=str(file), content="old")
+            server = await agent.server_pid()
+            fcntl.flock(held, fcntl.LOCK_EX)
+            writing = asyncio.create_task(agent.call("server_file_write", path=str(file), content="new"))
+            await eventually(lambda: list(staging.glob(".shellkeep.*/new")))
+            os.kill(server, signal.SIGKILL)
+            await asyncio.sleep(2)  # longer than a command gets
+            await writing
+    await eventually(lambda: not list(staging.iterdir()))
+    assert file.read_text() == "new"
+    async with connect(env) as agent:
+        await agent.call("change_undo", change_id=(await agent.call("change_list"))["changes"][0]["id"])
+    assert file.read_text() == "old"

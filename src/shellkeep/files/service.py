@@ -17,15 +17,17 @@ from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetErro
 from shellkeep.files import editing, reading
 from shellkeep.files.comparing import Copy, copy_at
 from shellkeep.files.locating import MAX_FILE_BYTES, Location, Peek, fetch, locate
-from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, writing
+from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write, write_in_one_turn, writing
 from shellkeep.gate.advice import advice
 from shellkeep.gate.credentials import ENV_FILE, Credentials
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import Picture
+from shellkeep.shell.channel import Escort
 from shellkeep.shell.machine import Machine
-from shellkeep.undo import Locked
+from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.backups import Backups, Content, backup_of, digest
+from shellkeep.undo.changes.record import ChangeRecord
 
 Validate = Callable[[], Awaitable[tuple[int, str]]]
 
@@ -181,9 +183,7 @@ class Files:
             backup_id = backup_of(kept_by)
         elif backup and old:
             backup_id = own_backup = await self._backups.save(place.path, old)
-        locks = ""
-        with contextlib.suppress(TargetError):  # flock needs no folder
-            locks = await self._machine.data_folder() + "/locks"
+        locks = await self._locks()
         try:
             async with writing(self._machine.target, place, old, new, on_trial=bool(validate), locks=locks) as write:
                 if validate:
@@ -194,10 +194,29 @@ class Files:
                     await self._backups.discard(own_backup)
             raise
         except ShellkeepError as error:
-            if backup_id:
-                raise type(error)(f"{error} from_backup={backup_id} brings the old content back.") from None
-            raise
+            raise _with_way_back(error, backup_id) from None
         return Applied(f"{change.summary} The check passed." if validate else change.summary, backup_id)
+
+    async def apply_escorted(self, change: PlannedWrite, escort: Escort, record: ChangeRecord | None) -> Applied | None:
+        """`escort` saves the old content in `record`, if one is given. None if that failed, and nothing was tried."""
+        place, locks = change.place, await self._locks()
+        copy, backup_id = (
+            (record.copy_of(place.path, "old"), backup_of(record.id)) if record and change.old else ("", None)
+        )
+        try:
+            written = await write_in_one_turn(
+                self._machine, place, change.old, change.new, escort, locks=locks, copy=copy
+            )
+        except (NothingChanged, Locked):
+            raise
+        except ShellkeepError as error:
+            raise _with_way_back(error, backup_id) from None
+        return Applied(change.summary, backup_id) if written else None
+
+    async def _locks(self) -> str:
+        with contextlib.suppress(TargetError):
+            return await self._machine.data_folder() + "/locks"
+        return ""  # flock needs no folder
 
     async def _judge(self, change: PlannedWrite, write: Write, validate: Validate) -> None:
         try:
@@ -270,6 +289,10 @@ class Files:
         if not facts.home.startswith("/"):
             raise InvalidRequest("This user has no home folder for ~ to stand for. Give the full path.")
         return facts.home + path[1:]
+
+
+def _with_way_back(error: ShellkeepError, backup_id: str | None) -> ShellkeepError:
+    return type(error)(f"{error} from_backup={backup_id} brings the old content back.") if backup_id else error
 
 
 def _describe(

@@ -1,6 +1,7 @@
 # shellcheck disable=SC2015 # `a && b || end` ends when either fails
 . ../undo/lock.sh
 path=$1 first_missing=$2 old_sum=$3 old_mode=$4 old_size=$5 sum=$6 mode=$7 size=$8 locks=$9 patience=${10} on_trial=${11}
+copy=${12}
 folder=${path%/*}/ work='' made='' base=''
 trap '' HUP INT TERM PIPE XFSZ
 
@@ -42,6 +43,7 @@ receive() {
   holds "$work/new" "$sum" || { echo 'The new content did not arrive whole' >&2; end failed; }
 }
 
+[ -z "$copy" ] || { [ -f "$copy" ] && holds "$copy" "$old_sum"; } || end unsaved
 if [ -n "$first_missing" ]; then
   is_real "${first_missing%/*}/" && [ ! -L "$first_missing" ] || end changed
   [ -d "$folder" ] || { made=yes; mkdir -p "$folder" || end failed; }

@@ -142,6 +142,17 @@ class Channel:
         await self.finished()
         return None if turn.status is None else Completed(turn.status, *map(bytes, output.values()))
 
+    async def run_whole(self, text: str, escort: Escort) -> Completed | None:
+        """The same for a piece that must not be killed halfway: if the link is lost, it goes on to its end."""
+        output = {"stdout": bytearray(), "stderr": bytearray()}
+        turn, spare = Turn(lambda stream, data: output[stream].extend(data)), quote(self.folder + "/spare")
+        # With no one to hear its end, the worker must still live to run what comes afterwards.
+        body = f"__sk_begin {turn.nonce} 0; trap '' PIPE; {{ {text}\n}} {self.dialect.back}"
+        tidy = f"; trap - PIPE; test ! -e {spare} || rm -f {spare} {quote(self.folder + '/afterwards')}"
+        await self.begin(turn, f"__sk_spare; {escort.around(turn, body)}", after=tidy)
+        await self.finished()
+        return None if turn.status is None else Completed(turn.status, *map(bytes, output.values()))
+
     async def ask(self, text: str, *, report: str = "-") -> bytes:
         """The standard output of a short piece of our own."""
         done = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from shellkeep.errors import Overdue, TargetError
 from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
-from shellkeep.shell.channel import Channel
+from shellkeep.shell.channel import Channel, Escort
 from shellkeep.shell.login_path import ask_login_path, merged_path
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
@@ -22,6 +22,7 @@ _WARM_SECS = 300
 _WARM_ANSWER_SECS = 2
 _KILL_ROUND_SECS = 10
 _WIND_DOWN_SECS = 2
+_WHOLE_SECS = 15
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,27 @@ class Machine:
                     return await self._run_warm(join(argv))
         except TimeoutError:
             raise Overdue(f"{self.target.label} did not answer within {timeout:g} s. Try again.") from None
+
+    async def run_whole(self, text: str, escort: Escort, timeout: float) -> Completed | None:
+        """Run shell text of our own that nothing may cut short, not even a cancel. None if its end was not heard."""
+
+        async def see_through() -> Completed | None:
+            channel = await self.borrow(prefer_bash=False)
+            try:
+                async with asyncio.timeout(timeout):
+                    return await channel.run_whole(text, escort)
+            except TimeoutError:
+                await channel.abort()
+                return None
+            finally:
+                self.give_back(channel, prefer_bash=False)
+
+        work = self.chores.start(see_through())
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            await asyncio.wait([work], timeout=_WHOLE_SECS)  # so that the caller records what it did
+            raise
 
     async def facts(self, *, anew: bool = False) -> Facts:
         if self._facts is None or anew:

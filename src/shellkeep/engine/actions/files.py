@@ -98,6 +98,7 @@ class FileWrite(Slow[FileResult]):
     validate: str | None = None
     change: "PlannedWrite" = field(init=False)
     _check: Case[ExecResult] | None = field(init=False, default=None)
+    _may_be_escorted: bool = field(init=False, default=True)
 
     @property
     def shown(self) -> str:
@@ -116,6 +117,15 @@ class FileWrite(Slow[FileResult]):
         return {"File": to_text(self.change.path), "Then checks with": self.validate, "Diff": self.change.diff}
 
     saves_any_size = True
+
+    @property
+    def takes_escort(self) -> bool:
+        """A small write with nothing to check travels with its save, at its first try."""
+        from shellkeep.files.writing import fits_a_turn
+
+        old, new = self.change.old, self.change.new
+        is_plain = not self.commands and self.place.machine is self.place.unconfined
+        return self._may_be_escorted and is_plain and not (old and old.data == new.data) and fits_a_turn(new.data)
 
     def __post_init__(self) -> None:
         self.keeps_copies = self.backup
@@ -158,7 +168,7 @@ class FileWrite(Slow[FileResult]):
         )
         self._check = await examine(call.fork(), check)
         judged = self._check.judgement
-        return replace(judged, verdict=Verdict(parts + judged.verdict.parts), notes=())
+        return replace(judged, verdict=Verdict(parts + judged.verdict.parts), notes=(), prints_secrets=False)
 
     def invalid(self, call: Call, complaint: str) -> FileResult:
         raise InvalidRequest(f"validate is not a valid command, so nothing was written: {complaint}")
@@ -190,7 +200,14 @@ class FileWrite(Slow[FileResult]):
     async def write(self, permit: Permit, files: "Files", check: "Validate | None") -> "Applied":
         from shellkeep.files.writing import CheckFailed
 
-        kept_by = permit.recording.id if permit.recording and permit.recording.has_copies else None
+        recording, self._may_be_escorted = permit.recording, False
+        assert recording
+        if recording.escort:
+            record = recording.record if self.backup else None
+            if applied := await files.apply_escorted(self.change, recording.escort, record):
+                return applied
+            await recording.save_anew(permit)
+        kept_by = recording.id if recording.has_copies else None
         try:
             return await files.apply(self.change, backup=self.backup, validate=check, kept_by=kept_by)
         except CheckFailed as failure:
