@@ -22,7 +22,7 @@ copy() {
         if [ ! -r "$path" ] || [ ! -x "$path" ]; then printf u; elif [ -w "$path" ]; then printf w; else printf r; fi
       else printf g; fi
     done >>"$tmp/outcomes" 3>>"$tmp/readable"
-    ids=$(isolated xargs -0 -r git hash-object -w --no-filters -- <"$tmp/readable") || continue
+    ids=$([ ! -s "$tmp/readable" ] || isolated xargs -0 git hash-object -w --no-filters -- <"$tmp/readable") || continue
     read -r outcomes <"$tmp/outcomes"
     [ "${#outcomes}" = $# ] || full
     [ "$links" = 0 ] || list "$tmp"/link.* | xargs -0 rm -f

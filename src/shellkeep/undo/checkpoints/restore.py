@@ -23,7 +23,7 @@ def unlock_job(steps: Iterable[Step]) -> str:
     """Give the owner read access again. These paths were listed as files and folders, never as links."""
     lines = []
     for bits, paths in _grouped({step.path: step.then for step in steps if step.then}, _access).items():
-        lines.append(f"reachable any {join(paths)} | xargs -0 -r chmod {bits}")
+        lines.append(f"reachable any {join(paths)} | with_each chmod {bits}")
     return "\n".join([*lines, ":"])
 
 
@@ -41,7 +41,7 @@ def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat
 
     def apply(command: str, paths: list[str], only: str = "any") -> None:
         if paths:
-            lines.append(f"reachable {only} {join(paths)} | xargs -0 -r {command}")
+            lines.append(f"reachable {only} {join(paths)} | with_each {command}")
 
     above = {parent(step.path) for step in steps}
     read_only = {path: now for path in above if (now := entries.get(path)) and is_folder(now) and not now.mode & 0o200}
@@ -54,7 +54,7 @@ def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat
     born = {path for path, then in new.items() if access.inherits(path) and then.mode & 0o7700 == 0o2700}
     masks = _grouped(new, lambda path, then: (path.count("/"), ~then.mode & 0o77 if path in born else 0o77))
     for (_, mask), paths in sorted(masks.items()):
-        lines.append(f"(umask {mask:03o}; reachable any {join(paths)} | xargs -0 -r mkdir)")
+        lines.append(f"(umask {mask:03o}; reachable any {join(paths)} | with_each mkdir)")
     ways = {path: "make_in" for path in files if access.inherits(path)}
     ways |= {step.path: "write_into" for step in steps if access.in_place(step)}
     for number, (folder, paths) in enumerate(by_folder.items()):

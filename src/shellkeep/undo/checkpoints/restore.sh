@@ -1,4 +1,6 @@
 . ./job.sh
+# The xargs of older macOS has no -r, and needs none.
+with_each() { if xargs -r true </dev/null 2>/dev/null; then xargs -0 -r "$@"; else xargs -0 "$@"; fi; }
 # Pass on the paths that no symbolic link leads to. With `folders`, they must be folders themselves.
 reachable() (
   only=$1; shift
