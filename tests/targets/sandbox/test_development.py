@@ -1,16 +1,21 @@
 """Development inside the sandbox, against servers, sockets and caches that the test itself sets up."""
 
 import contextlib
+import errno
 import http.server
 import os
+import shutil
 import socket
 import threading
+from pathlib import Path
 
+import pip
 import pytest
 
 from shellkeep import Settings
 from shellkeep.errors import SettingsError
 from shellkeep.targets.base import run_to_end
+from shellkeep.targets.sandbox.filter import PROCESSORS
 from tests.support.agent import connect, environment
 from tests.support.fixtures import need
 from tests.targets.sandbox.sites import GIT, everywhere, finish, python, run, until
@@ -24,13 +29,14 @@ print('up', flush=True); input()"""
 
 
 @contextlib.contextmanager
-def web_server(address="127.0.0.1"):
+def web_server(address="127.0.0.1", files=None):
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def do_GET(self):
             server.seen.append((self.path, self.headers["Host"]))
             body = b"served " + self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = (files / self.path[1:]).read_bytes() if files else body
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
 
         do_POST = do_GET
@@ -87,6 +93,13 @@ async def test_an_outside_socket_is_out_of_reach_even_in_the_workspace(site, net
         attempts.append(python(f"from socket import *; {same_name}; socket(AF_UNIX).connect({name!r})"))
         assert await attempted(site.inner, attempts) == [True] * 4
         assert await attempted(sandbox, attempts) == [False] * 4
+
+
+async def test_no_filter_of_its_own_can_answer_in_the_keepers_place(site):
+    seccomp = PROCESSORS[os.uname().machine].seccomp
+    ask = f"import ctypes as c; c.CDLL(None, use_errno=True).syscall({seccomp}, 1, %d, None); print(c.get_errno())"
+    answers = await run(await site.open(), f"{python(ask % 8)}; {python(ask % 0)}")
+    assert answers == (0, f"{errno.EPERM}\n{errno.EFAULT}\n")
 
 
 async def test_pythons_forkserver_works(site):
@@ -173,6 +186,29 @@ async def test_caches_can_be_read_and_written_while_the_users_own_stay_as_they_a
     assert await run(sandbox, f'for c in {caches}; do cat "$c/a"; done') == (0, "theirs\nours\n" * 2 + "ours\n")
     assert await site.outside("cat ~/.cache/pip/a ~/.cargo/registry/a; ls -A ~") == "theirs\ntheirs\n.cache\n.cargo\n"
     assert await run(await site.open(), 'cat "$XDG_CACHE_HOME/pip/a"') == (0, "theirs\n")
+
+
+PACKAGES = """mkdir -p served/package served/pet-1.dist-info ~/.npm ~/.cache; cd served
+echo '{"name": "pet", "version": "1.0.0"}' > package/package.json; tar czf pet.tgz package
+printf 'Metadata-Version: 2.1\\nName: pet\\nVersion: 1\\n' > pet-1.dist-info/METADATA; : > pet-1.dist-info/RECORD
+printf 'Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n' > pet-1.dist-info/WHEEL
+python3 -m zipfile -c pet-1-py3-none-any.whl pet-1.dist-info; echo {} > ../package.json"""
+
+
+async def test_npm_and_pip_install_from_a_named_host_and_leave_the_users_caches_alone(site):
+    need("npm", "npm")
+    await site.outside(PACKAGES)
+    shutil.copytree(Path(pip.__file__).parent, site.workspace / "lib/pip")
+    with web_server(files=site.workspace / "served") as server:
+        sandbox, url = await site.open(hosts=[server.endpoint]), f"http://{server.endpoint}"
+        npm = f"npm install --registry {url} --no-audit --no-update-notifier {url}/pet.tgz"
+        code, output = await run(
+            sandbox,
+            f"{npm} && PYTHONPATH=lib python3 -m pip --isolated install --no-index -t out {url}/pet-1-py3-none-any.whl",
+        )
+    assert code == 0, output
+    assert (await run(sandbox, f"rm -r node_modules && {npm} --offline && ls node_modules/pet out/pet*"))[0] == 0
+    assert await site.outside("find ~/.npm ~/.cache -mindepth 1") == ""
 
 
 async def test_a_cache_that_holds_our_own_files_or_the_workspace_is_not_layered(site):
