@@ -155,7 +155,7 @@ class Place:
     def sh(self, script):
         """Run a script in `folder`, bypassing Shellkeep, and return its output."""
         script = f"cd '{self.folder}'\n{script}"
-        return self.box.sh(script) if self.box else subprocess.check_output(["sh", "-ec", script], text=True)
+        return self.box.sh(script) if self.box else subprocess.check_output(["/bin/sh", "-ec", script], text=True)
 
 
 @pytest.fixture(params=PLACES)

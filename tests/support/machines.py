@@ -15,6 +15,7 @@ from tests.support.services import Unavailable, find_program
 BSD = "bsd"
 SHELLS = {Path(path).name: path for path in os.environ.get("TEST_SHELLS", "").split(":") if path}
 EXTRA = (*SHELLS, *([BSD] if os.environ.get("TEST_BSD") else []))
+SETSID = "$(command -v setsid || echo 'perl -MPOSIX -esetsid;exec@ARGV')"
 
 _NOT_ON_MACOS = ("flock", "md5sum", "nproc", "realpath", "setsid", "sha1sum", "sha256sum", "tac", "timeout")
 _REFUSING = 'for word do case $word in {0}) echo "{1}" >&2; exit 1;; esac; done\n'

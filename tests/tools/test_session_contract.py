@@ -13,6 +13,7 @@ from shellkeep import InvalidRequest
 from tests.support import machines
 from tests.support.agent import engine, eventually, long_sleep, made_up_secret, running
 from tests.support.fixtures import CONTRACT_PLACES
+from tests.support.machines import SETSID
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases" / "sessions.toml").read_text())["case"]
 SHELLS = [*((place, None) for place in CONTRACT_PLACES), ("local", "dash"), *((each, "sh") for each in machines.SHELLS)]
@@ -141,7 +142,7 @@ async def test_a_user_cannot_break_the_framing(run):
 async def test_a_timeout_ends_this_commands_tree_and_spares_earlier_children(run):
     earlier, detached, bare = long_sleep(), long_sleep(), long_sleep()
     await run(f"({earlier}; true) &")
-    result = await run(f"setsid {detached} & env -i {bare}", timeout_secs=1)
+    result = await run(f"{SETSID} {detached} & env -i {bare}", timeout_secs=1)
     assert (result.timed_out, result.exit_code, result.stderr) == (True, 124, "")
     assert (len(running(earlier)), running(detached), running(bare)) == (1, [], [])
     await run.destroy()

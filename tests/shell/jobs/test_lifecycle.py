@@ -13,6 +13,7 @@ from shellkeep.shell.machine import Machine
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.sandbox.target import SandboxTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
+from tests.support.machines import SETSID
 
 AWAIT_GO = "until [ -e go ]; do sleep 0.02; done"
 
@@ -29,7 +30,7 @@ async def test_a_job_has_the_sessions_state_and_reports_both_streams_and_its_exi
 
 async def test_stop_ends_children_that_detach_ignore_term_or_clear_their_variables(bench, place):
     sleep = unique_sleep()
-    job = await bench.start(f"setsid {sleep} & (env -i {sleep} &); (trap '' TERM; {sleep}) & {sleep}")
+    job = await bench.start(f"{SETSID} {sleep} & (env -i {sleep} &); (trap '' TERM; {sleep}) & {sleep}")
     await eventually(lambda: count_running(place, sleep) == 4)
     report = await bench.stop(job)
     assert (report.status, report.survivors, count_running(place, sleep)) == ("stopped", [], 0)
@@ -58,7 +59,7 @@ async def test_what_a_job_says_while_it_is_stopped_is_kept(bench):
 @only("local", "docker")
 async def test_the_timeout_is_enforced_on_the_target(bench, place):
     sleep = unique_sleep()
-    job = await bench.start(f"echo begun; setsid {sleep} & trap '' TERM; env -i {sleep}", timeout_secs=1)
+    job = await bench.start(f"echo begun; {SETSID} {sleep} & trap '' TERM; env -i {sleep}", timeout_secs=1)
     await eventually(lambda: count_running(place, sleep))
     await eventually(lambda: not count_running(place, sleep))
     report = await bench.wait(job)
@@ -95,7 +96,7 @@ async def test_a_failing_prelude_keeps_the_command_from_running(bench):
     assert (report.text, report.exit_code) == ("the folder is gone\n", 9)
 
 
-@only("local")
+@pytest.mark.parametrize("place", ["local"], indirect=True)
 async def test_a_sandboxed_job_runs_without_seeing_its_record(bench, place, bubblewrap):
     sandbox = await SandboxTarget.open(
         LocalTarget(), workspace=place.folder, network=False, hidden=[], find_credentials=[], is_credential=bool

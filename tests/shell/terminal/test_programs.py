@@ -11,6 +11,7 @@ from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.sandbox.target import SandboxTarget
 from tests.shell.launching import count_running, eventually, only, unique_sleep
 from tests.support.fixtures import need
+from tests.support.machines import SETSID
 
 PYTHON = f"{sys.executable} -q"
 
@@ -105,7 +106,9 @@ async def test_a_flood_can_be_searched_and_interrupted(start):
 async def test_close_ends_the_whole_tree(start, place):
     sleep = unique_sleep()
     shell = await start("sh", "[#$] $")
-    await shell.type(f"(setsid {sleep} &); (trap '' HUP; env -i {sleep} &); {sleep} & echo $((6 * 7))\n", wait_for="42")
+    await shell.type(
+        f"({SETSID} {sleep} &); (trap '' HUP; env -i {sleep} &); {sleep} & echo $((6 * 7))\n", wait_for="42"
+    )
     await eventually(lambda: count_running(place, sleep) == 3)
     assert await shell.terminal.close() == []
     assert (count_running(place, sleep), (await shell.screen()).running) == (0, False)
@@ -136,7 +139,7 @@ asyncio.run(main(*sys.argv[1:]))
 @only("local", "docker")
 async def test_a_killed_server_leaves_nothing_running(place):
     sleep = unique_sleep()
-    command = f"trap '' HUP TERM; setsid {sleep} & {sleep}"
+    command = f"trap '' HUP TERM; {SETSID} {sleep} & {sleep}"
     argv = [sys.executable, "-c", SERVER, place.folder, command, place.container or "", place.config.get("docker", "")]
     with subprocess.Popen(argv) as server:
         try:
@@ -162,7 +165,7 @@ async def test_a_cancelled_start_leaves_nothing_behind(start, place, machine, mo
 
     with monkeypatch.context() as patch:
         patch.setattr(machine.target, "spawn", cancelling_spawn)
-        starting = asyncio.create_task(start(f"setsid {sleep} & wait"))  # out of reach of a hang-up
+        starting = asyncio.create_task(start(f"{SETSID} {sleep} & wait"))  # out of reach of a hang-up
         await asyncio.wait([starting])
     assert starting.cancelled()
     await eventually(lambda: not os.listdir(folder) and not count_running(place, sleep))
@@ -173,7 +176,7 @@ async def test_a_megabyte_of_command_runs(start):
     assert (await start(f": '{'x' * 2**20}'; echo ran", "ran")).first.text == "ran"
 
 
-@only("local")
+@pytest.mark.parametrize("place", ["local"], indirect=True)
 async def test_a_shell_in_the_sandbox_is_recognised(start, place, bubblewrap):
     sandbox = await SandboxTarget.open(
         LocalTarget(), workspace=place.folder, network=False, hidden=[], find_credentials=[], is_credential=bool

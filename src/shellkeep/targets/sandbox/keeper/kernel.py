@@ -1,4 +1,4 @@
-"""The calls to Linux that Python does not offer."""
+"""The calls to Linux that Python does not offer, or not in every build."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_PIDFD_GETFD, _OPENAT2 = 438, 437  # the same on every processor
+_PIDFD_OPEN, _OPENAT2, _PIDFD_GETFD = 434, 437, 438  # the same on every processor
 _RESOLVE_IN_ROOT = 0x10
 _PR_SET_NO_NEW_PRIVS = 38
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
@@ -40,7 +40,7 @@ def read_memory(thread: int, address: int, size: int) -> bytes:
 
 
 def copy_descriptor(thread: int, descriptor: int) -> int:
-    process = os.pidfd_open(int(field(f"/proc/{thread}/status", b"Tgid")))
+    process = call("syscall", _PIDFD_OPEN, int(field(f"/proc/{thread}/status", b"Tgid")), 0)
     try:
         return call("syscall", _PIDFD_GETFD, process, descriptor, 0)
     finally:
