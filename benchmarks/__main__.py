@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import copying, growth, hooks, link, speed, viewer
+from benchmarks import copying, estates, growth, hooks, link, speed, viewer
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -18,6 +18,9 @@ GROUPS = {
         link.link,
         link.login,
         copying.copy,
+        estates.pod,
+        estates.inventory,
+        estates.fleet,
         speed.docker,
         speed.start,
         speed.memory,

@@ -102,8 +102,7 @@ class OnPipes:
         assert len(os.listdir("/dev/fd")) <= before
 
 
-@pytest.mark.parametrize("place", CONTRACT_PLACES, indirect=True)
-class TestEveryPlace(OnPipes):
+class OnTerminal:
     async def test_a_terminal_has_its_size_and_one_stream(self, target):
         process = await target.spawn(["sh", "-c", "stty size; echo err >&2; exit 3"], terminal=SIZE)
         assert await drain(process.stdout) == b"31 97\r\nerr\r\n"
@@ -133,6 +132,11 @@ class TestEveryPlace(OnPipes):
         await process.write(b"\x10")
         assert (await drain(process.stdout)).split() == [b"10"]
         await process.close()
+
+
+@pytest.mark.parametrize("place", CONTRACT_PLACES, indirect=True)
+class TestEveryPlace(OnPipes, OnTerminal):
+    pass
 
 
 class TestSudo(OnPipes):
