@@ -43,6 +43,15 @@ async def test_as_root_always_previews_and_the_password_shows_nowhere(as_user, b
     assert not any(box.password.encode() in path.read_bytes() for path in Path(state).rglob("*") if path.is_file())
 
 
+async def test_an_inventorys_passwords_log_in_and_reach_root(open_engine, box, tmp_path):
+    way = f"ansible_host=127.0.0.1 ansible_port={box.port} ansible_user=withpass"
+    (tmp_path / "hosts").write_text(
+        f"box {way} ansible_password='{box.password}' ansible_become_pass='{box.password}'\n"
+    )
+    keep = await open_engine(inventory=str(tmp_path / "hosts"))
+    assert (await confirmed(keep.server_run, "id -u", "box", as_root=True)).result == "0\n"
+
+
 async def test_a_root_session_previews_and_then_follows_the_hosts_ask(as_user, box):
     keep = await as_user("withpass", box.password, ask="changes", allow=["touch"])
     first = await keep.session_create("ssh", "box", as_root=True)

@@ -193,7 +193,9 @@ async def test_a_secret_store_asks_and_then_shows_no_value(store, open_engine, s
     assert "plainword" not in json.dumps(audit_events(state))
 
 
-@pytest.mark.parametrize("command", ["T=$(aws ecr get-login-password) sh app", "aws ecr get-login-password >saved && sh app"])
+@pytest.mark.parametrize(
+    "command", ["T=$(aws ecr get-login-password) sh app", "aws ecr get-login-password >saved && sh app"]
+)
 async def test_a_program_that_only_uses_a_stored_secret_is_heard(store, open_engine, work, command):
     store.write_text("plainword\n")
     (work / "app").write_text("echo all went well")

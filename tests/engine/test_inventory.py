@@ -1,6 +1,7 @@
 """Hosts from the real ansible-inventory."""
 
 import json
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -111,6 +112,14 @@ async def test_a_thousand_hosts_are_listed_and_none_is_called(inventory, open_en
         unused.setblocking(False)
         with pytest.raises(BlockingIOError):
             unused.accept()
+
+
+async def test_a_password_in_the_inventory_leaves_the_users_keys_in_use(inventory, open_engine, sshd, client_home):
+    shutil.copy(sshd.key_path, client_home / ".ssh/id_ed25519")
+    inventory.write_text(f"web {login(sshd)} ansible_ssh_pass={(secret := made_up_secret())}\n")
+    keep = await open_engine(inventory=str(inventory))
+    shown = (await keep.server_run(f"tr = ' ' <{inventory}", "web")).result
+    assert ("ansible_ssh_pass [REDACTED" in shown, secret in shown) == (True, False)
 
 
 async def test_a_missing_inventory_is_named_and_this_machine_still_works(inventory, open_engine):

@@ -11,6 +11,7 @@ from shellkeep import InvalidRequest, Refused, Settings, ShellkeepError, TargetE
 from shellkeep.errors import SettingsError
 from shellkeep.targets.kubernetes import Pod, PodQuery
 from tests.support.agent import confirmed, connect, environment, long_sleep, running
+from tests.support.services import wait_until
 
 
 @pytest.fixture
@@ -73,6 +74,18 @@ async def test_kubectl_runs_on_a_bastion_and_a_timeout_ends_the_process_inside(p
         await (await open_engine(**place.config | {"hosts": hosts})).server_run("true", "pod")
 
 
+async def test_copies_verified_edits_and_undo_work_in_a_pod(busybox_pod, engine_with, work):
+    keep, folder = await engine_with(api={"pod": busybox_pod.name}), f"/tmp/{secrets.token_hex(4)}"
+    (work / "app.conf").write_text("a=1\n")
+    await keep.server_copy(str(work), folder, host="local", to_host="api")
+    path = f"{folder}/app.conf"
+    edited = await keep.server_file_edit(path, "a=1", "a=2", host="api", apply="true", verify=f"grep a=2 {path}")
+    assert busybox_pod.sh(f"cat {path}") == "a=2\n"
+    assert (await keep.change_undo(edited.change_id)).restored == [path]
+    await keep.server_copy(path, str(work / "back"), host="api", to_host="local")
+    assert (work / "back").read_text() == "a=1\n"
+
+
 async def test_a_selector_follows_its_pods_and_a_session_never_does(app, open_engine, cluster):
     keep = await open_engine(kubectl=cluster.program, hosts={"api": app.table})
     first = app().wait()
@@ -105,6 +118,19 @@ async def test_a_pod_of_the_same_name_is_another_pod(app, engine_with):
     for host in ("api", "named"):
         done = await keep.server_run("ls /tmp/strayed", host)
         assert (done.exit_code, f"pod {pod.name} was replaced" in done.note) == (1, True)
+
+
+async def test_a_session_outlives_a_restart_of_its_container(app, engine_with):
+    pod, keep = app().wait(), await engine_with(api=app.table)
+    run = partial(keep.session_exec, (await keep.session_create("kubernetes", "api")).session_id)
+    await run("K=kept")
+    with pytest.raises(TargetError, match="unknown"):
+        await run("kill 1; sleep 600")
+    asking = "get", "pod", pod.name, "--namespace=shop", "--output=jsonpath={..restartCount}"
+    await asyncio.to_thread(wait_until, lambda: "1" in pod.cluster.kubectl(*asking), "a restart", pause=0.5)
+    await asyncio.to_thread(pod.wait)
+    done = await run("echo $K")
+    assert (done.stdout, "restart" in done.note) == ("kept\n", True)
 
 
 async def test_a_pods_rules_follow_it_under_any_name(app, busybox_pod, engine_with):

@@ -37,7 +37,7 @@ async def test_a_served_session_lives_through_a_tightening_a_broken_file_and_its
         await run(command="K=kept; touch one")
         write(deny=["touch"])
         assert "deny rule" in await refused(command="touch two")
-        for broken in ("deny = [", "denny = []", ""):
+        for broken in ("deny = [", "denny = []", 'rules = ["missing.rules"]', ""):
             Path(env["SHELLKEEP_CONFIG"]).write_text(broken)
             assert "old settings hold" in (await run(command="echo $K"))["note"]
             assert re.search("deny rule.*old settings hold", await refused(command="touch two"))

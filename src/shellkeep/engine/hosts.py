@@ -109,7 +109,7 @@ class Hosts:
                 return [self._make(name, Absent(name, str(error)), {name: table} if table else {})]
 
         found = [host for hosts in await asyncio.gather(*map(find, names)) for host in hosts]
-        return list({host.pod or host.name: host for host in found}.values())
+        return list({host.name: host for host in found}.values())
 
     async def ssh(
         self,
@@ -146,6 +146,7 @@ class Hosts:
             fingerprint=pinned or fingerprint,
             password=Secret(password) if password else self._secret(own.password_env, own.password_command, listed),
             passphrase=self._secret(own.passphrase_env, own.passphrase_command),
+            tries_keys=bool(listed) and not password,
         )
         label = f"{address.user}@{address.endpoint}" if overridden else name
         host = self._make(label, SshTarget(label, login, roster.settings), tables, own, stacks=tables.get(name, own))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from shellkeep.errors import SettingsError
 from shellkeep.gate.user_rules import check_rules
+from shellkeep.gate.user_rules import check_rules
 from shellkeep.settings import Settings, config_path
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class SettingsFile:
                 if not content:  # as for a moment while some editors save. No rules at all must be meant.
                     raise SettingsError(f"{self._path} is empty or gone. For the defaults, write version = 1 in it.")
                 loaded = self._load()
+                check_rules(loaded.rule_files)
                 check_rules(loaded.rule_files)
             except SettingsError as error:
                 self.problem = f"The settings file has changed but cannot be used, so the old settings hold. {error}"

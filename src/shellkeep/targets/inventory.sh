@@ -6,7 +6,8 @@ command -v ansible-inventory >/dev/null || exit 127
 cd "${1%/*}/" || exit 66
 [ -e ansible.cfg ] || [ ! -e ../ansible.cfg ] || cd .. || exit 66
 pwd
-case ${LC_ALL-} in C | POSIX) unset LC_ALL ;; esac # it insists on UTF-8
+# It insists on a UTF-8 locale, which Python picks where none is set.
+case ${LC_ALL:-${LC_CTYPE:-$LANG}} in *[Uu][Tt][Ff]*) ;; *) unset LC_ALL LC_CTYPE LANG PYTHONCOERCECLOCALE PYTHONUTF8 ;; esac
 export ANSIBLE_INVENTORY_UNPARSED_FAILED=1 ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED=1 ANSIBLE_INVENTORY_EXPORT=0
 export ANSIBLE_VERBOSITY=0
 exec ansible-inventory --inventory="$1" --list </dev/null

@@ -167,7 +167,7 @@ class Dialer:
         offering: contextlib.AbstractAsyncContextManager[Offer]
         if hop.is_jump:
             offering = self._keyring.offer(hop.address, only=None, also=login.key_path)
-        elif password is None or login.key_path:
+        elif password is None or login.key_path or login.tries_keys:
             offering = self._keyring.offer(hop.address, only=login.key_path, also=None)
         else:
             offering = contextlib.nullcontext(Offer([], []))

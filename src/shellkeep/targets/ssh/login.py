@@ -16,3 +16,5 @@ class Login:
     fingerprint: str | None = None
     password: Secret | None = None
     passphrase: Secret | None = None
+    tries_keys: bool = False
+    """Also with a password, as Ansible does."""
