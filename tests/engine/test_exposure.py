@@ -200,3 +200,9 @@ async def test_a_program_that_only_uses_a_stored_secret_is_heard(store, open_eng
     store.write_text("plainword\n")
     (work / "app").write_text("echo all went well")
     assert "all went well" in (await (await open_engine(ask="never")).server_run(command)).result
+
+
+async def test_the_usual_file_is_known_before_a_program_loads_it_by_itself(keep, work):
+    (work / ".env").write_text(f"API_KEY={made_up_secret()}\nDB_PASSWORD=myshop\nDB_NAME=myshop_development\n")
+    (work / "app").write_text('. ./.env; echo "$API_KEY $DB_PASSWORD $DB_NAME"')
+    assert (await keep.server_run("sh app")).result == "[REDACTED:secret] myshop myshop_development\n"

@@ -1,6 +1,7 @@
 """Secrets that a command may print, learnt before it runs so that even its live output is masked."""
 
 import re
+import time
 
 from shellkeep.engine.host import secret_values
 from shellkeep.engine.place import Place
@@ -16,6 +17,11 @@ _DIVERSION = re.compile(r"(?<![0-9])>>?\s*+(?!&|/dev/|/proc/)\S|\|[^|]* (?:--pas
 _DOCKER = {("docker",), ("docker-compose",), ("podman",)}
 _SHOWS_ENVIRONMENT = {"config", "exec", "inspect", "logs", "run", "up"}
 _USUAL_ENV_FILES = ["p.env", "g.env.*", "g*.env"]
+_RUNS_CODE = re.compile(
+    r"\.|source|\./.*|(.*/)?(python[0-9.]*|pytest|uv|poetry|flask|uvicorn|node|np[mx]|yarn|pnpm|bun|deno|ruby|bundle"
+    r"|rails|php|go|cargo|make|just|(ba)?sh)"
+)
+_LOOK_AGAIN_SECS = 60
 _WRITES_TEXT = (Use.WRITE, Use.EDIT)
 _MOST_WRITTEN = 20
 
@@ -34,11 +40,25 @@ async def within_reach(text: str, verdict: Verdict, route: Route, place: Place, 
         secrets += await route.host.container_secrets(place.machine)
         if not words.isdisjoint(("compose", "docker-compose")):  # it fills in values from the files here
             files += [*_USUAL_ENV_FILES, "g*/.env", "g*/*.env"]
-    if files:
-        loaded = await loaded_secrets(place.machine, context, list(dict.fromkeys(files)))
-        route.host.hide(loaded)  # the program may write them to a log, which a later call reads
-        secrets += loaded
-    return secrets
+    loaded = await loaded_secrets(place.machine, context, list(dict.fromkeys(files))) if files else []
+    if any(map(_may_load_env, verdict.parts)) and _is_time_to_look(route, place, context):
+        loaded += await loaded_secrets(place.machine, context, ["p.env", "p.env.local"], surely=False)
+    route.host.hide(loaded)  # the program may write them to a log, which a later call reads
+    return secrets + loaded
+
+
+def _may_load_env(part: Part) -> bool:
+    """A project's own code often loads the usual file by itself."""
+    return bool(part.words and part.risk is not Risk.READ and not part.away and _RUNS_CODE.fullmatch(part.words[0]))
+
+
+def _is_time_to_look(route: Route, place: Place, context: Context) -> bool:
+    """On another machine a look costs a round trip."""
+    (folder, then), now = place.env_read, time.monotonic()
+    if not route.host.is_local and folder == context.folder and now - then < _LOOK_AGAIN_SECS:
+        return False
+    place.env_read = context.folder, now
+    return True
 
 
 def shows_stored_secrets(text: str, verdict: Verdict) -> bool:
@@ -63,9 +83,7 @@ def _loaded_by(part: Part, context: Context) -> list[str]:
     files = [*_USUAL_ENV_FILES] if part.words[:1] == ("dotenv",) else []
     for use in part.paths:
         if use.use is Use.SOURCE:
-            # A script that is sourced may source the usual file in turn.
             files += [request(use, path) for path in (use.path, *use.elsewhere)] if use.known else _USUAL_ENV_FILES
-            files += [] if context.credentials.why(use.path) else _USUAL_ENV_FILES[:1]
     for word, following in zip(part.words, (*part.words[1:], ""), strict=False):
         option, _, value = word.partition("=")
         if option in ("--env-file", "--env-file-if-exists", "--dotenv") or (word == "-e" and part.words[0] == "dotenv"):

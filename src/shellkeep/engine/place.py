@@ -26,6 +26,8 @@ class Place:
     has_init: bool = True
     """Whether something there can be relied on to reap orphans."""
     sandbox: "SandboxTarget | None" = None
+    env_read: tuple[str | None, float] = (None, 0)
+    """The last folder whose .env was read for its secrets, and when."""
 
     @property
     def unconfined(self) -> Machine:

@@ -5,8 +5,9 @@ import secrets
 
 from shellkeep.gate.context import Context
 from shellkeep.output.secrets.credential_files import decode, secrets_in, values_in
+from shellkeep.output.secrets.values import looks_generated
 from shellkeep.probes.probing import LATE
-from shellkeep.quoting import to_name
+from shellkeep.quoting import to_bytes, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
@@ -17,6 +18,7 @@ _MAX_ROOTS = 200
 _MAX_FILES = 200
 _MAX_FILE_BYTES = 65_536
 _MAX_VALUES = 5_000
+_GENERATED_CHARS = 12
 
 
 async def look_up_secrets(
@@ -51,15 +53,16 @@ async def look_up_secrets(
     return list(values)[:_MAX_VALUES], None if is_whole and len(values) <= _MAX_VALUES else note
 
 
-async def loaded_secrets(machine: Machine, context: Context, files: list[str]) -> list[str]:
-    """The secrets in files that a command loads into an environment. `files` are as `probing.request` makes them."""
+async def loaded_secrets(machine: Machine, context: Context, files: list[str], *, surely: bool = True) -> list[str]:
+    """The secrets in files that a command loads, or may load. `files` are as `probing.request` makes them."""
     mark, folder = secrets.token_hex(16), context.folder or ""
     read = await machine.script(_READ, folder, mark, str(_MAX_FILE_BYTES), "0", *files[:_MAX_FILES])
     found: dict[str, None] = {}
     for path, (data, *_) in _shown(read.stdout, mark).items():
-        is_credential_file = bool(context.credentials.why(path))
+        is_credential_file = surely and bool(context.credentials.why(path))
         found |= dict.fromkeys(secrets_in(decode(data), is_credential_file=is_credential_file))
-    return list(found)[:_MAX_VALUES]
+    # A development password is often the project's name, which a guess is no reason to mask everywhere.
+    return [value for value in found if surely or looks_generated(to_bytes(value), _GENERATED_CHARS)][:_MAX_VALUES]
 
 
 def _shown(output: bytes, mark: str) -> dict[str, list[bytes]]:
