@@ -206,3 +206,10 @@ async def test_the_usual_file_is_known_before_a_program_loads_it_by_itself(keep,
     (work / ".env").write_text(f"API_KEY={made_up_secret()}\nDB_PASSWORD=myshop\nDB_NAME=myshop_development\n")
     (work / "app").write_text('. ./.env; echo "$API_KEY $DB_PASSWORD $DB_NAME"')
     assert (await keep.server_run("sh app")).result == "[REDACTED:secret] myshop myshop_development\n"
+
+
+async def test_a_command_is_masked_before_it_is_shortened(open_engine):
+    keep, secret = await open_engine(ask="changes"), made_up_secret()
+    for width in range(0, 280, 14):
+        preview = (await keep.server_run(f"app {'a' * width} -c \"ALTER USER app PASSWORD '{secret}'\"")).preview
+        assert secret[:4] not in preview

@@ -14,8 +14,11 @@ from shellkeep.output.secrets.wording import NUMBERED
 from tests.output.samples import HEX, TOKEN, made_up, private_key, run
 
 ONE, TWO = made_up(12, seed=1), made_up(12, seed=2)
-PYTHON_PACKAGES = ("asyncssh", "click", "cryptography", "jwt", "pip", "starlette", "uvicorn")
-NPM_PACKAGES = ("npm", "npm-profile", "npm-registry-fetch", "make-fetch-happen", "pacote")
+PYTHON_PACKAGES = ("anyio", "asyncssh", "click", "cryptography", "dotenv", "jwt", "pip", "rich", "starlette", "uvicorn")
+NPM_PACKAGES = (
+    *("npm", "npm-profile", "npm-registry-fetch", "make-fetch-happen", "pacote"),
+    *("cacache", "hosted-git-info", "libnpmpublish", "node-gyp", "npm-package-arg"),
+)
 PLANTS = (
     '    db_password = "{}"',
     "const apiKey = '{}';",

@@ -42,7 +42,7 @@ class Redactor:
         self._from_store: bool = parent._from_store if parent else False
         self._values: set[bytes] = set()
         self._strict: Redactor | None = None
-        self._in_sources: dict[bytes, list[Span]] = {}
+        self._in_sources: dict[tuple[bytes, int], list[Span]] = {}
         self._known = _NOTHING
         self._known_at = 0
         self._clean: dict[str, int] = {}  # every call logs the same host, user and folder
@@ -180,16 +180,18 @@ class Redactor:
     def _in_message(self, text: str, data: bytes) -> list[Span]:
         if not self._commands:
             return self._recognised(data).spans
-        spans = self._literals(data)
+        source = next((_encode(command) for command in self._commands if text in command), None)
+        if source is None:
+            return self._literals(data)
+        if (key := (source, self.version)) not in self._in_sources:
+            self._in_sources = {key: self._literals(source)}
+        if len(source) == len(data):
+            return self._in_sources[key]
         # A piece of a command may lack what tells its secret, as `echo app:x` does without `| chpasswd`.
-        if source := next((_encode(command) for command in self._commands if text in command), None):
-            at = source.find(data)
-            if (inside := self._in_sources.get(source)) is None:
-                inside = self._in_sources[source] = self._literals(source)
-            spans += [
-                (start - at, end - at, kind) for start, end, kind in inside if at <= start and end - at <= len(data)
-            ]
-        return settle(data, spans)
+        at, size = source.find(data), len(data)
+        inside = (span for span in self._in_sources[key] if span[1] > at and span[0] < at + size)
+        moved = [(max(0, start - at), min(size, end - at), kind) for start, end, kind in inside]
+        return settle(data, self._literals(data) + moved)
 
     def _literals(self, data: bytes) -> list[Span]:
         spans = in_command(data, lambda text: self._recognised(text).spans)

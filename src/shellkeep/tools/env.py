@@ -48,7 +48,9 @@ async def server_env(
     def plan(files: "Files") -> Awaitable["PlannedWrite"]:
         return env.plan_change(files, path, key, new, hide, generated=generate)
 
-    return await perform(call, FileWrite(what=f"{action} {key} in {path}", plan=plan, **site))
+    done = await perform(call, FileWrite(what=f"{action} {key} in {path}", plan=plan, **site))
+    done.backup_id = None  # no tool writes a whole .env, so change_undo is the way back
+    return done
 
 
 def _check(action: str, key: str | None, value: str | None, generate: bool) -> None:

@@ -66,7 +66,8 @@ class Cover:
             yield "Would not come back: the session's own processes, and what the project can rebuild."
         others = [gap for gap in footprint.gaps if gap.text not in footprint.pushes]
         for gap in others[:_NAMED]:
-            yield f"Would not come back: anything else that `{gap.text[:80]}` does, as {gap.reason.partition(': ')[0]}."
+            text = recording.call.redact_for_others(gap.text)[:80]  # half a secret is no longer recognised
+            yield f"Would not come back: anything else that `{text}` does, as {gap.reason.partition(': ')[0]}."
         if others[_NAMED:]:
             yield f"The same holds for {len(others) - _NAMED} more parts."
         if footprint.pushes:

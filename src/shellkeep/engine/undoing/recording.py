@@ -203,7 +203,7 @@ class Recording:
         """One that fails does not stop the action, unless another holds the workspace."""
         action, workspace = self.action, self.workspace
         assert workspace
-        label = action.redactor.redact(action.shown)
+        label = self.call.redact_for_others(action.shown)
         patience = min(_LOCK_SECS, 0.9 * (action.timeout or _LOCK_SECS))  # to name the holder before time is up
         try:
             taken = await workspace.checkpoint(

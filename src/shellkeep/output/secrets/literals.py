@@ -29,6 +29,7 @@ _ESCAPES = {
     "double": re.compile(rb"""\\["$`\\]"""),
     "escaped": re.compile(rb"""\\['"\\]"""),
 }
+_QUOTE = re.compile(rb"""['"]""")
 _REQUOTING = re.compile(rb"""[\\'"]{2,}""")
 _EXPANSION = re.compile(rb"(?<!\\)(?>\\\\)*+(`|\$[\w({@*#?!$-])")
 _SYNTAX = re.compile(rb"""[\s;|&<>()`'"]|\$[({]|\\(?![^\s'"n])""")
@@ -51,7 +52,7 @@ class _Quoted(NamedTuple):
     end: int
     kind: str  # as in _PIECE, or "document"
     expands: bool
-    is_data: bool  # no program will take it for code
+    may_be_data: bool  # the command as a whole gives no reason to think that a program will take it for code
     is_sure: bool  # the shell too sees these quotes here
 
 
@@ -71,7 +72,7 @@ def in_command(data: bytes, find: Find, depth: int = 0) -> list[Span]:
     if spans != found:  # what a mask no longer covers may hold the next secret
         spans += map(literal, find(_without_syntax(data)))
     for piece in pieces if depth < _DEEPEST else ():
-        if re.search(rb"""['"]""", data[piece.start : piece.end]):
+        if _QUOTE.search(data, piece.start, piece.end):
             spans += _within(data, piece, find, depth)
     return [span for span in spans if not values.is_stand_in(data[span[0] : span[1]])]
 
@@ -89,10 +90,8 @@ def _quoted(data: bytes) -> Iterator[_Quoted]:
         if kind == "mark":
             documents.append(match)
         elif kind:
-            text, before = match[kind], data[max(0, match.start() - _BEFORE) : match.start()]
-            is_url = _URL.fullmatch(text) and not _TAKES_CODE.search(before)
-            is_data = not feeds_code and bool(is_url or (before[-1:] in b" =<" and _TAKES_DATA.search(before)))
-            yield _Quoted(*match.span(kind), kind, kind == "double", is_data and is_sure, is_sure)
+            text = match[kind]
+            yield _Quoted(*match.span(kind), kind, kind == "double", is_sure and not feeds_code, is_sure)
             # A substitution that is still open has quotes of its own, and ours no longer pair as the shell's do.
             is_open = text.count(b"$(") > text.count(b")") or text.count(b"${") > text.count(b"}")
             is_sure &= not (kind == "double" and (is_open or text.count(b"`") % 2))
@@ -114,7 +113,7 @@ def _literal(data: bytes, span: Span, piece: _Quoted | None, *, outermost: bool)
     before = data[max(0, start - _BEFORE) : start]
     if piece and piece.is_sure and start == piece.start and not _TAKES_CODE.search(before[:-1]):
         end = piece.end if data.startswith((b"'\\''", b"'\"'\"'"), end) else min(end, piece.end)
-    elif piece and piece.is_data:
+    elif piece and piece.may_be_data and (piece.kind == "document" or _is_data(data, piece)):
         end = min(end, piece.end)
     else:
         if _PROGRAM.fullmatch(data, start, end) and _COMMAND_START.search(before.rstrip(b"'\"")):
@@ -125,6 +124,15 @@ def _literal(data: bytes, span: Span, piece: _Quoted | None, *, outermost: bool)
     if (piece.expands if piece else outermost) and (expansion := _EXPANSION.search(data, start, end)):
         end = expansion.start(1)
     return start, end, kind
+
+
+def _is_data(data: bytes, piece: _Quoted) -> bool:
+    """By what stands before its quotes."""
+    opening = piece.start - (2 if piece.kind == "escaped" else 1)
+    before = data[max(0, opening - _BEFORE) : opening]
+    if _URL.fullmatch(data, piece.start, piece.end) and not _TAKES_CODE.search(before):
+        return True
+    return before[-1:] in b" =<" and bool(_TAKES_DATA.search(before))
 
 
 def _delimiter(before: bytes) -> bytes | None:
