@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import copying, estates, growth, hooks, link, speed, viewer
+from benchmarks import checkpoints, copying, estates, growth, hooks, link, speed, viewer
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -17,6 +17,8 @@ GROUPS = {
         speed.ssh,
         link.link,
         link.login,
+        checkpoints.workspace,
+        checkpoints.large_workspace,
         copying.copy,
         estates.pod,
         estates.inventory,

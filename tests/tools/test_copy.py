@@ -193,3 +193,15 @@ async def test_a_killed_server_leaves_nothing_at_the_destination(tmp_path, site,
         (work / "go").touch()
         await asyncio.gather(copying, return_exceptions=True)
         await eventually(lambda: sorted(os.listdir(work)) == ["go", "site"])
+
+
+@pytest.mark.parametrize("place", ["local", "docker"], indirect=True)
+async def test_a_copy_is_a_change_that_can_be_undone(place, there, work):
+    write(work, {"new/app": "2", "new/sub/added": "2"})
+    place.sh("mkdir live; echo 1 >live/app; echo 1 >live/stale; echo A=1 >live/.env")
+    look = "find . | sort; cat live/app live/stale live/.env"
+    before = place.sh(look)
+    for path, to_path in (("new", "live"), ("new/app", "live/app"), ("new", "made/deep/copy")):
+        done = await there.server_copy(path, f"{place.folder}/{to_path}", to_container=place.container)
+        assert (await there.change_undo(done.change_id)).conflicts == []
+        assert place.sh(look) == before

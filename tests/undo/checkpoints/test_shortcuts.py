@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from shellkeep.gate.credentials import Credentials
 from shellkeep.undo.checkpoints import walking
 from shellkeep.undo.checkpoints.store import Store
-from tests.undo.checkpoints.helpers import picture, sh, statuses, write
+from tests.undo.checkpoints.helpers import picture, sh, statuses, workspace, write
 
 
 @pytest.fixture
@@ -50,7 +51,12 @@ async def test_expected_files_are_copied_with_the_scan_unless_they_are_not_cover
         ("rm -r x/y; ln -s .. x/y", []),
     ],
 )
-async def test_a_new_session_sees_what_changed_since_the_last(session, root, change, skipped):
+async def test_a_new_session_sees_what_changed_since_the_last(new_machine, work, change, skipped):
+    root, machine = work, new_machine()
+
+    def session():
+        return workspace(machine, root)
+
     write(root, {".gitignore": "*.log", "x/.gitignore": "!kept.log\n", "x/kept.log": "", "x/a": "", "x/y/z/b": ""})
     await asyncio.sleep(0.05)  # so that the checkpoint trusts the files' times
     before = picture(root)
@@ -61,6 +67,16 @@ async def test_a_new_session_sees_what_changed_since_the_last(session, root, cha
     if not skipped:
         await space.restore(first.id)
         assert picture(root) == before
+
+
+@pytest.mark.parametrize(
+    "stricter", [{"credentials": Credentials(["*.conf"])}, {"ignores": ["*.conf"]}, {"max_file_bytes": 1}]
+)
+async def test_a_new_session_takes_over_no_file_that_its_own_rules_leave_out(new_machine, work, stricter):
+    write(work, {"x/app.conf": "12", "x/other": ""})
+    await asyncio.sleep(0.05)
+    await workspace(new_machine(), work).checkpoint(None)
+    assert (await workspace(new_machine(), work, **stricter).checkpoint(None)).skipped == ["x/app.conf"]
 
 
 @pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)

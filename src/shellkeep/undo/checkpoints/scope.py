@@ -1,7 +1,7 @@
 """Which paths a checkpoint covers, as far as their names decide it."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from shellkeep.errors import InvalidRequest
@@ -65,6 +65,16 @@ class Coverage:
         if self.ignores and self._patterns.verdict(to_bytes(path[2:]), is_folder):
             return PathKind.IGNORED
         return None
+
+    def surely_covered(self, files: Collection[str]) -> Collection[str]:
+        """Quickly, most of the files for which `exclusion` finds nothing, given that some checkpoint covers them."""
+        if self.paths != [ROOT] or self.ignores:
+            return ()
+        root, lowered = self.root.rstrip("/").lower(), {path: path[1:].lower() for path in files}
+        text = root + f"\n{root}".join(lowered.values())
+        hints = [hint for hint in self.credentials.name_hints() if hint in text]
+        doubted = {path for hint in hints for path, name in lowered.items() if hint in root + name}
+        return lowered.keys() - doubted
 
     @cached_property
     def _patterns(self) -> Patterns:

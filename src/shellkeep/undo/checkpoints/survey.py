@@ -58,6 +58,7 @@ class Survey:
         self._unsettled, self._forced = set(), set()
         to_copy: dict[str, Stat] = {}
         if not self.entries:  # of the folders that were there, some may be gone
+            self._lost_folder = not self.folders <= self.stats.keys()
             self.folders &= {ROOT, *self.stats}
         while dirty:
             dirty |= await self._read_ignore_files(rules_changed, scan, known)
@@ -158,7 +159,7 @@ class Survey:
     def _judge(self, dirty: set[str], known: Manifest, wanted: list[Manifest], to_copy: dict[str, Stat]) -> list[str]:
         """Decide what each path is. Adds to `to_copy`, and returns the folders that have yet to be listed."""
         entered = []
-        for path in sorted(dirty):
+        for path in sorted(dirty - self._adopt() if self._unignored else dirty):
             stat = self.stats.get(path)
             kind = self._kind(stat, wanted) if stat else None
             if kind is PathKind.FOLDER and path not in self.folders:
@@ -181,6 +182,19 @@ class Survey:
             else:
                 to_copy[path] = stat
         return self._forget_orphans(entered) if self._lost_folder else entered
+
+    def _adopt(self) -> set[str]:
+        """Take over, in bulk, the files that the latest checkpoint holds just as they are."""
+        plain = self._scope.surely_covered(self.stats.keys() & self._unignored.keys())
+        found = ((self.stats[path], self._unignored[path]) for path in plain)
+        same = {
+            stat.path: then
+            for stat, then in found
+            if then.signature == stat.signature() and stat.size <= self._max_file_bytes
+        }
+        self.entries |= same
+        self._touched.update(same)
+        return set(same)
 
     def _kind(self, stat: Stat, wanted: list[Manifest]) -> PathKind | None:
         path, is_folder = stat.path, stat.type == "d"
