@@ -6,7 +6,7 @@ import resource
 import sys
 from pathlib import Path
 
-from benchmarks import checkpoints, copying, estates, growth, hooks, link, speed, viewer
+from benchmarks import checkpoints, copying, estates, growth, hooks, link, speed, undo, viewer
 from benchmarks.chart import chart
 from tests.support.services import Unavailable
 
@@ -23,6 +23,7 @@ GROUPS = {
         estates.pod,
         estates.inventory,
         estates.fleet,
+        undo.undo,
         speed.docker,
         speed.start,
         speed.memory,

@@ -77,6 +77,8 @@ class Action(ABC, Generic[T]):
     saves_itself: ClassVar[bool] = False
     """It takes a checkpoint of all that it changes, and puts that on its receipt."""
     saves_any_size: ClassVar[bool] = False
+    goes_on: ClassVar[bool] = False
+    """Its work outlasts `run`, so its change is closed just before the reply."""
     alike_everywhere: ClassVar[bool] = False
     """Whether its preview is the same on any host, so that a yes can cover one that has not answered yet."""
 
@@ -128,6 +130,10 @@ class Action(ABC, Generic[T]):
     def without_copies(self) -> str | None:
         """What its caller is told, if it must not run when what it replaces cannot be saved."""
         return None
+
+    @property
+    def is_job(self) -> bool:
+        return False
 
     @property
     def takes_escort(self) -> bool:

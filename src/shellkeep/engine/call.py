@@ -8,6 +8,7 @@ from typing import Any
 
 from shellkeep.audit.log import Record
 from shellkeep.engine.core import Core
+from shellkeep.engine.execution import Receipt
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import Refused
 from shellkeep.gate.verdict import Verdict
@@ -63,6 +64,8 @@ class Call:
         """Held while it uses its host, so that a call to many does not use them all at once."""
         self._record: Record | None = None
         self._parent: Call | None = None
+        self.unfinished: list[Callable[[], Awaitable[Receipt]]] = []
+        """Closes the changes of actions that go on after their `run`."""
         self._where: Mapping[str, str | None] = {}
         self._verdict: Verdict | None = None
         self._loop = asyncio.get_running_loop()
@@ -107,7 +110,7 @@ class Call:
     def fork(self) -> "Call":
         """A part of this call with an audit record of its own. No yes for the whole is a yes for it."""
         part = Call(self.core, Caller(client=self.caller.client), self.tool, {})
-        part.redactor, part._parent = self.redactor, self
+        part.redactor, part._parent, part.unfinished = self.redactor, self, self.unfinished
         return part
 
     def redact(self, text: str) -> str:

@@ -89,6 +89,8 @@ class Tool(Generic[P, R]):
             call.arguments = self._checked(given)
             async with call.limited():
                 result = await self.function(call, **call.arguments)
+            for close in call.unfinished:
+                (await close()).stamp(result, call.redactor)
         except ConfirmationRequired as pending:
             if not issubclass(self.result, GatedResult) or "exit_code" in self._required_fields:
                 raise

@@ -85,6 +85,25 @@ async def test_an_undo_can_be_undone_and_does_nothing_twice(bench):
     assert (again.change_id, again.conflicts, bench.tree()) == (None, [], before)
 
 
+@pytest.mark.parametrize("place", ["docker"], indirect=True)
+async def test_a_user_who_is_not_root_gets_back_what_was_closed(open_bench, place, debian_container):
+    place.box = debian_container
+    debian_container.sh(f"mkdir {place.folder}; chown nosudo {place.folder}")
+    bench = await open_bench(session={"user": "nosudo"})
+    debian_container.sh(f"cd {place.folder}; {FILES} chmod 555 d/sub; chmod 444 a", user="nosudo")
+    before = bench.tree()
+    for command in (
+        "chmod -R u+w d; rm -r d",
+        "rm -f a",
+        "chmod 000 b",
+        "chmod 000 d",
+        "cp -r d c",
+        "chmod u+w a; : >a",
+    ):
+        undone = await bench.undo(await bench.change(command))
+        assert (undone.conflicts, bench.tree()) == ([], before), (command, undone.text())
+
+
 async def test_a_delete_comes_back_on_every_target(bench):
     bench.sh(FILES)
     before = bench.tree()

@@ -72,7 +72,7 @@ async def test_no_secret_is_in_a_diff_or_the_history(bench):
     changes = [await bench.change("sed -i s/port/gate/ app/conf"), await bench.change(f"PASSWORD={secret} rm -r app")]
     shown = "".join([(await bench.keep.change_list(change)).text() for change in changes])
     shown += bench.sh(f"cat {bench.place.config['state_dir']}/changes/*.jsonl")
-    assert ("+gate = 1" in shown, "an environment file" in shown, secret in shown, other in shown) == (
+    assert ("+gate = 1" in shown, "-SOMETHING" in shown, secret in shown, other in shown) == (
         True,
         True,
         False,
@@ -80,6 +80,46 @@ async def test_no_secret_is_in_a_diff_or_the_history(bench):
     )
     await bench.undo(changes[1])
     assert other in bench.sh("cat app/.env")
+
+
+@HERE
+async def test_a_key_that_was_set_is_undone_and_its_value_never_shown(bench):
+    bench.sh("echo PORT=1 >.env")
+    done = await bench.keep.server_env(*bench.at(".env"), "set", "TOKEN", generate=True)
+    assert (await bench.diff(done.change_id)).splitlines()[2:] == ["+TOKEN"]
+    await bench.undo(done.change_id)
+    assert bench.sh("cat .env") == "PORT=1\n"
+
+
+@HERE
+async def test_a_terminals_change_ends_with_its_reply(open_bench):
+    bench = await open_bench(workspace=True)
+    started = await bench.keep.session_terminal(bench.session, "sh -c 'echo a >a; echo made; exec sh'", wait_for="made")
+    typed = await bench.keep.session_terminal(
+        bench.session, input="rm a; echo go$?ne", keys=["Enter"], wait_for="go0ne"
+    )
+    assert started.changed == typed.changed == bench.at("a")
+    await bench.undo(typed.change_id)
+    assert bench.sh("cat a") == "a\n"
+
+
+@HERE
+async def test_what_other_calls_change_during_a_long_command_is_not_its_own(open_bench, tmp_path):
+    bench = await open_bench(workspace=True)
+    bench.sh(f"mkfifo {tmp_path}/go; echo 'echo built >built; cat {tmp_path}/go' >build")
+    building = asyncio.create_task(bench.run("sh build"))
+    await eventually(lambda: os.path.exists(*bench.at("built")))
+    await bench.keep.server_file_write(*bench.at("new/edited"), "text", make_dirs=True)
+    bench.sh(f"echo >{tmp_path}/go")
+    assert (await bench.undo((await building).change_id)).restored == bench.at("built")
+    assert bench.sh("cat new/edited") == "text"
+
+
+@HERE
+async def test_a_command_that_times_out_is_recorded(bench):
+    await bench.change("echo a >a")
+    done = await bench.run("rm a; sleep 60", timeout_secs=3)
+    assert (done.timed_out, done.changed) == (True, bench.at("a"))
 
 
 @HERE

@@ -114,6 +114,13 @@ async def test_it_is_off_by_default_and_refusals_come_first(open_bench, place):
             await (await open_bench(workspace=True, ask="changes", trust_undo=True, **config)).run("rm a")
 
 
+async def test_a_name_that_means_another_program_is_not_trusted(trusting):
+    trusting.sh("mkdir bin; printf '#!/bin/sh\\n' >bin/rm; chmod +x bin/rm")
+    await trusting.run("PATH=$PWD/bin:$PATH")
+    await trusting.run("PATH=$PWD/bin:$PATH", confirm=True)
+    assert (await trusting.run("rm a")).undo == "partial"
+
+
 async def test_a_home_is_no_bound(open_bench, place, monkeypatch):
     monkeypatch.setenv("HOME", place.folder)
     place.sh("echo a >a")

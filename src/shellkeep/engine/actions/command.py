@@ -51,6 +51,10 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
         return judged
 
     @property
+    def is_job(self) -> bool:
+        return self.background
+
+    @property
     def takes_escort(self) -> bool:
         return not self.background and self.place.machine is self.place.unconfined
 

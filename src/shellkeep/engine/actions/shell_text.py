@@ -182,11 +182,13 @@ class ShellText(Action[T]):
             session.workspace.look_ahead()
 
     async def _in_session(self, verdict: Verdict, session: Session) -> Verdict:
-        """A name that the session has given another meaning is neither a known read nor covered by an `allow` rule."""
+        """A name that the session has given another meaning is no known read, and no rule or trust covers it."""
         shell, rules, names = session.shell, self.rules, verdict.programs
         redefined = set(names & (shell.state.own_commands | session.destructive_names))
         is_read = verdict.risk is Risk.READ
-        if (is_read and (rules.minds_changes or session.workspace)) or rules.allow or rules.only_programs is not None:
+        may_be_trusted = self.route.host.trusts_undo and rules.asks_before(verdict.risk)
+        minded = (rules.minds_changes or session.workspace) if is_read else may_be_trusted
+        if minded or rules.allow or rules.only_programs is not None:
             too_many = len(names) > _NAMES_CHECKED or session.current is not None
             redefined |= names if too_many else await shell.redefined(names)
         parts = [

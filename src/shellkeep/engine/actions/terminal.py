@@ -28,6 +28,8 @@ class StartProgram(ShellText[Result]):
         Part("a terminal", Risk.CHANGE, "whatever is then typed to this program needs no further approval"),
     )
 
+    goes_on = True
+
     has_terminal = True
 
     async def run(self, permit: Permit) -> Result:
@@ -55,6 +57,8 @@ class TypeLines(ShellText[Result]):
     session: Session = field()
     terminal: "Terminal"
     typing: "Typing"
+
+    goes_on = True
 
     has_terminal = True
 
@@ -101,8 +105,8 @@ class TypeLines(ShellText[Result]):
         )
 
     def footprint(self, verdict: Verdict) -> Footprint:
-        unseen = Gap("the line", "a terminal's folder, and the end of its command, are not known")
-        return Footprint((), (unseen,), (), super().footprint(verdict).pushes)
+        found = super().footprint(verdict)
+        return found._replace(gaps=(*found.gaps, Gap("the line", "it may go on after the reply")))
 
     async def run(self, permit: Permit) -> Result:
         self.place.redactor.add(permit.judgement.secrets)

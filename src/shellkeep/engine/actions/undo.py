@@ -17,7 +17,7 @@ from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.quoting import to_text
 from shellkeep.results import UndoResult
 from shellkeep.undo.changes.contents import Contents
-from shellkeep.undo.changes.diff import Withheld, undo_diff
+from shellkeep.undo.changes.diff import KEYS_ONLY, Withheld, undo_diff
 from shellkeep.undo.changes.history import Change
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.repository import NOT_PUSHES
@@ -147,10 +147,13 @@ async def what_to_withhold(call: Call, route: Route, contents: Contents) -> With
             closed = {path for path, state in sides if not state.mode & (0o001 if state.is_folder else 0o004)}
 
     def why(path: str, state: PathState) -> str | None:
-        if held := call.core.credentials.why(path):
-            return f"it is {held}"
         if closed is not None and not (state.mode & 0o004 and closed.isdisjoint((path, *folders_above(path)))):
             return "not everyone may read it"
+        credentials = route.host.credentials
+        if held := credentials.why(path):
+            return KEYS_ONLY if credentials.may_create(path) else f"it is {held}"
+        if contents.change.tool == "server_env":
+            return KEYS_ONLY
         return None
 
     return why

@@ -6,6 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB, Core
@@ -17,10 +18,10 @@ from shellkeep.errors import ShellkeepError
 from shellkeep.output.redact import Redactor
 from shellkeep.quoting import to_text
 from shellkeep.undo.changes.contents import to_stored
-from shellkeep.undo.changes.history import Change, OpenChange
+from shellkeep.undo.changes.history import Change, History, OpenChange
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.saving import Summary
-from shellkeep.undo.changes.steps import leaves, parent
+from shellkeep.undo.changes.steps import folders_above, leaves, parent
 from shellkeep.undo.checkpoints import Kept, Step, Workspace
 
 MOST_CHANGES = 2000
@@ -32,6 +33,7 @@ _DAY = 86400
 
 
 async def close_change(
+    history: History,
     entry: OpenChange,
     record: ChangeRecord,
     workspace: Workspace | None,
@@ -50,10 +52,16 @@ async def close_change(
         return (await workspace.altered(checkpoint, keep_as=record.id)).steps if workspace and checkpoint else []
 
     found, steps = await asyncio.gather(sealed(), altered())
-    if not (found.count or steps):
-        entry.delete()
-        return None
     stored = to_stored(workspace.root, steps) if workspace else []
+    if stored:
+        stored = _without(stored, {path for other in history.beside(entry.change) for path in other.paths})
+    if late:  # where the record has seen the end, it alone counts
+        stored = _without(stored, set(found.paths))
+    if not (found.count or stored):
+        entry.delete()
+        if workspace and steps:
+            await workspace.kept.release([record.id])
+        return None
     if stored:
         entry.keep_steps(stored)
     paths = leaves([*found.paths, *(step[0] for step in stored)])
@@ -64,7 +72,7 @@ async def close_change(
 
     entry.add(
         is_open=False,
-        late=found.late or (late and bool(steps)),
+        late=found.late or (late and bool(stored)),
         paths=masked(paths),
         folders=masked(folders),
         count=max(len(paths), found.count),
@@ -72,6 +80,13 @@ async def close_change(
         on_target=bool(found.count),
     )
     return entry.change
+
+
+def _without(steps: list[Any], others: set[str]) -> list[Any]:
+    """What other calls changed while a long command ran is theirs, and so are the folders that they made for it."""
+    theirs = {folder for path in others for folder in folders_above(path)}
+    ours = {folder for path, *_ in steps if path not in others and path not in theirs for folder in folders_above(path)}
+    return [step for step in steps if step[0] not in others and (step[0] in ours or step[0] not in theirs)]
 
 
 def stamp(call: Call, receipt: Receipt, change: Change) -> None:
@@ -105,7 +120,7 @@ async def settle(core: Core, change: Change, *, ended: bool = False, needed: boo
             )
             if all(each.id != entry.change.checkpoint for each in await workspace.list()):
                 workspace = None
-        closed = await close_change(entry, record, workspace, place.redactor, late=not ended)
+        closed = await close_change(core.history, entry, record, workspace, place.redactor, late=not ended)
     if closed:
         expire_soon(core, record, closed)
     return closed

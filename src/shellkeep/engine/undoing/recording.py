@@ -6,14 +6,14 @@ import posixpath
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from shellkeep.engine.action import Action, Permit
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB
-from shellkeep.engine.execution import until
+from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.git_work import Reach, reach_of, without_git_paths
@@ -66,7 +66,7 @@ class Recording:
     @cached_property
     def repositories(self) -> dict[str, Reach]:
         named = dict.fromkeys(self.footprint.repositories, reach_of(self.verdict))
-        if self.workspace and self.takes_checkpoint and self.footprint.gaps:
+        if self.workspace and self.takes_checkpoint and self.footprint.gaps and not self.action.is_job:
             named.setdefault(self.workspace.root, "refs")  # any program may run git
         return named
 
@@ -171,9 +171,24 @@ class Recording:
                 if permit.receipt.change_id:
                     error.args = (f"{error} What it changed is recorded as {self.id}.",)
                 raise
-            await self._close(permit)
+            if self.action.goes_on:
+                self.call.unfinished.append(partial(self._close_now, permit))
+                self.detach()
+            else:
+                await self._close(permit)
         finally:
             self.release()
+
+    async def _close_now(self, permit: Permit) -> Receipt:
+        receipt = Receipt()
+        with contextlib.suppress(ShellkeepError, OSError):  # change_list tries again
+            change = self.call.core.history.find(self.id)
+            self._entry = self.call.core.history.take_over(change) if change else None
+            try:
+                await self._close(replace(permit, receipt=receipt))
+            finally:
+                self.release()
+        return receipt
 
     def release(self) -> None:
         if self._entry:
@@ -262,7 +277,9 @@ class Recording:
         try:
             if self.action.saves_itself:
                 entry.add(checkpoint=receipt.checkpoint_id)
-            change = await close_change(entry, record, self.workspace, permit.redactor, summary=known)
+            change = await close_change(
+                self.call.core.history, entry, record, self.workspace, permit.redactor, summary=known
+            )
         except (ShellkeepError, OSError) as error:
             receipt.notes.append(f"What it changed is not recorded yet, and change_list tries again: {error}")
             return

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from shellkeep.content import diffing
+from shellkeep.content import diffing, dotenv
 from shellkeep.content.text import FileText, FindSecrets, printable
+from shellkeep.errors import ShellkeepError
 from shellkeep.undo.changes.contents import Contents
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.steps import FOLDER, LINK, Old, PathState, parent
@@ -17,6 +18,7 @@ _WORDS = {FOLDER: "folder", LINK: "link"}
 
 Withheld = Callable[[str, PathState], str | None]
 """Why the content of a path must not be shown."""
+KEYS_ONLY = "it is an environment file"
 
 
 class _Side(NamedTuple):
@@ -71,7 +73,7 @@ async def _render(
         each.path: next(filter(None, (withheld(each.path, state) for state, _ in each[1:3] if state)), None)
         for each in shown
     }
-    sides = (side for each in shown if not reasons[each.path] for side in (each.old, each.new))
+    sides = (side for each in shown if reasons[each.path] in (None, KEYS_ONLY) for side in (each.old, each.new))
     files = [side.content for side in sides if side.state and isinstance(side.content, str)]
     read = dict(zip(files, await record.contents(files, _MOST_BYTES), strict=True))
 
@@ -87,7 +89,10 @@ async def _render(
             if not any(side.state and not side.state.is_folder and side.content is not None for side in each[1:3]):
                 continue
             old, new = content(each.old), b"" if each.moved_from else content(each.new)
-            if reason := reasons[each.path]:
+            reason = reasons[each.path]
+            if reason == KEYS_ONLY and old is not None and new is not None:
+                yield _keys(old, new)
+            elif reason:
                 yield f"[Not shown: {reason}.]"
             elif old is None or new is None:
                 yield "[Not shown: it is over 1 MB, or has no copy.]"
@@ -97,6 +102,13 @@ async def _render(
             yield f"[{left:,} more paths are not shown. Ask for one path to see it.]"
 
     return await asyncio.to_thread(lambda: "\n".join(filter(None, lines())))
+
+
+def _keys(old: bytes, new: bytes) -> str:
+    try:
+        return dotenv.compare(old, new)
+    except ShellkeepError:
+        return f"[Not shown: {KEYS_ONLY}.]"
 
 
 def _heading(section: _Section) -> Iterator[str]:

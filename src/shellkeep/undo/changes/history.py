@@ -13,6 +13,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -147,6 +148,12 @@ class History:
     def entries(self) -> Iterator[Change]:
         """Newest first, the open ones too."""
         return filter(None, (_read(self._folder / name) for name in self._names()))
+
+    def beside(self, change: Change) -> Iterator[Change]:
+        """The closed changes at the same place that began after this one."""
+        later = takewhile(lambda name: name > self._path(change).name, self._names())
+        found = filter(None, (_read(self._folder / name) for name in later))
+        return (other for other in found if other.route == change.route and not other.is_open)
 
     def find(self, change_id: str) -> Change | None:
         return next((_read(self._folder / name) for name in self._names() if f"-{change_id}." in name), None)
