@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shellkeep.undo.changes.history import Change
 
 _PATHS_OF_ONE = 200
+_LISTED_CHARS = 500
 
 Below = Annotated[str | None, Field(description="Only this file or folder (default all)")]
 
@@ -65,7 +66,8 @@ async def change_list(
     if waiting := [change.id for change in found if change.is_open]:
         notes.append(f"Still running, or on a target that does not answer: {', '.join(waiting[:5])}.")
     return ChangeList(
-        changes=[_entry(call, each, each.first_paths) for each in changes[:limit]], note=" ".join(notes) or None
+        changes=[_entry(call, each, each.first_paths, _LISTED_CHARS) for each in changes[:limit]],
+        note=" ".join(notes) or None,
     )
 
 
@@ -137,12 +139,12 @@ def _moment(since: str) -> float:
         ) from None
 
 
-def _entry(call: Call, change: "Change", paths: list[str]) -> ChangeEntry:
+def _entry(call: Call, change: "Change", paths: list[str], chars: int | None = None) -> ChangeEntry:
     return ChangeEntry(
         id=change.id,
         time=datetime.fromtimestamp(change.time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
         host=change.host,
-        command=call.redact(change.command),
+        command=call.redact(change.command)[:chars],
         paths=[*map(call.redact, paths)],
         path_count=change.count,
         user=change.user,

@@ -102,6 +102,9 @@ async def test_a_user_who_is_not_root_gets_back_what_was_closed(open_bench, plac
     ):
         undone = await bench.undo(await bench.change(command))
         assert (undone.conflicts, bench.tree()) == ([], before), (command, undone.text())
+    bench.sh("chgrp www-data b")
+    await bench.undo(await bench.change("sed -i s/b/c/ b"))
+    assert bench.sh("stat -c %G b") == "www-data\n"
 
 
 async def test_a_delete_comes_back_on_every_target(bench):
@@ -121,6 +124,12 @@ async def test_a_call_that_alters_nothing_is_no_change(bench):
         assert (await bench.run(command)).change_id is None, command
     assert (await bench.keep.change_list()).changes == []
     assert bench.sh("find . -type f -links +1") == ""
+
+
+@HERE
+async def test_a_read_leaves_no_trace(bench):
+    await bench.run("ls; cat /etc/passwd")
+    assert "changes" not in bench.sh(f"ls {bench.place.config['state_dir']}")
 
 
 @HERE

@@ -1,13 +1,14 @@
 """Random trees, random commands and a person's edits. SHELLKEEP_TEST_SEEDS=N tries N seeds instead of one."""
 
 import asyncio
-import contextlib
 import os
 import random
 import re
 import signal
+from pathlib import Path
 
 import pytest
+from mcp import MCPError
 
 from shellkeep import ShellkeepError
 from shellkeep.quoting import quote
@@ -91,6 +92,15 @@ def without(tree, name):
     return [line for line in tree.split("\n") if name not in line]
 
 
+def unsealed(place):
+    """The records of this test that a dying shell has yet to seal."""
+    ids = re.findall(r"chg-\w+", " ".join(map(str, Path(place.config["state_dir"]).glob("changes/*.jsonl"))))
+    home = "~" if place.box else place.sshd and place.sshd.home
+    data = f"{home}/.local/state/shellkeep" if home else place.config["state_dir"]
+    records = " ".join(f"{data}/changes/v1/{change}" for change in ids)
+    return place.sh(f"for r in {records}; do [ ! -f $r/seal ] || [ -f $r/summary ] || echo $r; done")
+
+
 @seeds
 async def test_undoing_in_reverse_gives_the_exact_tree(bench, seed):
     dice, states = Dice(f"{seed}{bench.place.kind}", bench.sh), []
@@ -143,15 +153,16 @@ async def test_a_server_that_is_killed_at_any_moment_loses_nothing(open_bench, p
     bench = await open_bench()
     before, pause = bench.tree(), f"sleep 0.1{dice.randrange(10**6):06}"
     for _ in range(2):
-        with contextlib.suppress(Exception):  # whatever the client makes of its server's death
+        with pytest.raises(ExceptionGroup) as death:
             async with connect(env) as agent:
                 pid, session = await agent.server_pid(), await agent.session(**place.session_arguments)
                 await agent.call("session_exec", session_id=session, command=f"cd {place.folder}")
+                await agent.call("session_exec", session_id=session, command=f"echo {dice.word('agent')} >>log")
                 asyncio.get_running_loop().call_later(dice.uniform(0, 0.6), os.kill, pid, signal.SIGKILL)
                 while True:
                     await agent.call("session_exec", session_id=session, command=f"{dice.command()}; {pause}")
-        await asyncio.sleep(1.5)  # for its shells to notice
-    await eventually(lambda: not running(pause))
+        assert death.group_contains(MCPError)
+        await eventually(lambda: not running(pause) and not unsealed(place), seconds=60)
     place.sh("echo mine >person")
     for change in (await bench.keep.change_list(limit=100)).changes:
         undone = await bench.undo(change.id)

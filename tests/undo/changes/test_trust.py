@@ -91,6 +91,8 @@ async def test_ignored_files_ask_and_are_saved_all_the_same(open_bench):
     assert (await bench.run("rm -r data")).undo == "partial"
     await bench.undo((await bench.run("rm -r data", confirm=True)).change_id)
     assert bench.sh("cat data/rows") == "rows\n"
+    bench.sh("echo __pycache__/ >>.gitignore; mkdir d/__pycache__; echo c >d/__pycache__/x.pyc")
+    assert (await bench.run("rm -r d")).change_id
 
 
 async def test_file_tools_restores_and_groups_are_trusted_too(open_bench, place):

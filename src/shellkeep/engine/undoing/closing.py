@@ -68,7 +68,7 @@ async def close_change(
     folders = list(dict.fromkeys([*found.folders, *map(parent, paths[_PATHS_KEPT:])]))
 
     def masked(names: list[str]) -> list[str]:
-        return redactor.redact(to_text("\0\n".join(names[:_PATHS_KEPT]))).split("\0\n") if names else []
+        return [redactor.redact(to_text(name)) for name in names[:_PATHS_KEPT]]
 
     entry.add(
         is_open=False,

@@ -8,11 +8,14 @@ from shellkeep.engine.undoing.recording import Recording
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_text
 from shellkeep.results import Undo
+from shellkeep.undo import Locked
 from shellkeep.undo.changes.repository import NOT_PUSHES
 from shellkeep.undo.changes.saving import DOUBTS, NO_COPY, Saving
 from shellkeep.undo.changes.steps import is_within
 
 _NAMED = 5
+# In a folder that is named, these are saved with it, and are nobody's data.
+_LITTER = ("/__pycache__", ".pyc", "/.DS_Store", "/.pytest_cache", "/.mypy_cache", "/.ruff_cache")
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Cover:
             "the repository's refs, index, stash and files" if footprint.repositories else "",
         ]
         if self.undo == "none":
-            yield "Undo: none. Nothing that it does would come back."
+            yield "Undo: none."
         else:
             yield f"Undo: partial. Saved first: {'; '.join(filter(None, saved))}."
         for reason, paths in self.saving.gaps.items():
@@ -65,9 +68,10 @@ class Cover:
         if recording.action.housekeeping:
             yield "Would not come back: the session's own processes, and what the project can rebuild."
         others = [gap for gap in footprint.gaps if gap.text not in footprint.pushes]
+        what = "what" if self.undo == "none" else "anything else that"
         for gap in others[:_NAMED]:
             text = recording.call.redact_for_others(gap.text)[:80]  # half a secret is no longer recognised
-            yield f"Would not come back: anything else that `{text}` does, as {gap.reason.partition(': ')[0]}."
+            yield f"Would not come back: {what} `{text}` does, as {gap.reason.partition(': ')[0]}."
         if others[_NAMED:]:
             yield f"The same holds for {len(others) - _NAMED} more parts."
         if footprint.pushes:
@@ -79,9 +83,11 @@ async def cover_of(recording: Recording, saving: Saving) -> Cover:
     if workspace and isinstance(recording.action, ShellText):
         inside = [path for path, is_there in saving.roots.items() if is_there and is_within(path, workspace.root)]
         try:
-            left_out = await workspace.covers(inside)
-        except ShellkeepError:
+            left_out = await workspace.covers(inside, but=_LITTER)
+        except Locked:
             left_out = inside
+        except ShellkeepError:
+            pass  # it has no checkpoints, as with no git, and is then a folder like any other
     return Cover(recording, saving, left_out)
 
 

@@ -83,6 +83,7 @@ function may(field, bit, owner) {
   split(field[3], owner, ":")
   return !me || substr(field[2], (owner[1] == me ? 1 : owner[2] in groups ? 4 : 7) + bit, 1) ~ /[rwxst]/
 }
+function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
 function is_closed(field) { return field[2] ~ /^d/ && !(may(field, 1) && may(field, 3)) }
 BEGIN { know_user() }
 { while ($0 !~ /\/\/$/ && (getline more) > 0) $0 = $0 "\n" more }

@@ -24,7 +24,7 @@ class Fix(NamedTuple):
     in_place: bool = False
     """The change wrote into this file, so the undo does too: its other names, and mounts of it, see that."""
     shared: bool = False
-    """The copy is one more name of a file that has others, and becomes one again."""
+    """The saved file itself comes back, by a hard link."""
 
     @property
     def has_content(self) -> bool:
@@ -139,8 +139,7 @@ class _Planner:
         wanted = _with_later_facts(step, now) if now and edited else before
         in_place = bool(edited and after and before.inode and before.inode == after.inode)
         if is_free:
-            shared = step.old is Old.LINKED and before.links > 1
-            return Fix(path, now, wanted, from_copy=True, in_place=in_place, shared=shared)
+            return Fix(path, now, wanted, from_copy=True, in_place=in_place, shared=step.old is Old.SHARED)
         merged = self._present.merged.get(path)
         if merged is None or self._late or not edited:
             return None

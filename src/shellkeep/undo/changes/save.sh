@@ -101,7 +101,6 @@ plan() {
   { printf '%s\n' "$probed"; describe_roots; } | record=$record user=$user seen=$seen awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
     "$common_awk"'
     function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
-    function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
     function device(field) { return substr(field[5], 1, index(field[5], ":")) }
     count > 250000 { exit }
     /^E/ { whole = 1; next }

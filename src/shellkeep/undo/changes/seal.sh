@@ -1,5 +1,5 @@
 # Looks at a record's roots again once the call has ended, and keeps what differs in `steps`: each path's record from
-# before, with L, C, G (from git's index), M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
+# before, with L, H (only that link will do), C, G (from git's index), M (the content is the same), U (unsaved) or V (moved), and the one from now, with N.
 # The record's `seal` calls it, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
 # Prints the summary, or nothing if nothing changed. Given `late`, others may have been at work since the call ended;
 # given a file, it ended when that was made.
@@ -45,6 +45,7 @@ compare() {
         else if (how == "M" || (how == "L" && path in new && was[5] == now[5])) how = "U"
         if (how ~ /[LCG]/) used += weight(was[4])
         else if (was[1] ~ /[LCG]/ && was[2] !~ /^d/) needless[path]
+        if (how == "L" && (was[6] > 1 || !is_mine(was))) how = "H"
         if (how) { step(path); print how substr(old[path], 2) >out }
       }
       for (n = 1; n <= count; n++) if ((path = order[n]) in new && (path in stepped || !(path in old)) && !hidden(path)) {

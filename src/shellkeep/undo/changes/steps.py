@@ -15,6 +15,8 @@ class Old(StrEnum):
     """What became of a path's earlier content."""
 
     LINKED = "L"
+    SHARED = "H"
+    """Linked, and no copy could stand in: it has other names, or an owner that its user cannot give."""
     COPIED = "C"
     SAME = "M"
     MOVED = "V"

@@ -92,7 +92,7 @@ async def _compare(record: ChangeRecord, steps: Sequence[PathChange], now: dict[
     old, new = [], []
     for step in steps:
         state = now.get(step.path)
-        if step.before and not step.before.is_folder and step.old in (Old.LINKED, Old.COPIED):
+        if step.before and not step.before.is_folder and step.old in (Old.LINKED, Old.SHARED, Old.COPIED):
             old.append((step, _may_hold_the_same(state, step.before)))
         if state and step.after and state.type == step.after.type:
             # Where times have no fractions, they would hide an edit in the second of the change.

@@ -171,13 +171,15 @@ class Workspace:
         await self._looks.cancel()
         await self._restores.wait()
 
-    async def covers(self, paths: Sequence[str], *, patience: float = WAIT) -> builtins.list[str]:
-        """Those among the absolute `paths` that a restore would not bring back whole."""
+    async def covers(
+        self, paths: Sequence[str], *, but: tuple[str, ...] = (), patience: float = WAIT
+    ) -> builtins.list[str]:
+        """Those among the absolute `paths` that a restore would not bring back whole, `but` for paths that end so."""
 
         async def judge(tracker: Tracker) -> builtins.list[str]:
             survey = await tracker.look()
             access = WriteAccess(tracker.store.user, survey.entries, survey.entries, survey.sealed)
-            return await asyncio.to_thread(self._uncovered, survey, access, paths)
+            return await asyncio.to_thread(self._uncovered, survey, access, paths, but)
 
         return await self._attempt(judge, "a preview", patience) if paths else []
 
@@ -241,9 +243,11 @@ class Workspace:
         relative = posixpath.relpath(path, self.root)
         return path if relative.split("/")[0] == ".." else relative
 
-    def _uncovered(self, survey: Survey, access: WriteAccess, paths: Sequence[str]) -> builtins.list[str]:
+    def _uncovered(
+        self, survey: Survey, access: WriteAccess, paths: Sequence[str], but: tuple[str, ...]
+    ) -> builtins.list[str]:
         at_risk = access.at_risk()
-        lacking = at_risk | plan.holders([*survey.uncopied, *at_risk])
+        lacking = at_risk | plan.holders([*(path for path in survey.uncopied if not path.endswith(but)), *at_risk])
 
         def is_covered(absolute: str) -> bool:
             if (relative := self._relative(absolute)).startswith("/"):
