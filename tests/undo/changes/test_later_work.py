@@ -101,6 +101,7 @@ async def test_a_moved_file_goes_back_with_its_later_edit(open_bench):
     [
         ("a\n", "a\nx\n", "a\nx\nmine\n", "a\nmine\n"),
         ("a\r\nb\r\n", "A\r\nb\r\n", "A\r\nB\r\n", "a\r\nB\r\n"),
+        ("a\rb\r", "A\rb\r", "A\rB\r", "a\rB\r"),
         ("a\nb\n", "b\n", "mine\nb\n", None),
         ("a", "a\n", "a\nmine\n", None),
         ("a\nb\nc\n", "x\ny\nz\n", "x\nmine\ny\nz\n", None),
