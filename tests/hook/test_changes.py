@@ -24,7 +24,7 @@ def test_what_the_clients_own_shell_did_is_undone(person, name):
     assert note is None if name == "cursor" else f"shellkeep undo {change['id']}" in note
     record = {(e["server"], e["call"]) for kind in ("started", "change", "finished") for e in person.events(kind)[:1]}
     assert (len(record), person.events("change")[0]["change_id"]) == (1, change["id"])
-    assert f"{person.work}/b\n" in person.run("log").stdout.partition(f"change {change['id']}:")[2].partition("done")[0]
+    assert person.events("change")[0]["paths"] == change["paths"]
     assert person.run("undo", change["id"], typed="y\n").returncode == 0
     assert [(person.work / name).read_text() for name in "ab"] == ["one", "two"]
 

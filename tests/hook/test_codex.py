@@ -51,7 +51,9 @@ def test_through_the_hook(person):
 def test_through_mcp_with_its_dialog(person):
     (person.work / "a").touch()
     yes = {"action": "accept", "content": {}}
-    with Codex.start(person.env, config=person.run("setup", "codex").stdout) as codex:
+    # By default Codex starts a turn without a server that is not up yet.
+    config = person.run("setup", "codex").stdout + "required = true\nstartup_timeout_sec = 120\n"
+    with Codex.start(person.env, config=config) as codex:
         codex.open(person.work, approvals="on-request")
 
         def remove(answer):
