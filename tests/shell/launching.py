@@ -8,6 +8,7 @@ import pytest
 
 from shellkeep.quoting import quote
 from shellkeep.shell.launch import Launch
+from tests.support.agent import running
 from tests.support.machines import EXTRA
 
 
@@ -34,6 +35,8 @@ def unique_sleep():
 
 
 def count_running(place, command):
+    if not place.box:
+        return len(running(command))
     listing = place.sh(r"for p in /proc/[0-9]*; do tr '\0' ' ' 2>/dev/null <$p/cmdline || :; echo; done 2>/dev/null")
     return [line.strip() for line in listing.split("\n")].count(command)
 

@@ -17,7 +17,7 @@ SHELLS = {Path(path).name: path for path in os.environ.get("TEST_SHELLS", "").sp
 EXTRA = (*SHELLS, *([BSD] if os.environ.get("TEST_BSD") else []))
 SETSID = "$(command -v setsid || echo 'perl -MPOSIX -esetsid;exec@ARGV')"
 
-_NOT_ON_MACOS = ("flock", "md5sum", "nproc", "realpath", "setsid", "sha1sum", "sha256sum", "tac", "timeout")
+_NOT_ON_MACOS = ("flock", "nproc", "realpath", "setsid", "sha1sum", "sha256sum", "tac", "timeout")
 _REFUSING = 'for word do case $word in {0}) echo "{1}" >&2; exit 1;; esac; done\n'
 # Where no package offers the BSD program, GNU's loses what that lacks. REAL is GNU's, and KEPT the hidden /proc.
 _WITH_PROC = """exec /usr/bin/unshare -m /bin/sh -c '/bin/mount --bind KEPT /proc; exec REAL "$@"' sh "$@\""""
