@@ -31,6 +31,7 @@ GROUPS = {
         speed.timeouts,
         speed.fairness,
         speed.gate,
+        speed.assignments,
         hooks.hook,
         viewer.waiting,
         growth.scaling,

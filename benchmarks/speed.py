@@ -160,3 +160,15 @@ async def gate():
         classify(command)
         times.append((time.perf_counter() - began) * 1000)
     yield Row("Median time to classify a command", statistics.median(times), None, "ms", 0.2)
+
+
+async def assignments():
+    async with server("shellkeep") as ours:
+
+        async def assign(count):
+            session = await ours.session(transport="local")
+            return await timed(ours.run(session, "\n".join(f"v{number}=1" for number in range(count))))
+
+        await assign(10)
+        few = await assign(10_000)
+        yield Row("100,000 assignments in a session, against 10,000", await assign(100_000), few, "ms", 15)

@@ -88,3 +88,15 @@ async def test_a_users_rule_decides_and_no_call_may_edit_it(open_engine, work):
     assert "is not wanted here" in (await keep.server_run("uname")).preview
     with pytest.raises(Refused, match="own settings"):
         await keep.server_run("echo 'rm = read: x' >> team.rules")
+
+
+async def test_thousands_of_assignments_are_all_known_afterwards(keep):
+    session = (await keep.session_create("local")).session_id
+    await keep.session_exec(session, "export KEPT=1")
+    many = "\n".join(f"v{number}={number}" for number in range(3000))
+    assert (await keep.session_exec(session, f"{many}\nexport LAST=.env\necho $v7")).stdout == "7\n"
+    await keep.session_exec(session, 'name=LA; export "${name}TE=.env"; exit')
+    assert (await keep.session_exec(session, "echo $KEPT $v2999")).stdout == "1 2999\n"
+    for name in ("LAST", "LATE"):
+        with pytest.raises(Refused):
+            await keep.session_exec(session, f"cat ${name}")

@@ -68,6 +68,7 @@ def test_rules_are_added_however_the_file_was_saved(written, text):
         ("  flags -a\n", 1, "header"),
         ("a = read: x\nflags -a\n", 2, "indent"),
         ("\n\na = safe: x\n", 3, "RISK"),
+        ("\x1b[31ma = blocked: x\n", 1, "invisible"),
         ("a = read\n", 1, "reason"),
         ("a = read: x\n  flag -a\n", 2, "`flag` is no keyword"),
         ("a = read: x\n  flags -o=output\n", 2, "`output` is no role"),

@@ -113,18 +113,18 @@ class DockerEngine(Service):
 
     @cached_property
     def busybox_image(self):
-        return self._import("busybox", busybox_archive(with_shell=True))
+        return self.import_image("busybox", busybox_archive(with_shell=True))
 
     @cached_property
     def shell_less_image(self):
         """Holds /bin/sleep and no sh."""
-        return self._import("shell-less", busybox_archive(with_shell=False))
+        return self.import_image("shell-less", busybox_archive(with_shell=False))
 
     @cached_property
     def _debian_image(self):
         # Mounting /usr in place of importing it saves half a gigabyte of copying for each engine.
         left_out = [f"--exclude=./{path}/*" for path in ("usr", "dev", "var/cache", "var/lib/apt/lists")]
-        return self._import("debian", subprocess.check_output(["tar", "-cC", debian_folder(), *left_out, "."]))
+        return self.import_image("debian", subprocess.check_output(["tar", "-cC", debian_folder(), *left_out, "."]))
 
     def has_compose(self):
         return bool(self.docker("compose", "version", "--short", check=False).strip())
@@ -197,7 +197,7 @@ class DockerEngine(Service):
     def _answers(self):
         return bool(self.docker("version", "--format", "{{.Server.Version}}", check=False).strip())
 
-    def _import(self, kind, archive):
+    def import_image(self, kind, archive):
         image = f"shellkeep-test-{kind}:{self._id}"
         self.docker("import", "-", image, stdin=archive)
         self._images.append(image)

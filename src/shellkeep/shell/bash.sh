@@ -1,5 +1,5 @@
 # What worker.sh needs in bash. The real streams move to 27 and 28, so that traces of our own commands go nowhere.
-# shellcheck disable=SC2154,SC3023,SC3028,SC3044,SC3045,SC3053,SC3056 # this is bash, and follows worker.sh
+# shellcheck disable=SC2154,SC3023,SC3028,SC3044,SC3045,SC3053,SC3054,SC3056 # this is bash, and follows worker.sh
 # Given no names, macOS's bash 3.2 prints no attributes. This lists all names without a fork, whatever IFS is.
 case $BASH_VERSION in
   3.*) __sk_variables() {
@@ -12,7 +12,10 @@ case $BASH_VERSION in
   };;
   *) __sk_variables() { \builtin declare -p; };;
 esac
-__sk_settings() { __sk_variables; __sk_next; \builtin set +o; \builtin shopt -p; }
+__sk_settings() {
+  case ${__sk_only+named} in named) \builtin declare -p "${__sk_only[@]}"; \builtin unset __sk_only;; *) __sk_variables;; esac
+  __sk_next; \builtin set +o; \builtin shopt -p
+}
 __sk_functions() { \builtin declare -f; }
 __sk_in_worker() { \builtin test "$BASH_SUBSHELL" = 0; }
 # Whether the shell undid our redirections before its EXIT trap, whose output must follow the command's.

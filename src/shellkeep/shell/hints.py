@@ -12,6 +12,9 @@ _DEFINITION = re.compile(r"\(\s*\)")
 _NOEXEC = re.compile(
     r"(?:^|[;&\n])[ \t]*(?:set +(?:-[a-zA-Z]*n|-o +noexec)|(?:function +)?(?:builtin|command) *\(\) *[{(])"
 )
+_COMPUTES_NAMES = re.compile(
+    r"""[\\\[{]|\(\(|(?:^|[;&|(\n]|\bexport\s)[ \t]*[\w'"]*[$`*?]|\bexport\b[^;\n]{0,4096}[$`*?]"""
+)
 _RUNS_OTHER_TEXT = frozenset({".", "source", "eval"})
 _TOUCHES_FUNCTIONS = _RUNS_OTHER_TEXT | {"function", "unset", "-f", "-fx", "-xf"}
 _STATE_BUILTINS = """
@@ -60,6 +63,14 @@ class Hints:
 
 
 _STATELESS = Hints(False, False, False, False, False, False, ())
+
+
+def all_names(command: str) -> set[str] | None:
+    """Words among which is every variable that it can set, unless it could put a name together."""
+    words = set(_WORD.findall(command.translate(_QUOTES)))
+    if not words.isdisjoint(_TOUCHES_STATE - {"export"}) or _COMPUTES_NAMES.search(command):
+        return None
+    return set(re.findall(r"[A-Za-z_]\w*", command, re.ASCII))
 
 
 def has_background(command: str) -> bool:

@@ -9,7 +9,7 @@ from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel, Escort, Sink, Turn
-from shellkeep.shell.hints import Hints, may_define_function
+from shellkeep.shell.hints import Hints, all_names, may_define_function
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through, unknown_outcome
 from shellkeep.shell.protocol import BASH, EXIT_HOOK
@@ -21,6 +21,7 @@ _LASTING_FLAGS = "avx"  # we switch these off around our own work; -e and -u sta
 # As a condition, eval does not fire the ERR trap or trip `set -e` a second time for its last command. That is right
 # only if both still work inside it, which depends on the version of bash.
 _ERREXIT_WORKS_IN_CONDITION = r"(\builtin eval 'set -e; false; exit 0' && :) || echo yes"
+_MANY_VARIABLES = 2000
 
 
 class ShellSession:
@@ -176,6 +177,12 @@ class ShellSession:
         after = ""
         if hints.exit_trap:
             before, after = before + dialect.watch_exit_trap, dialect.unwatch_exit_trap
+        # To list all its variables takes bash the square of their number. By name it does not.
+        is_crowded = (
+            dialect is BASH and hints.state and len(self.state.variables) + command.count("=") > _MANY_VARIABLES
+        )
+        if is_crowded and not (hints.functions or self.state.traps) and (names := all_names(command)):
+            before += f"__sk_only=({' '.join(names | self.state.variables.keys())}); "
         begin = f"__sk_begin {turn.nonce} {self.status} {self._flags} && \\:"
         body = f"{before}{begin}; {dialect.evaluate(command)}{self._eval_suffix}"
         body = escort.around(turn, body) if escort else body

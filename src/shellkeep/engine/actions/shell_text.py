@@ -138,7 +138,7 @@ class ShellText(Action[T]):
         behind = await call.core.hosts.rules_behind(remotes) if remotes else None
         secrets = [*found.secrets, *await within_reach(self.text, verdict, self.route, self.place, context)]
         from_store = shows_stored_secrets(self.text, verdict)
-        notes = [*filter(None, [found.note, from_store and _ALL_MASKED])]
+        notes = [*filter(None, [found.note, _ALL_MASKED if from_store else None])]
         return Judgement(verdict, behind, secrets, notes, guard=found.guard, prints_secrets=from_store)
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:

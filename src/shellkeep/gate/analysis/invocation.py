@@ -155,7 +155,8 @@ class Invocation:
                 self.guess(self.arguments[1:])
                 self.judge_by_words(self.arguments[1:])
             if name.lower() == "shellkeep" and widening.widens(self.arguments[1:]):
-                self.rate(Risk.BLOCKED, "is for a person to run, in their own terminal")
+                asked = " ".join([*self.options.rule.steps, *self.options.operands[:1]])[:40]
+                self.rate(Risk.BLOCKED, f"{asked} is for a person to run, in their own terminal".lstrip())
             if slash and folder not in SYSTEM_FOLDERS and not is_docker:
                 self.name, self.bounded, self.exact = str(program), False, False
                 self.rate(Risk.CHANGE, "is a file that could do anything")

@@ -21,6 +21,7 @@ _RELIED_ON = (
     r"(?i)(/private)?/(etc|boot|s?bin|lib(32|64)?|usr/(s?bin|lib\w*|share)|var/(lib|spool)|system|library)/.*"
     r"|(~|/root|/(home|users)/[^/]+)/(\.(bashrc|bash_(profile|login|logout|aliases|history)|profile|z(sh(rc|env|_history)"
     r"|profile|login)|[ck]shrc|tcshrc|gitconfig|ssh/(config|known_hosts))|\.config/fish/config\.fish)"
+    r"|/var/log/(syslog|messages|secure|[wb]tmp|lastlog|(auth|kern|audit/audit)\.log)"
 )
 _VERBS = {
     Use.OPEN: "read",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from shellkeep.gate.analysis.values import shape_of
 
 _LOSES = (
-    "delete|del|destroy|drop|purge|reset|prune|wipe|erase|nuke|remove|rm|rmi|rmdir|rmr|truncate|flush|flushall|expunge"
+    "delete|del|destroy|drop|purge|reset|prune|wipe|erase|nuke|remove|rm|rb|rmi|rmdir|rmr|truncate|flush|flushall|expunge"
     "|obliterate|terminate|teardown|kill|uninstall|undeploy|unpublish|deprovision|decommission|deregister|unregister"
     "|revoke|rollback|forget|evict|shred|dropdb|dropall|deleteall|poweroff|reboot|shutdown"
 )

@@ -7,15 +7,19 @@ from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.values import Glob, Trust, may_be_option, trust_of
 from shellkeep.gate.verdict import Risk
 
-_LOOKS = r"list|ls|describe|show|get|status|version|info|read|tail|logs|exists|(list|describe|show)-[\w-]+"
+_LOOKS = r"list|ls|describe|show|get|status|version|info|read|tail|logs?|du|exists|(list|describe|show)-[\w-]+"
 _LOOKS += r"|get-(iam-policy|value|health|server-config|serial-port-output|instance-view|upgrades|versions)"
 _NOUN = (
     r"(?!(add|get|set|remove|update|delete|reset|enable|disable|create|import|export|change|request|attach|detach)-)"
     r"[a-z-]*[a-rt-z]s|account|application-default|droplet|droplet-action|ssh-key|domain|image|volume|snapshot|size|region"
     r"|firewall|load-balancer|floating-ip|reserved-ip|certificate|cluster|node-pool|repository|db|user|pool|server"
     r"|network|group|rule|ip|instance|bucket|vcn|subnet|policy|project-info|config|history|action|cdn|balance|app"
+    r"|docker|os-login"
 )
-_STOPS = r"(stop|restart|deallocate|rb|power-off|poweroff|power-cycle|seek|rebuild|reimage|suspend|failover)(-.*)?"
+_STOPS = (
+    r"(stop|restart|deallocate|rb|power-off|poweroff|power-cycle"
+    r"|seek|restore|disable|rebuild|reimage|suspend|failover)(-.*)?"
+)
 _SECRET = (
     r"\b(print-\w+-token|get-access-token|config-helper|versions access|secret (show|download)|(list|show)-[\w-]*"
     r"(keys?|credentials|secrets?|connection-strings?|profiles)|(admin-|query-)?keys? (list|show)"
@@ -77,7 +81,7 @@ def _only_looks(words: list[str], *, takes_names: bool) -> bool:
             all(type(word) is str for word in words) and bool(re.fullmatch(_LOOKS, words[-1])) and words[0] != "config"
         )
     for index, word in enumerate(words[:6]):
-        if re.fullmatch(_LOOKS, word) and (word != "logs" or index == len(words) - 1):
+        if re.fullmatch(_LOOKS, word) and (word != "logs" or index == len(words) - 1 or words[0] == "apps"):
             return True
         if type(word) is not str or (index and not re.fullmatch(_NOUN, word)):
             break

@@ -43,7 +43,7 @@ _MONGO_LOOKS = (
     r"|explain|stats|status|serverStatus|currentOp|version|hello|getIndexes|getCollectionNames|getCollection|getSiblingDB)"
     r"\((?![^()]*\]\s*\[)[\d\s{}\[\],.-]*\))+;?"
 )
-_ESCAPE = r"(?m)^\s*(?:\\!|\.shell\s|\.system\s|system\s)(.*)"
+_ESCAPE = r"(?m)^[ \t]*+(?:\\!|\.shell\s|\.system\s|system\s)(.*)"
 _PSQL_LOOKS = r"\\(d[A-Za-z]*|l|list|z|sf|sv|conninfo|x|timing|t|a|q|c|connect)\+?( +[\w.*\"?-]+)* *;?"
 _DOT_LOOKS = (
     r"\.(tables?|schema|fullschema|indexes|indices|databases|dbinfo|dump|show|headers?|mode|width|timer|nullvalue|quit|exit)"
@@ -107,14 +107,18 @@ def _only_finds(script: str) -> bool:
     if re.search(r"\$(out|merge|where|function|accumulator)|system\.|\\|`", script):
         return False
     bare = re.sub(r""""[^"\n]*"|'[^'\n]*'""", "0", script.strip())
-    bare = re.sub(r"[\w$]+\s*:|\b(ObjectId|ISODate)\(0\)|\b(true|false|null)\b", "0", bare)
+    bare = re.sub(r"(?<![\w$])[\w$]++\s*+:|\b(ObjectId|ISODate)\(0\)|\b(true|false|null)\b", "0", bare)
     return bool(re.fullmatch(_MONGO_LOOKS, bare))
 
 
 def redis(call: Invocation) -> None:
     stdin = call.walker.stdin
     piped = stdin.value.lower().replace("\\n", "\n").split("\n") if stdin.kind in ("text", "pipe") else []
-    for line in [" ".join(call.options.operands).lower(), *piped] if call.risk is not Risk.READ else ():
+    for line in (
+        [" ".join([*call.options.rule.steps, *call.options.operands]).lower(), *piped]
+        if call.risk is not Risk.READ
+        else ()
+    ):
         if re.match(_REDIS_LOSES, line.strip()) or re.search(r"call\W{1,3}(del|unlink|flush)", line):
             call.rate(Risk.DESTRUCTIVE, "deletes data or reconfigures Redis")
 

@@ -3,7 +3,6 @@
 import itertools
 import posixpath
 import re
-from urllib.parse import unquote
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.options import Options
@@ -23,7 +22,7 @@ from shellkeep.gate.analysis.values import (
 from shellkeep.gate.credentials import ENV_FILE
 from shellkeep.gate.verdict import How, Risk, Source, Touch, Use
 
-_DELETING_PATH = r"(?i)\w/(\S*/)?_?(delete|destroy|purge|truncate|flushall)(_\w+)?/?($|\?)"
+_DELETING_PATH = r"(?i)[^/]/_?(delete|destroy|purge|truncate|flushall)(_\w{1,40})?/?($|\?)"
 _TWIN = "may overwrite one environment file with another"
 
 
@@ -219,6 +218,8 @@ def curl(call: Invocation) -> None:
             call.rate(Risk.DESTRUCTIVE, "sends a request whose address says that it deletes")
         scheme, separator, _ = url.lower().partition(":/")
         if scheme == "file":
+            from urllib.parse import unquote  # slow to load, and the hook comes here for `cat`
+
             path = re.sub(r"(?i)^file:(//[^/]*)?", "", url)
             call.use(
                 Unknown(path) if isinstance(url, Unknown) or re.search(r"[\[{]", path) else unquote(path), Use.READ

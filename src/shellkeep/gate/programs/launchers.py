@@ -261,7 +261,7 @@ def package_script(call: Invocation) -> None:
 def package_runner(call: Invocation) -> None:
     """uvx, npx and the like: the program may carry a version, as in `tool@1.2`."""
     if command := call.options.command:
-        name = re.sub(r"(?<=\w)(@|==|>=|\[).*", "", command[0]) if type(command[0]) is str else command[0]
+        name = re.sub(r"^(npm|jsr):|(?<=\w)(@|==|>=|\[).*", "", command[0]) if type(command[0]) is str else command[0]
         call.run([name, *command[1:]])
         if call.options.unlisted:
             call.guess(command)

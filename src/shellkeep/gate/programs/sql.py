@@ -6,9 +6,11 @@ from functools import lru_cache
 _MAX_CHARACTERS = 20_000
 _STATEMENT = r"""(?>[^;'"`]+|'[^']*'|"[^"]*"|`[^`]*`)++|(['"`])"""
 # Clients and servers differ on where a comment or an escaped string ends, and MySQL runs some comments.
-_AMBIGUOUS = r"\\|/\*|--|\$\w*\$|(?m:^\s*\.)"
+_AMBIGUOUS = r"\\|/\*|--|\$\w*\$|(?m:^[ \t]*+\.)"
 _PLAIN_LOOK = (
-    r"(?i)(show|desc|describe)(\s+(?!(analyze|insert|update|delete|replace|into)\b)([\w.*]+|`\w+`|'[\w%. -]*'|=))+"
+    r"(?i)(show|desc|describe)(\s+(?!(analyze|insert|update|delete|replace|into)\b)"
+    r"([\w.*]+|`\w+`|'[\w%. -]*'(@'[\w%.-]*')?|=))+"
+    r"|show grants for current_user\(\)"
     r"|use\s+\w+|begin(\s+read\s+only)?|commit|rollback"
     r"|pragma\s+(\w+\.)?((table_x?info|table_list|index_x?info|index_list|foreign_key_list|foreign_key_check"
     r"|integrity_check|quick_check)(\s*\(\s*['\"]?\w+['\"]?\s*\))?|database_list|database_size|page_count|page_size"
@@ -33,7 +35,8 @@ _PURE = (
 _READS_FILES = r"read_?(csv|json|ndjson|parquet)(_auto)?|parquet_(scan|schema|metadata)"
 _NOT_PURE = r"next_?value.*|.*file.*|read.*|ai_.*|ml_.*"
 _SECRETS = (
-    r"(?i)\b(pg_authid|pg_shadow|pg_user_mappings?|authentication_string|global_priv)\b|(?s:\*.*\bmysql\W+user\b)"
+    r"(?i)\b(pg_authid|pg_shadow|pg_user_mappings?|authentication_string|global_priv)\b"
+    r"|(?s:\A[^*]*+\*.*\bmysql\W+user\b)"
 )
 
 
@@ -41,10 +44,13 @@ _SECRETS = (
 def files_read(text: str, dialect: str) -> tuple[str, ...] | None:
     """The files that the statements name, or None unless they all only read."""
     if dialect == "mysql":
-        text = re.sub(r"\\G\s*$", "", text)
+        text = text.rstrip().removesuffix("\\G")
+    elif dialect == "postgres" and len(text) <= _MAX_CHARACTERS and not re.search(r"\\['\\]|/\*|\$\w*\$", text):
+        # Now every reader agrees on where strings end, so their escapes and the comments can go.
+        text = re.sub(r"""('[^']*'|"[^"]*")|--[^\r\n]*""", lambda found: (found[1] or " ").replace("\\", ""), text)
     if len(text) > _MAX_CHARACTERS or re.search(_AMBIGUOUS, text) or re.search(_SECRETS, text):
         return None
-    if dialect == "mysql" and re.search(r"(?im)#|:=|^\s*(system|source|tee|pager|edit|delimiter|connect)\b", text):
+    if dialect == "mysql" and re.search(r"(?im)#|:=|^[ \t]*+(system|source|tee|pager|edit|delimiter|connect)\b", text):
         return None
     files: list[str] = []
     for found in re.finditer(_STATEMENT, text):

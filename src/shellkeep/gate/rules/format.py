@@ -98,6 +98,10 @@ class RuleFile:
         for number, _, _ in before.lines():
             raise before.mistake(number, "An indented line must follow a header, such as `tool list = read: lists`")
         for entry in self.entries():
+            if not entry.header.isprintable():
+                raise entry.mistake(
+                    entry.number, "It holds an invisible character, such as a colour code. Take that out"
+                )
             if not all(entry.commands) or " = " not in entry.header:
                 raise entry.mistake(entry.number, "Write a header as `COMMAND = RISK: reason`, and indent other lines")
             if not entry.same_as:
