@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from shellkeep.errors import SettingsError
 from shellkeep.gate.user_rules import check_rules
-from shellkeep.gate.user_rules import check_rules
 from shellkeep.settings import Settings, config_path
 
 logger = logging.getLogger(__name__)
