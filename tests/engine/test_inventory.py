@@ -70,6 +70,7 @@ async def test_groups_keys_jump_hosts_and_tables_laid_over_them(inventory, new_s
             )
             subprocess.run([*PROGRAM, "pause", "@web"], env=env, check=True)
             assert "paused" in await agent.error("session_exec", session_id=session, command="touch a")
+    assert "web2" in subprocess.check_output([*PROGRAM, "log", "--host", "@web"], env=env, text=True)
     assert secret not in str(audit_events(tmp_path / "state"))
 
 

@@ -18,6 +18,7 @@ from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.verdict import Risk
 from shellkeep.requests.controls import parse_duration
 from shellkeep.settings import Settings
+from shellkeep.targets.inventory import with_inventory
 
 _POLL_SECS = 0.05
 
@@ -63,7 +64,8 @@ def _hosts(settings: Settings, text: str) -> list[str]:
     name = text.strip().casefold()
     if not name.startswith("@"):
         return [name]
-    members = [host for host, table in settings.hosts.items() if name[1:] in map(str.casefold, table.groups)]
+    hosts = with_inventory(settings).hosts
+    members = [host for host, table in hosts.items() if name[1:] in map(str.casefold, table.groups)]
     if not members:
         raise InvalidRequest(f"No host is in the group {text[:80]!r}. Give a group from the settings, or a host.")
     return [host.casefold() for host in members]

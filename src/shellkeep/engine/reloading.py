@@ -42,7 +42,6 @@ class SettingsFile:
                     raise SettingsError(f"{self._path} is empty or gone. For the defaults, write version = 1 in it.")
                 loaded = self._load()
                 check_rules(loaded.rule_files)
-                check_rules(loaded.rule_files)
             except SettingsError as error:
                 self.problem = f"The settings file has changed but cannot be used, so the old settings hold. {error}"
             else:
