@@ -176,7 +176,7 @@ async def test_no_planted_secret_shows_anywhere(place, tmp_path):
         await garden.call("session_exec", session_id=garden.session, command="echo the-very-end")
         await eventually(lambda: notices.exists() and "chpasswd" in notices.read_text())
         # A target's own records hold what its files and programs held, and lie here if it is this machine.
-        kept = [path for path in state.rglob("*") if path.is_file() and not {"jobs", "v1", "backups"} & {*path.parts}]
+        kept = [path for path in state.rglob("*") if path.is_file() and not {"jobs", "v1"} & {*path.parts}]
         places = {str(path): path.read_text(errors="replace") for path in [notices, *kept]}
     places |= {"replies": "\n".join(garden.heard), "page": await sent_to_the_page(state / "audit", "the-very-end")}
     assert "using [REDACTED:secret" in places["page"] and any(re.match(r"using \S+$", each) for each in garden.heard)
