@@ -10,6 +10,7 @@ from shellkeep import InvalidRequest, Refused, ShellkeepError
 from shellkeep.copying import transfer
 from tests.copying.test_archive import FILE, LINK, archive
 from tests.support.agent import audit_events, confirmed, connect, engine, environment, eventually, made_up_secret
+from tests.support.fixtures import CONTRACT_PLACES
 from tests.undo.checkpoints.helpers import picture, sh, write
 from tests.undo.checkpoints.test_faults import small_disk
 
@@ -41,6 +42,7 @@ def with_program(open_engine, tmp_path):
     return make
 
 
+@pytest.mark.parametrize("place", CONTRACT_PLACES, indirect=True)
 async def test_a_folder_and_a_file_go_there_and_back_unchanged(place, there, site, work):
     away = f"{place.folder}/new/site"
     await there.server_copy(str(site), away, host="local", to_host=place.host, to_container=place.container)

@@ -60,6 +60,14 @@ async def test_after_a_failed_validate_no_service_stays_on_the_bad_file(keep, wo
     assert (work / "loaded").read_text() == "new\nold\n"
 
 
+async def test_the_record_of_a_trial_holds_what_stayed(keep, work):
+    with pytest.raises(ShellkeepError, match="verify failed"):
+        await edit(keep, verify="false")
+    assert (await keep.change_list()).changes == []
+    await keep.change_undo((await edit(keep, revert_after=30)).change_id)
+    assert (work / "conf").read_text() == "old\n"
+
+
 async def test_what_was_written_meanwhile_is_not_lost(keep, work, state):
     with pytest.raises(ShellkeepError, match="changed meanwhile"):
         await edit(keep, verify="echo theirs >conf; false")

@@ -12,15 +12,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
-import anyio
-
 from shellkeep.content.text import cause, printable
 from shellkeep.copying.archive import Repacker
 from shellkeep.copying.ends import End, PlannedCopy
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.quoting import to_name
 from shellkeep.scripts import script
-from shellkeep.targets.base import Process
+from shellkeep.targets.base import Process, wind_up
 from shellkeep.tasks import Tasks
 
 STALL_SECS = 120
@@ -101,7 +99,7 @@ class Transfer:
 
         async def start(end: End, name: str, *arguments: str) -> _Script:
             process = await end.machine.target.spawn(["sh", "-c", script(__file__, name), "sh", *arguments])
-            stack.push_async_callback(_wind_up, process, waits=name != "send")
+            stack.push_async_callback(wind_up, process, 0 if name == "send" else _WIND_UP_SECS)
             return _Script(end, process, tasks)
 
         self._placer = placer = await start(
@@ -193,13 +191,3 @@ class Transfer:
             case "torn", _, old:
                 return ShellkeepError(f"{name} could not be replaced, or put back. It now lies in {printable(old)}.")
         return placer.lost(if_lost)
-
-
-async def _wind_up(process: Process, *, waits: bool) -> None:
-    with anyio.CancelScope(shield=True):
-        try:
-            process.close_stdin()
-            with anyio.move_on_after(_WIND_UP_SECS if waits else 0):
-                await process.wait()
-        finally:
-            await process.close()

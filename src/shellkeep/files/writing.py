@@ -9,8 +9,6 @@ import contextlib
 import re
 from collections.abc import AsyncIterator
 
-import anyio
-
 from shellkeep.content.text import cause, printable
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.files.locating import Location
@@ -18,7 +16,7 @@ from shellkeep.quoting import join, quote, to_bytes, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Escort
 from shellkeep.shell.machine import Machine
-from shellkeep.targets.base import Process, Target, drain
+from shellkeep.targets.base import Process, Target, drain, wind_up
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.backups import Content, digest
 
@@ -76,13 +74,7 @@ async def writing(
         await write.tell(new.data, expect="trial" if on_trial else "written")
         yield write
     finally:
-        with anyio.CancelScope(shield=True):
-            try:
-                process.close_stdin()
-                with anyio.move_on_after(_WIND_UP_SECS):
-                    await process.wait()
-            finally:
-                await process.close()
+        await wind_up(process, _WIND_UP_SECS)
 
 
 def fits_a_turn(data: bytes) -> bool:

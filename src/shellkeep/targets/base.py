@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import anyio
+
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import to_text
 
@@ -112,6 +114,17 @@ async def run_to_end(target: Target, argv: Sequence[str], stdin: bytes = b"") ->
     if code is None:
         raise link_lost(target)
     return Completed(code, stdout, stderr)
+
+
+async def wind_up(process: Process, seconds: float) -> None:
+    """End its input, give it that long to finish its work, and close it, even while the caller is being cancelled."""
+    with anyio.CancelScope(shield=True):
+        try:
+            process.close_stdin()
+            with anyio.move_on_after(seconds):
+                await process.wait()
+        finally:
+            await process.close()
 
 
 def link_lost(target: Target) -> LinkLost:

@@ -58,6 +58,11 @@ class WriteOnTrial(FileWrite):
         return [*super().commands, *filter(None, (self.apply, self.verify))]
 
     @property
+    def takes_escort(self) -> bool:
+        """Its record must stay open until the trial has ended."""
+        return False
+
+    @property
     def blocks(self) -> Mapping[str, str | None]:
         blocks = dict(super().blocks)
         trial = {

@@ -6,14 +6,12 @@ import secrets
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
-import anyio
-
 from shellkeep.content.text import cause
 from shellkeep.errors import ShellkeepError, TargetError
 from shellkeep.quoting import to_text
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
-from shellkeep.targets.base import Process, drain
+from shellkeep.targets.base import Process, drain, wind_up
 
 _STEP_SECS = 30
 _ASK_SECS = 2
@@ -96,10 +94,4 @@ async def armed(machine: Machine, terms: TrialTerms) -> AsyncIterator[Trial]:
             )
         yield Trial(folder, process)
     finally:
-        with anyio.CancelScope(shield=True):
-            try:
-                process.close_stdin()
-                with anyio.move_on_after(_LINK_SECS):
-                    await process.wait()
-            finally:
-                await process.close()
+        await wind_up(process, _LINK_SECS)
