@@ -1,5 +1,6 @@
 """With `workspace` and `trust_undo`, the agent's own processes and build output are its to end, and nothing else is."""
 
+import os
 import shlex
 import subprocess
 
@@ -120,3 +121,8 @@ async def test_it_takes_both_settings(coder, open_engine, work, config):
     session = (await keep.session_create("local", workspace=str(work))).session_id
     for command in ("rm -rf node_modules; python3 -c pass", "kill %1"):
         assert (await keep.session_exec(session, command)).status == "needs_confirmation"
+
+
+async def test_a_home_folder_is_no_project(coder, open_engine, work):
+    keep = await open_engine(workspace=".", trust_undo=True, environ={"PATH": os.environ["PATH"], "HOME": str(work)})
+    assert (await keep.session_exec(command="rm -rf node_modules")).status == "needs_confirmation"

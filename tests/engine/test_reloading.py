@@ -159,3 +159,13 @@ async def test_what_needs_a_restart_is_named_and_the_rest_holds(write, tmp_path)
         with pytest.raises(Refused, match="max_sessions"):
             await keep.session_create("local")
         assert (keep.settings.state_dir, keep.settings.reply_within) == (tmp_path / "state", 7)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root with no password")
+async def test_a_root_session_does_not_outgrow_its_yes(write):
+    async with Shellkeep(environ=write(read_only=True)) as keep:
+        await keep.session_create("local", as_root=True)
+        run = await shell(keep, "local", as_root=True, confirm=True)
+        assert (await run("id -u")).stdout == "0\n"
+        write()
+        assert (await run("touch a")).status == ASKS

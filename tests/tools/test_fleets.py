@@ -1,8 +1,11 @@
 """File tools and Docker on groups of hosts, and rolling changes."""
 
+import asyncio
+
 import pytest
 
 from shellkeep import ShellkeepError
+from shellkeep.requests.desk import Desk
 from tests.support.agent import confirmed, eventually, made_up_secret
 
 NAMES = ["web1", "web2", "web3", "web4"]
@@ -155,3 +158,18 @@ async def test_a_stopped_rollout_starts_no_more(open_fleet, fleet):
 async def test_a_rollout_cannot_outlive_the_server(open_fleet):
     with pytest.raises(ShellkeepError, match="leave background out"):
         await (await open_fleet()).server_run("true", "@web", batch=1, background=True)
+
+
+@pytest.mark.parametrize("order", ["pause", "revoke"])
+@pytest.mark.parametrize("batch", [None, 1], ids=["queued", "rolling"])
+async def test_a_persons_order_stops_the_hosts_that_still_wait(open_fleet, fleet, order, batch):
+    keep = await open_fleet(max_parallel_hosts=1)
+    with Desk(keep.settings, "page") as desk:
+        desk.grant("@web", 600, risk="destructive")
+        calling = asyncio.ensure_future(keep.server_run(WAITS, "web1,web2", batch=batch))
+        await eventually(lambda: any((folder / "began").exists() for folder in fleet.values()))
+        desk.pause() if order == "pause" else desk.revoke("all")
+    for folder in fleet.values():
+        (folder / "go").touch()
+    assert sorted(statuses(await calling)) == ["done", "failed"]
+    assert sum((folder / "began").exists() for folder in fleet.values()) == 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 
 import pytest
 
@@ -71,3 +72,13 @@ async def test_the_coding_tools_are_few_and_small_and_need_no_session(tmp_path, 
     assert len(tools) <= 8
     assert sum(len(tool.description) + len(json.dumps(tool.input_schema)) for tool in tools) < 9000
     assert not any("session_id" in tool.input_schema.get("required", ()) for tool in tools)
+
+
+async def test_a_write_in_a_session_asks_where_a_redirection_would_or_with_no_backup(open_engine, work, tmp_path):
+    keep = await open_engine(environ={"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+    for path in (tmp_path / ".bashrc", work / "f"):
+        path.write_text("old\n")
+    session = (await keep.session_create("local")).session_id
+    writes = [("~/.bashrc", True), ("f", False), ("f", True)]
+    told = [await keep.server_file_write(path, "new\n", backup=kept, session_id=session) for path, kept in writes]
+    assert [each.status for each in told] == ["needs_confirmation", "needs_confirmation", "done"]

@@ -121,6 +121,10 @@ class Call:
         return self.redactor.for_the_record().redact(text if text.isascii() else to_text(text))
 
     @property
+    def waits_for_slot(self) -> bool:
+        return not isinstance(self.slots, contextlib.nullcontext)
+
+    @property
     def time_left(self) -> float:
         return max(0.0, self.reply_by - self._loop.time())
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import ShellkeepError
@@ -43,6 +44,8 @@ async def housekeeping_in(text: str, verdict: Verdict, session: Session, folder:
 
 
 async def _rebuildable(verdict: Verdict, session: Session, folder: str) -> set[Touch]:
+    if PurePosixPath(session.place.facts.home or "/").is_relative_to(session.root or "/"):
+        return set()  # a home folder is no project
     touches = {touch for part in verdict.parts for touch in part.touches}
     deletes = [touch for touch in touches if touch.how is How.REMOVED and not touch.parents]
     # What is moved or linked into place first is not there yet to be looked at.

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, assert_never
@@ -106,16 +106,9 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
             assert_never(case.decision)
 
     recording = case.recording
-    try:
-        if recording:
-            await call.core.refresh()
-        if recording and isinstance(now := case.decide_again(), Refuse):
-            raise Refused(now.reason)  # a pause or a new rule came while it waited, for a yes or for other hosts
+    await _confirm_standing(case, allowed)
+    async with _unsaved_on_error(case):
         _record(case, allowed)
-    except ShellkeepError:
-        if recording:
-            await recording.discard()
-        raise
     call.core.oversight.expect_orders()
 
     redactor = call.redactor.including(judgement.secrets) if judgement.secrets else call.redactor
@@ -124,6 +117,8 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
     permit = Permit(call, allowed, judgement, redactor, receipt, asyncio.get_running_loop().create_future(), recording)
 
     async def work() -> T:
+        if call.waits_for_slot:
+            await _confirm_standing(case, allowed)
         async with recording.around(permit) if recording else contextlib.nullcontext():
             result = await action.run(permit)
         return receipt.stamp(result, redactor)
@@ -134,8 +129,8 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
     if judgement.objection:
         return Refuse(judgement.objection)
-    host = action.route.host
-    if action.session and not action.narrows and (objection := host.objection_to(action.session.place)):
+    host, session = action.route.host, action.session
+    if session and not action.narrows and (objection := host.objection_to(session.place)):
         return Refuse(objection)
     rules = action.rules.under(host.rules)
     unaffected = action.narrows or action.in_person or (judgement.verdict.risk is Risk.READ and not action.as_root)
@@ -143,7 +138,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
         judgement.verdict,
         rules.unasked() if action.narrows else rules,
         as_root=action.as_root and not action.narrows,
-        root_is_approved=action.session is not None,
+        root_is_approved=bool(session and not session.has_outgrown_its_yes),
         remotes=judgement.remotes,
         complaint=judgement.complaint,
         harmless=action.housekeeping.parts,
@@ -177,6 +172,33 @@ async def _trusted(case: Case[Any]) -> Allow | None:
 
 async def _approve(case: Case[Any]) -> Allow:
     return await get_approval(case.call, case.matter)
+
+
+async def _confirm_standing(case: Case[Any], allowed: Allow) -> None:
+    """While a change waited, for a yes or for other hosts, a pause or a new rule may have come, or a grant gone."""
+    if not case.recording:
+        return
+    async with _unsaved_on_error(case):
+        await case.call.core.refresh()
+        match case.decide_again():
+            case Refuse(reason):
+                raise Refused(reason)
+            case Ask() if isinstance(case.decision, Allow) or _has_lapsed(allowed.grant, case.call):
+                raise Refused("The grant or rule that let this run has ended, so nothing ran. Send it again to ask.")
+
+
+def _has_lapsed(grant: str | None, call: Call) -> bool:
+    return bool(grant) and all(each.id != grant for each in Controls(call.core.settings.state_dir).standing().grants)
+
+
+@contextlib.asynccontextmanager
+async def _unsaved_on_error(case: Case[Any]) -> AsyncIterator[None]:
+    try:
+        yield
+    except ShellkeepError:
+        if case.recording:
+            await case.recording.discard()
+        raise
 
 
 def _record(case: Case[Any], allowed: Allow) -> None:

@@ -64,6 +64,14 @@ class Session:
     _queue: asyncio.Lock = field(default_factory=asyncio.Lock)
     _learnt: ShellState | None = None
 
+    def __post_init__(self) -> None:
+        self._opened_under = self.rules
+
+    @property
+    def has_outgrown_its_yes(self) -> bool:
+        """Its preview told what would run unasked, by the rules of that time."""
+        return self.rules.is_laxer_than(self._opened_under)
+
     @property
     def busy(self) -> bool:
         return self._queue.locked()

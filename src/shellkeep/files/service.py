@@ -63,9 +63,6 @@ class PlannedWrite:
         return digest(to_bytes(f"{state} {self.path}"))
 
 
-Change = PlannedWrite
-
-
 class Applied(NamedTuple):
     summary: str
     backup_id: str | None

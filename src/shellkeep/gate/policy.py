@@ -118,6 +118,11 @@ class Rules:
     def minds_changes(self) -> bool:
         return self.read_only or self.ask == "changes"
 
+    def is_laxer_than(self, other: Self) -> bool:
+        if self.read_only or other.read_only:
+            return not self.read_only
+        return _STRICTEST_FIRST.index(self.ask) > _STRICTEST_FIRST.index(other.ask)
+
     def asks_before(self, risk: Risk) -> bool:
         return self.ask != "never" and (risk is Risk.DESTRUCTIVE or (risk is Risk.CHANGE and self.ask == "changes"))
 

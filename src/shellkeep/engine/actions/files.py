@@ -14,6 +14,7 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
 from shellkeep.engine.pipeline import Case, carry_out, decide_on, examine
 from shellkeep.errors import InvalidRequest
+from shellkeep.gate.analysis.paths import is_relied_on
 from shellkeep.gate.policy import Allow, Refuse
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text
@@ -154,7 +155,7 @@ class FileWrite(Slow[FileResult]):
         backed_up = "with a backup" if self.backup else "with NO backup"
         reason = "creates the file" if self.change.creates else f"changes the file, {backed_up}"
         written = Touch(self.change.path, How.WRITTEN, parents=True)
-        parts = (Part(to_text(self.change.path), Risk.CHANGE, reason, touches=(written,), exact=True),)
+        parts = (Part(to_text(self.change.path), self._risk, reason, touches=(written,), exact=True),)
         if not self.validate:
             return Judgement(Verdict(parts))
         check = Command(
@@ -169,6 +170,14 @@ class FileWrite(Slow[FileResult]):
         self._check = await examine(call.fork(), check)
         judged = self._check.judgement
         return replace(judged, verdict=Verdict(parts + judged.verdict.parts), notes=(), prints_secrets=False)
+
+    @property
+    def _risk(self) -> Risk:
+        """A session's changes may run unasked, so there a write asks where a command that did the same would."""
+        if not self.session or self.change.creates:
+            return Risk.CHANGE
+        truncates = self.what.startswith("write") and is_relied_on(self.change.path, self.place.facts.home, self.folder)
+        return Risk.DESTRUCTIVE if truncates or not self.backup else Risk.CHANGE
 
     def invalid(self, call: Call, complaint: str) -> FileResult:
         raise InvalidRequest(f"validate is not a valid command, so nothing was written: {complaint}")

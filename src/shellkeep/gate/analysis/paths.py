@@ -68,6 +68,15 @@ def blocked_part(
     return Part(text, Risk.BLOCKED, reason, (), False, False, remote, away, (use,), True, rule=rule)
 
 
+def is_relied_on(path: str, home: str | None, folder: str | None) -> bool:
+    """Whether it is a system file or a shell profile, for a command that runs in `folder`."""
+    if home and home != "/" and path.startswith(home + "/"):
+        path = "~" + path[len(home) :]
+    elif folder and folder.count("/") > 2 and path.startswith(folder + "/"):
+        return path.startswith("/etc/")  # a project may live in /var/lib or /usr/share
+    return bool(re.fullmatch(_RELIED_ON, path))
+
+
 class PathLog:
     def __init__(self, scope: ShellScope) -> None:
         self._scope = scope
@@ -136,12 +145,8 @@ class PathLog:
         """Whether it is a file of the system, or one that sets up the user's shell."""
         if use.path.endswith(("/", "/.")):
             return False
-        path, home = posixpath.normpath(self._scope.absolute(use.path)), self._scope.context.home
-        if home and home != "/" and path.startswith(home + "/"):
-            path = "~" + path[len(home) :]
-        elif (folder := self._scope.context.folder) and folder.count("/") > 2 and path.startswith(folder + "/"):
-            return path.startswith("/etc/")  # a project may live in /var/lib or /usr/share
-        return bool(re.fullmatch(_RELIED_ON, path))
+        context = self._scope.context
+        return is_relied_on(posixpath.normpath(self._scope.absolute(use.path)), context.home, context.folder)
 
     def is_device(self, path: str) -> bool:
         full = posixpath.normpath(self._scope.absolute(join_path(self._scope.folders[0], shape_of(path))))
