@@ -38,7 +38,9 @@ async def test_what_is_not_a_text_file_is_named(files, place):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-async def test_kernel_files_are_read_although_they_have_no_size(files):
+async def test_kernel_files_are_read_although_they_have_no_size(files, place):
+    if not place.has_proc:
+        pytest.skip("needs /proc")
     assert (await files.read("/proc/meminfo")).startswith("1\tMemTotal")
     assert " /proc proc " in await files.read("/proc/mounts", limit=500)
 

@@ -9,11 +9,15 @@ import pytest
 from shellkeep.quoting import quote
 from shellkeep.shell.launch import Launch
 from tests.support.agent import running
-from tests.support.machines import EXTRA
+from tests.support.machines import EXTRA, SHELLS
 
 
 def only(*places):
     return pytest.mark.parametrize("place", [*places, *(EXTRA if "local" in places else ())], indirect=True)
+
+
+# For what docs/terminals.md lists as needing /proc.
+with_proc = pytest.mark.parametrize("place", ["local", *SHELLS], indirect=True)
 
 
 async def launch_in(machine, folder, command, prelude="", shell=None, wrap=None):

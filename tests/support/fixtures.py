@@ -131,6 +131,7 @@ class Place:
     """An empty folder in the place."""
     sshd: Sshd | None
     box: Container | RunningPod | None
+    has_proc: bool = True
 
     @property
     def container(self):
@@ -185,7 +186,7 @@ def place(request, tmp_path_factory, client_home, monkeypatch):
         box.sh(f"mkdir {folder}")
     else:
         folder = str(tmp_path_factory.mktemp("work").resolve())
-    return Place(kind, config, host, folder, server, box)
+    return Place(kind, config, host, folder, server, box, request.param != machines.BSD)
 
 
 def ssh_target(server, state_dir, *, port=None, **login):

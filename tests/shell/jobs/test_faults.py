@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 
 import pytest
@@ -62,6 +63,7 @@ async def test_a_job_outlives_a_cut_link(sshd, client_home, tmp_path, bench_on):
 async def test_a_stranger_with_the_jobs_pid_is_not_signalled(bench, place):
     job = await bench.start("true")
     await bench.wait(job)
+    await asyncio.sleep(0 if place.has_proc else 1)  # ps gives a start in whole seconds
     with subprocess.Popen(["sleep", "300"], start_new_session=True) as stranger:
         place.sh(
             f"cd {await bench.record(job)}; mv state.done.0 state.running; touch writing\n"

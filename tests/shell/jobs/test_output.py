@@ -13,7 +13,7 @@ class Feed:
     """A job that prints exactly what the test gives it."""
 
     def __init__(self, bench, place):
-        self.bench, self.place, self.size = bench, place, 0
+        self.bench, self.place, self.size, self.fifo = bench, place, 0, None
 
     async def start(self, prelude="", **options):
         self.place.sh("mkfifo feed")
@@ -37,7 +37,10 @@ class Feed:
 
 @pytest.fixture
 def feed(bench, place):
-    return Feed(bench, place)
+    feed = Feed(bench, place)
+    yield feed
+    if feed.fifo:
+        feed.fifo.close()
 
 
 async def test_each_part_is_shown_once_even_without_a_newline_and_offset_reads_again(bench, feed):

@@ -1,7 +1,6 @@
 """What `prepare` tells the gate, against real shells. `victim` stands for a command that must not go unjudged."""
 
 import os
-import shutil
 import sys
 
 import pytest
@@ -12,7 +11,7 @@ from shellkeep.shell.machine import Machine
 from shellkeep.shell.terminal import Terminal
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
-from tests.shell.launching import launch_in, only
+from tests.shell.launching import launch_in, only, with_proc
 from tests.support.fixtures import need
 
 BASH = "bash --norc"
@@ -27,11 +26,11 @@ async def test_a_line_is_judged_when_enter_sends_it(start, place):
     assert shell.typing.lines == []
     typing = await shell.prepare("tim", "Enter")
     assert (typing.lines, typing.unknown, typing.pending) == (["victim"], False, "vic")
-    assert typing.folder == f"{place.folder}/sub"
+    assert typing.folder == (f"{place.folder}/sub" if place.has_proc else None)
     assert (await shell.prepare("\x03a\rb\r\nc\x0fd")).lines == ["a", "b", "c"]
 
 
-@only("local")
+@with_proc
 @pytest.mark.parametrize(
     "command",
     [f"exec {BASH}", "zsh -f", "fish --no-config", "busybox sh", "cat | sh", "script -qc sh /dev/null", "./alias -i"],
@@ -39,12 +38,12 @@ async def test_a_line_is_judged_when_enter_sends_it(start, place):
 async def test_every_kind_of_shell_is_recognised(start, place, command):
     if (program := command.split()[0]) in ("zsh", "fish", "busybox", "script"):
         need(program, "bsdutils" if program == "script" else program)
-    os.symlink(shutil.which("bash"), f"{place.folder}/alias")
+    os.symlink("/bin/bash", f"{place.folder}/alias")
     shell = await start(command)
     assert (await shell.prepare("victim\n")).lines == ["victim"]
 
 
-@only("local")
+@with_proc
 async def test_a_script_and_a_program_started_from_a_shell_get_their_answers_unjudged(start, place):
     place.sh("""echo 'printf "ok? "; read -r a; echo "got $a"' >ask""")
     shell = await start(BASH, PROMPT)
@@ -90,7 +89,7 @@ async def test_text_that_a_program_leaves_behind_never_runs_unjudged(start, plac
     assert "victim" not in place.sh("ls")
 
 
-@only("local")
+@with_proc
 async def test_a_line_for_a_program_that_has_since_ended_is_not_entered(start, place):
     shell = await start(BASH, PROMPT)
     await shell.type("sh -c 'echo $$ >pid; echo $((6 * 7)); read x'\n", wait_for="42")
