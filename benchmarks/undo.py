@@ -7,7 +7,7 @@ import time
 
 from benchmarks.rig import Row, server, timed
 
-ROUNDS = 5
+ROUNDS = 3
 FILES = 10_000
 
 
@@ -16,7 +16,7 @@ def make_tree(root, per_folder):
         if number % per_folder == 0:
             (folder := root / str(number)).mkdir(parents=True)
         (folder / f"file{number}").write_text(f"value = {number}\n")
-    os.sync()
+    subprocess.run(["sync", "-f", root], check=True)
 
 
 async def undo():
