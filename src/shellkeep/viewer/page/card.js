@@ -31,16 +31,26 @@ export class Card {
     const { tone, words } = entry.note ? {} : outcome(entry);
     const actions = actionsFor(entry);
     // Nothing of a request is folded away from the person who can answer it.
-    const now = { pattern: search ?? this.hit, whole: Boolean(entry.unfolded || actions?.answers), version: entry.version, words, actions: actions?.key };
+    const now = {
+      pattern: search ?? this.hit,
+      whole: Boolean(entry.unfolded || actions?.answers),
+      version: entry.version,
+      words,
+      actions: actions?.key,
+    };
     const changed = (name) => now[name] !== this.#drawn[name];
-    if (changed("pattern") || changed("whole")) for (const key of this.#blocks.keys()) if (key !== "actions") this.#blocks.delete(key);
+    if (changed("pattern") || changed("whole"))
+      for (const key of this.#blocks.keys()) if (key !== "actions") this.#blocks.delete(key);
     if (Object.keys(now).some(changed)) {
       this.#drawn = now;
       if (entry.note) this.#drawNote();
       else this.#drawCall(tone, words, actions);
     }
     const ticking = isLive(entry) || isWaiting(entry);
-    setText(this.#duration, duration(ticking ? Math.floor((Date.now() - entry.began) / 1000) * 1000 || undefined : entry.duration));
+    setText(
+      this.#duration,
+      duration(ticking ? Math.floor((Date.now() - entry.began) / 1000) * 1000 || undefined : entry.duration),
+    );
   }
 
   #text(text) {
@@ -58,7 +68,13 @@ export class Card {
     this.node.className = `call ${tone}`;
     this.node.setAttribute("aria-label", `${title.slice(0, 80)}: ${words}`);
     const risk = RISKS.includes(entry.risk) && element("span", `badge risk ${entry.risk}`, entry.risk);
-    const facts = element("div", "facts", risk, words && element("span", `badge outcome ${tone}`, this.#text(words)), this.#duration);
+    const facts = element(
+      "div",
+      "facts",
+      risk,
+      words && element("span", `badge outcome ${tone}`, this.#text(words)),
+      this.#duration,
+    );
     const command = this.#block("command", `${entry.isShell} ${title}`, () => {
       const [lines, cut] = this.#excerpt(plainLines(title), FOLD_LINES.other);
       const text = this.#text(lines.map((line) => line.text).join("\n"));
@@ -67,7 +83,9 @@ export class Card {
     const all = partsOf(entry);
     const hasDiff = all.some((part) => part.kind === "diff");
     const parts = all.map((part) =>
-      part.pieces ? this.#output(part) : this.#block(part.key ?? part, `${hasDiff}${part.label}${part.text}`, () => this.#part(part, hasDiff)),
+      part.pieces
+        ? this.#output(part)
+        : this.#block(part.key ?? part, `${hasDiff}${part.label}${part.text}`, () => this.#part(part, hasDiff)),
     );
     const head = this.#block("head", null, () => ({ node: element("header") })).node;
     setChildren(head, [command.node, facts]);
@@ -87,8 +105,15 @@ export class Card {
   #foldButton(parts) {
     const { unfolded, hasGaps, command = "" } = this.entry;
     const count = (text) => text.replace(/\n$/, "").split("\n").length;
-    const lines = parts.flatMap((part) => part.pieces ?? part).reduce((sum, item) => sum + (item.stream ? (item.lines ??= count(item.text)) : count(item.text)), 0);
-    setText(this.#fold, unfolded ? "Show less" : `Show all ${counted(lines || count(command), "line")}${hasGaps ? " · some output was not logged" : ""}`);
+    const lines = parts
+      .flatMap((part) => part.pieces ?? part)
+      .reduce((sum, item) => sum + (item.stream ? (item.lines ??= count(item.text)) : count(item.text)), 0);
+    setText(
+      this.#fold,
+      unfolded
+        ? "Show less"
+        : `Show all ${counted(lines || count(command), "line")}${hasGaps ? " · some output was not logged" : ""}`,
+    );
     this.#fold.setAttribute("aria-expanded", Boolean(unfolded));
     return this.#fold;
   }
@@ -101,10 +126,15 @@ export class Card {
 
   #part({ kind, label, text }, hasDiff) {
     const isListing = ["diff", "reply", "preview", "changed", "undo"].includes(kind);
-    const all = kind === "preview" ? previewLines(text, this.entry, hasDiff) : isListing ? diffLines(text) : plainLines(text);
+    const all =
+      kind === "preview" ? previewLines(text, this.entry, hasDiff) : isListing ? diffLines(text) : plainLines(text);
     const [lines, cut] = this.#excerpt(all, FOLD_LINES[kind] ?? FOLD_LINES.other);
     const heading = label && element("b", "", this.#text(`${label} `));
-    if (!isListing) return { cut, node: element("div", `part ${kind}`, heading, this.#text(lines.map((line) => line.text).join("\n"))) };
+    if (!isListing)
+      return {
+        cut,
+        node: element("div", `part ${kind}`, heading, this.#text(lines.map((line) => line.text).join("\n"))),
+      };
     const rows = lines.map((line) => element("div", line.tone, this.#text(line.text || " ")));
     return { cut, node: element("div", `listing ${kind}`, heading, rows) };
   }
@@ -113,7 +143,11 @@ export class Card {
   #output(part) {
     const { pattern, whole } = this.#drawn;
     const block = this.#block(part.key ?? part, null, () => {
-      return { node: element("div", part.kind), heading: part.label && element("b", "", part.label), drawn: new WeakMap() };
+      return {
+        node: element("div", part.kind),
+        heading: part.label && element("b", "", part.label),
+        drawn: new WeakMap(),
+      };
     });
     let { pieces } = part;
     block.cut = false;
@@ -143,7 +177,10 @@ export class Card {
     const at = lines.some(hasHit) ? -1 : all.findIndex(hasHit);
     if (at >= 0) {
       const { text, tone } = all[at];
-      lines = fitted([{ tone, text: `… ${text.slice(Math.max(0, text.search(pattern) - 200))}` }, ...all.slice(at + 1, at + most)], most);
+      lines = fitted(
+        [{ tone, text: `… ${text.slice(Math.max(0, text.search(pattern) - 200))}` }, ...all.slice(at + 1, at + most)],
+        most,
+      );
     }
     lines.at(-1).text += " …";
     return [lines, true];

@@ -12,12 +12,20 @@ let ordersDrawn = null;
 
 export function setStanding(now) {
   standing = now;
-  const pauses = (now?.paused ?? []).map((host) => banner("held", `Paused: only reads run on ${hostsNamed(host)}.`, "Resume", () => post("resume", { host })));
-  const grants = (now?.grants ?? []).map(({ id, ...terms }) => banner("live", `Granted: ${grantTerms(terms)}.`, "Revoke", () => post("revoke", { id })));
+  const pauses = (now?.paused ?? []).map((host) =>
+    banner("held", `Paused: only reads run on ${hostsNamed(host)}.`, "Resume", () => post("resume", { host })),
+  );
+  const grants = (now?.grants ?? []).map(({ id, ...terms }) =>
+    banner("live", `Granted: ${grantTerms(terms)}.`, "Revoke", () => post("revoke", { id })),
+  );
   const look = JSON.stringify([now?.paused, now?.grants]);
   if ($("standing").look !== look) setChildren($("standing"), [...pauses, ...grants]);
   $("standing").look = look;
-  if (now) setChildren($("hosts"), now.hosts.map((name) => new Option(name)));
+  if (now)
+    setChildren(
+      $("hosts"),
+      now.hosts.map((name) => new Option(name)),
+    );
 }
 
 // Pausing goes for the host that is chosen, or else for all.
@@ -28,7 +36,11 @@ export function drawOrders(chosen) {
   ordersDrawn = host;
   const grant = element("button", "", "Grant…");
   grant.onclick = () => openGrant(host === "*" ? "" : host);
-  setChildren($("orders"), [complaint(), action(`Pause ${hostsNamed(host)}`, "held", () => post("pause", { host })), grant]);
+  setChildren($("orders"), [
+    complaint(),
+    action(`Pause ${hostsNamed(host)}`, "held", () => post("pause", { host })),
+    grant,
+  ]);
 }
 
 // What a person can do about an entry now. The row is made anew only when `key` changes.
@@ -37,7 +49,15 @@ export function actionsFor(entry) {
   if (ticket) return { key: ticket.seal, answers: true, make: () => answerRow(ticket, entry) };
   if (standing && entry.undo?.restored.length) return { key: entry.undo.seal, make: () => undoRow(entry) };
   const running = standing && stoppable(entry);
-  if (running?.length) return { key: "stop", make: () => row("", action("Stop", "bad", () => Promise.all(stoppable(entry).map(stop)))) };
+  if (running?.length)
+    return {
+      key: "stop",
+      make: () =>
+        row(
+          "",
+          action("Stop", "bad", () => Promise.all(stoppable(entry).map(stop))),
+        ),
+    };
   return null;
 }
 
@@ -46,10 +66,17 @@ function stoppable(entry) {
   return entry.state === "job" || (entry.state === "running" && isLive(entry) && entry.isShell) ? [entry] : [];
 }
 
-const stop = (entry) => (isBackgroundJob(entry) ? post("end_job", { id: entry.job }) : post("end_call", { server: entry.server, call: entry.call }));
+const stop = (entry) =>
+  isBackgroundJob(entry)
+    ? post("end_job", { id: entry.job })
+    : post("end_call", { server: entry.server, call: entry.call });
 
 function answerRow({ id, seal, host }, { risk }) {
-  const reason = Object.assign(element("input"), { placeholder: "Reason for a no (optional)", ariaLabel: "Reason for a no", maxLength: 1000 });
+  const reason = Object.assign(element("input"), {
+    placeholder: "Reason for a no (optional)",
+    ariaLabel: "Reason for a no",
+    maxLength: 1000,
+  });
   const decline = action("Decline", "bad", () => post("decline", { id, seal, reason: reason.value }));
   reason.onkeydown = (event) => void (event.key === "Enter" && !event.isComposing && decline.click());
   const grant = element("button", "", "Grant…");

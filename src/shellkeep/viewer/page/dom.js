@@ -17,9 +17,13 @@ export function safeText(text, pattern) {
   const nodes = document.createDocumentFragment();
   text.split(HIDDEN).forEach((run, index) => {
     if (index % 2 === 0) {
-      (pattern ? run.split(pattern) : [run]).forEach((bit, at) => nodes.append(at % 2 ? element("mark", "", bit) : bit));
+      (pattern ? run.split(pattern) : [run]).forEach((bit, at) =>
+        nodes.append(at % 2 ? element("mark", "", bit) : bit),
+      );
     } else {
-      nodes.append(run[0] === "[" ? element("span", "mask", run) : element("span", "control", [...run].map(spell).join("")));
+      nodes.append(
+        run[0] === "[" ? element("span", "mask", run) : element("span", "control", [...run].map(spell).join("")),
+      );
     }
   });
   return nodes;

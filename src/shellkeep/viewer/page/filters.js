@@ -26,9 +26,12 @@ export class Filters {
       else this.#values.set(name, value);
     }
     const query = this.#values.get("q")?.trim() ?? "";
-    if (query !== this.query) this.pattern = query ? new RegExp(`(${query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
+    if (query !== this.query)
+      this.pattern = query ? new RegExp(`(${query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
     this.query = query;
-    this.scope = Object.fromEntries(SCOPE.filter((name) => this.has(name)).map((name) => [name, this.#values.get(name)]));
+    this.scope = Object.fromEntries(
+      SCOPE.filter((name) => this.has(name)).map((name) => [name, this.#values.get(name)]),
+    );
     try {
       history.replaceState(null, "", `./${this.address()}`);
     } catch {
@@ -47,7 +50,8 @@ export class Filters {
 
   get title() {
     const { changes, host, oneshots, session, job } = this.scope;
-    const within = (oneshots === "" && "one-shot commands") || (session && `session ${session}`) || (job && `job ${job}`);
+    const within =
+      (oneshots === "" && "one-shot commands") || (session && `session ${session}`) || (job && `job ${job}`);
     return [changes === "" && "Changes", host, within].filter(Boolean).join(" › ") || "All activity";
   }
 
@@ -68,7 +72,10 @@ export class Filters {
 
   narrow(entries) {
     const [failures, waiting, { pattern }] = [this.has("failures"), this.has("waiting"), this];
-    return entries.filter((entry) => (!failures || isFailure(entry)) && (!waiting || isWaiting(entry)) && (!pattern || matches(entry, pattern)));
+    return entries.filter(
+      (entry) =>
+        (!failures || isFailure(entry)) && (!waiting || isWaiting(entry)) && (!pattern || matches(entry, pattern)),
+    );
   }
 }
 
@@ -78,7 +85,9 @@ function matches(entry, pattern) {
     const found =
       SEARCHED.some((key) => has(entry[key])) ||
       entry.reasons.some(has) ||
-      partsOf(entry).some((part) => (part.pieces ? part.pieces.some((piece) => has(piece.text)) : has(`${part.label ?? ""} ${part.text}`)));
+      partsOf(entry).some((part) =>
+        part.pieces ? part.pieces.some((piece) => has(piece.text)) : has(`${part.label ?? ""} ${part.text}`),
+      );
     entry.searched = { pattern, version: entry.version, found };
   }
   return entry.searched.found || (!entry.note && has(outcome(entry).words));

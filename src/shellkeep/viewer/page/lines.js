@@ -3,7 +3,11 @@
 const CHANGED = { "+": "added", "-": "removed" };
 const LAST = new Set(["Risk", "Host", "User", "Folder", "Container", "File", "Why"]);
 
-export const plainLines = (text) => text.replace(/\n$/, "").split("\n").map((line) => ({ text: line }));
+export const plainLines = (text) =>
+  text
+    .replace(/\n$/, "")
+    .split("\n")
+    .map((line) => ({ text: line }));
 
 // The deleted line `-- note` reads `--- note`, so a file's header is known only by the hunk that follows it.
 export function diffLines(text) {
@@ -21,7 +25,14 @@ export function diffLines(text) {
 
 // Effects, then the diff, then the rest. Only what the card says in the very same words is left out.
 export function previewLines(text, entry, hasDiff) {
-  const said = { Risk: entry.risk, Host: entry.host, User: entry.user, Folder: entry.folder, Container: entry.container, Command: entry.command };
+  const said = {
+    Risk: entry.risk,
+    Host: entry.host,
+    User: entry.user,
+    Folder: entry.folder,
+    Container: entry.container,
+    Command: entry.command,
+  };
   const [effects, diffs, rest] = [[], [], []];
   for (const item of text.split(/\n(?! {4})/)) {
     const [, name, quoted = ""] = /^([^:\n]+):(?: |\n {4})(.*)$/s.exec(item) ?? [];

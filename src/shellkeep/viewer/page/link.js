@@ -2,7 +2,8 @@
 
 const RETRY_MS = 500;
 const PATIENCE_MS = 3000;
-const GONE = "The viewer no longer answers at this address. If it was started again, open the address that it printed; else run `shellkeep watch`.";
+const GONE =
+  "The viewer no longer answers at this address. If it was started again, open the address that it printed; else run `shellkeep watch`.";
 const EXPIRED = "This address has expired. Open the one that the viewer printed last.";
 
 // `on` has a handler for `lines`, `down` and each named event. After a break it goes on where it left off.
@@ -15,7 +16,8 @@ export function follow(everything, on) {
       position = lastEventId;
       on.lines(data);
     };
-    for (const name of ["alive", "earlier", "standing"]) source.addEventListener(name, ({ data }) => on[name](JSON.parse(data)));
+    for (const name of ["alive", "earlier", "standing"])
+      source.addEventListener(name, ({ data }) => on[name](JSON.parse(data)));
     source.addEventListener("alive", () => ([trouble, downSince] = ["", null]));
     source.addEventListener("trouble", ({ data }) => (trouble = JSON.parse(data)));
     source.onerror = () => {
@@ -46,4 +48,9 @@ export async function ask(path, options) {
 
 // Under the page's own referrer policy, a browser may give the origin of a POST as "null".
 export const post = (action, values) =>
-  ask(action, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(values), referrerPolicy: "strict-origin" });
+  ask(action, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(values),
+    referrerPolicy: "strict-origin",
+  });

@@ -47,7 +47,11 @@ export class Looks {
       entry.trouble = null;
     } catch (error) {
       const matters = entry.state === "job" || entry.change;
-      Object.assign(entry, { trouble: matters && error.message, seenRunning: false, lookAt: matters ? Date.now() + AFTER_TROUBLE_MS : Infinity });
+      Object.assign(entry, {
+        trouble: matters && error.message,
+        seenRunning: false,
+        lookAt: matters ? Date.now() + AFTER_TROUBLE_MS : Infinity,
+      });
     }
     this.#pending.delete(entry);
     entry.version++;
@@ -56,9 +60,12 @@ export class Looks {
 
   async #job(entry) {
     const unread = (entry.unread ??= { pieces: [] });
-    const job = await ask(`jobs/${encodeURIComponent(entry.job)}${unread.offset === undefined ? "" : `?offset=${unread.offset}`}`);
+    const job = await ask(
+      `jobs/${encodeURIComponent(entry.job)}${unread.offset === undefined ? "" : `?offset=${unread.offset}`}`,
+    );
     addPieces(unread.pieces, "stdout", job.result);
-    if (unread.pieces.length > UNREAD_PIECES) unread.pieces.splice(0, UNREAD_PIECES / 2, { stream: "gap", text: "older output is on the host" });
+    if (unread.pieces.length > UNREAD_PIECES)
+      unread.pieces.splice(0, UNREAD_PIECES / 2, { stream: "gap", text: "older output is on the host" });
     entry.seenRunning = job.status === "running";
     Object.assign(unread, { offset: job.next_offset, isAll: !entry.seenRunning && !job.result });
     if (entry.seenRunning) entry.lookAt = Date.now() + JOB_MS;
@@ -91,5 +98,16 @@ export class Looks {
 function asEntry({ id, paths, path_count: count, time, ...place }) {
   const ms = Date.parse(time);
   const change = { id, paths, count };
-  return { ...place, isShell: runsCommand(place), change, time: ms, sequence: ms, state: "listed", version: 0, reasons: [], parts: [], openLines: new Map() };
+  return {
+    ...place,
+    isShell: runsCommand(place),
+    change,
+    time: ms,
+    sequence: ms,
+    state: "listed",
+    version: 0,
+    reasons: [],
+    parts: [],
+    openLines: new Map(),
+  };
 }

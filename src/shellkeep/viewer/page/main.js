@@ -52,7 +52,10 @@ function draw() {
   const running = inScope.filter(isLive).length;
   const narrowed = filters.narrows ? `${calls(shown).toLocaleString("en")} of ` : "";
   setText($("title"), filters.title);
-  setText($("count"), `${narrowed}${counted(calls(inScope), ofChanges ? "change" : "call")}${running ? ` · ${running} running` : ""}`);
+  setText(
+    $("count"),
+    `${narrowed}${counted(calls(inScope), ofChanges ? "change" : "call")}${running ? ` · ${running} running` : ""}`,
+  );
   setText($("remark"), ofChanges ? looks.note : "");
   $("empty").hidden = shown.length > 0 || !loaded;
   if (!shown.length) setText($("empty"), whyEmpty(ofChanges, inScope));
@@ -62,11 +65,16 @@ function draw() {
   sidebar.draw(model, filters.scope);
   drawOrders(filters.scope.host);
   transcript.show(shown, filters.pattern);
-  if (loaded) looks.refresh(transcript.inView.map((card) => card.entry), ofChanges);
+  if (loaded)
+    looks.refresh(
+      transcript.inView.map((card) => card.entry),
+      ofChanges,
+    );
 }
 
 function whyEmpty(ofChanges, inScope) {
-  if (ofChanges && !looks.changes?.length) return looks.changes || looks.note ? "No change is on record." : "Looking for changes…";
+  if (ofChanges && !looks.changes?.length)
+    return looks.changes || looks.note ? "No change is on record." : "Looking for changes…";
   if (!ofChanges && !model.entries.length) return "Nothing has run yet. Commands appear here as agents run them.";
   if (filters.has("waiting") && !model.requests.waiting) return "Nothing waits. Esc shows everything again.";
   const gaps = filters.pattern ? inScope.filter((entry) => entry.hasGaps).length : 0;

@@ -12,7 +12,8 @@ const TERMINAL_ACTION = /^(type |(look at|close) the terminal$)/;
 const POLL = /^(status|wait|stop) (\S+)( from offset \d+)?$/;
 
 // A poll of a job shows in the job's own card, unless it went wrong.
-export const hasCard = (entry) => !isSuperseded(entry) && !(entry.polls && !["failed", "refused"].includes(entry.state));
+export const hasCard = (entry) =>
+  !isSuperseded(entry) && !(entry.polls && !["failed", "refused"].includes(entry.state));
 
 export class Model {
   entries = [];
@@ -94,7 +95,10 @@ export class Model {
         if (entry.polls) shown.unread = null;
         return addOutput(shown, event);
       case "open_line":
-        return void entry.openLines.set(event.stream, ((event.more && entry.openLines.get(event.stream)) || "") + (event.text ?? ""));
+        return void entry.openLines.set(
+          event.stream,
+          ((event.more && entry.openLines.get(event.stream)) || "") + (event.text ?? ""),
+        );
       case "output_capped":
         return addGap(shown, "too much output: only its end is logged from here on");
       case "output_lost":
@@ -110,7 +114,11 @@ export class Model {
         return show("diff", event.text);
       case "change":
         this.changesSeen++;
-        return void (shown.change = { id: String(event.change_id), paths: [event.paths ?? []].flat().map(String), count: event.count });
+        return void (shown.change = {
+          id: String(event.change_id),
+          paths: [event.paths ?? []].flat().map(String),
+          count: event.count,
+        });
       case "job":
         entry.job = String(event.job);
         if (entry.state === "running" || entry.state === "pending") entry.state = "job";
@@ -193,13 +201,15 @@ export class Model {
     const group = this.#groups.get(server);
     if (entry.host === SEVERAL_HOSTS) this.#groups.set(server, entry);
     // The first release named neither clients nor parents.
-    else if (!entry.client && !entry.parent && group?.state === "running" && group.command === command) this.#adopt(group, entry);
+    else if (!entry.client && !entry.parent && group?.state === "running" && group.command === command)
+      this.#adopt(group, entry);
     entry.isShell = runsCommand(entry);
     entry.printsOutput = entry.isShell || tool === "session_terminal" || tool === "server_job";
     const poll = tool === "server_job" && !entry.polls && POLL.exec(command);
     if (!poll) return;
     entry.polls = this.#jobs.get(poll[2]);
-    if (entry.polls && poll[3] && isBackgroundJob(entry.polls)) addGap(entry.polls, `the agent read on${poll[3]}`, false);
+    if (entry.polls && poll[3] && isBackgroundJob(entry.polls))
+      addGap(entry.polls, `the agent read on${poll[3]}`, false);
   }
 
   #append(event, fields) {
@@ -213,7 +223,8 @@ export class Model {
   #trim() {
     let count = this.entries.length;
     this.entries = this.entries.filter((entry) => {
-      if (isLive(entry) || isWaiting(entry) || (count <= this.maxEntries * 0.9 && this.#chars <= this.maxChars * 0.9)) return true;
+      if (isLive(entry) || isWaiting(entry) || (count <= this.maxEntries * 0.9 && this.#chars <= this.maxChars * 0.9))
+        return true;
       count--;
       this.#chars -= entry.size;
       this.#calls.delete(entry.key);
@@ -268,7 +279,8 @@ function addReply(entry, text, more) {
 function addOutput(entry, event) {
   entry.openLines.delete(event.stream);
   if (event.skipped) addGap(entry, `${Number(event.skipped).toLocaleString("en")} characters not logged`);
-  if (entry.printsOutput) addPieces(piecesOf(entry), event.stream === "stderr" ? "stderr" : "stdout", String(event.text));
+  if (entry.printsOutput)
+    addPieces(piecesOf(entry), event.stream === "stderr" ? "stderr" : "stdout", String(event.text));
   else addReply(entry, String(event.text), true);
 }
 

@@ -7,7 +7,8 @@ const UNANSWERED = { waiting: "held", approved: "held", declined: "bad", expired
 const REQUEST_WORDS = { approved: "approved, not run yet", expired: "expired, not run", used: "not run by this call" };
 
 export const isBackgroundJob = (entry) => Boolean(entry.job) && !entry.job.startsWith("fg-");
-export const isWaiting = (entry) => entry.request?.holder === entry && !entry.ran && requestState(entry.request) === "waiting";
+export const isWaiting = (entry) =>
+  entry.request?.holder === entry && !entry.ran && requestState(entry.request) === "waiting";
 export const isFailure = (entry) => !entry.note && outcome(entry).tone === "bad";
 
 export function isLive(entry) {

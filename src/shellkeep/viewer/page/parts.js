@@ -23,7 +23,12 @@ function* ofRequest(entry) {
   if (entry.ran) return;
   if (request.state === "approved") yield { key: "approved", ...approval(request) };
   if (requestState(request) === "declined") {
-    yield { key: "declined", kind: "refused declined", label: "Declined by", text: [person(request), request.reason].filter(Boolean).join(": ") };
+    yield {
+      key: "declined",
+      kind: "refused declined",
+      label: "Declined by",
+      text: [person(request), request.reason].filter(Boolean).join(": "),
+    };
   }
 }
 
@@ -33,11 +38,17 @@ function* ofOpenLines({ openLines, state }) {
 }
 
 function* ofLooks({ unread, change, undo, trouble, parts }) {
-  if (unread?.pieces.length) yield { key: "unread", kind: "output", label: "Not read by the agent", pieces: unread.pieces };
+  if (unread?.pieces.length)
+    yield { key: "unread", kind: "output", label: "Not read by the agent", pieces: unread.pieces };
   if (change) {
     const { id, paths, count = paths.length, diff } = change;
     const more = count > paths.length ? [`and ${count - paths.length} more`] : [];
-    yield { key: "paths", kind: "changed", label: `Change ${id}, of ${counted(count, "path")}`, text: [...paths, ...more].join("\n") };
+    yield {
+      key: "paths",
+      kind: "changed",
+      label: `Change ${id}, of ${counted(count, "path")}`,
+      text: [...paths, ...more].join("\n"),
+    };
     if (diff && !parts.some((part) => part.kind === "diff")) yield { key: "diff", kind: "diff", text: diff };
   }
   if (undo) {

@@ -113,7 +113,9 @@ export class Transcript {
   #slide(first, anchor = null) {
     this.#first = Math.max(0, Math.min(first, this.#entries.length - WINDOW));
     const shown = this.#entries.slice(this.#first, this.#first + WINDOW);
-    const cards = new Map(shown.map((entry) => [entry, this.#cards.get(entry) ?? new Card(entry, (card) => this.toggle(card))]));
+    const cards = new Map(
+      shown.map((entry) => [entry, this.#cards.get(entry) ?? new Card(entry, (card) => this.toggle(card))]),
+    );
     // Buttons must not slide away under the pointer, nor others take their place.
     const inUse = this.list.querySelector(".answer:is(:hover, :focus-within)");
     anchor ??= inUse ?? (this.following ? null : this.inView.find((card) => cards.has(card.entry))?.node);
@@ -121,7 +123,10 @@ export class Transcript {
     const hadFocus = this.list.contains(document.activeElement);
     this.#cards = cards;
     for (const card of cards.values()) card.draw(this.#pattern);
-    setChildren(this.list, [...cards.values()].map((card) => card.node));
+    setChildren(
+      this.list,
+      [...cards.values()].map((card) => card.node),
+    );
     if (hadFocus && !this.list.contains(document.activeElement)) this.scroller.focus({ preventScroll: true });
     if (anchor?.isConnected) {
       const moved = anchor.getBoundingClientRect().top - before;

@@ -12,8 +12,10 @@ export const hostsNamed = (host) => (!host || host === "*" ? "all hosts" : host)
 export function approval(answer) {
   const { by, grant } = answer;
   if (Object.hasOwn(ROUTES, by)) return { kind: "approved", label: "Approved by", text: person(answer) };
-  if (by === "client") return { kind: "unasked quiet", label: "Let through", text: "by the client's own prompt or rules" };
-  if (by === "argument") return { kind: "unasked held", label: "Confirmed by the model", text: "with confirm=true, not by a person" };
+  if (by === "client")
+    return { kind: "unasked quiet", label: "Let through", text: "by the client's own prompt or rules" };
+  if (by === "argument")
+    return { kind: "unasked held", label: "Confirmed by the model", text: "with confirm=true, not by a person" };
   return { kind: "unasked quiet", label: "Allowed by", text: [by, grant].filter(Boolean).join(" ") };
 }
 
@@ -45,7 +47,9 @@ export function notice(event) {
 export function moment(ms) {
   const date = new Date(ms);
   if (Number.isNaN(date.getTime())) return "";
-  return date.toDateString() === new Date().toDateString() ? clock.format(date) : `${calendar.format(date)}, ${clock.format(date)}`;
+  return date.toDateString() === new Date().toDateString()
+    ? clock.format(date)
+    : `${calendar.format(date)}, ${clock.format(date)}`;
 }
 
 export function duration(ms) {
@@ -53,5 +57,7 @@ export function duration(ms) {
   if (ms < 999.5) return `${Math.max(1, Math.round(ms))} ms`;
   if (ms < 60_000) return `${Number((ms / 1000).toFixed(1))} s`;
   const minutes = Math.floor(ms / 60_000);
-  return minutes < 60 ? `${minutes} m ${Math.floor(ms / 1000) % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} m`;
+  return minutes < 60
+    ? `${minutes} m ${Math.floor(ms / 1000) % 60} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} m`;
 }
