@@ -149,8 +149,8 @@ async def waiting():
                 await page.evaluate(AWAIT_BUTTONS)
                 sent = time.time() * 1000
                 asking = asyncio.create_task(ours.run(session, f"rm -rf junk-{number}"))
-                delays.append(await page.evaluate("drawn") - sent)
-                await page.get_by_role("button", name="Approve").click()
+                delays.append(await asyncio.wait_for(page.evaluate("drawn"), 30) - sent)
+                await page.get_by_role("button", name="Approve", disabled=False).click()  # or it scrolls while it waits
                 await asking
                 await page.locator(".answer").wait_for(state="detached")
             await browser.close()

@@ -37,6 +37,24 @@ async def test_a_call_waits_for_the_page_and_runs_with_no_repeat(tab, person, wa
     assert [event["by"] for event in person.events("approved")] == ["page"]
 
 
+async def test_the_page_holds_still_under_the_pointer_and_then_follows_again(tab, person, watch):
+    page = await visit(tab, await watch(control=True))
+    async with person.engine() as keep:
+        for _ in range(3):
+            await keep.server_run("seq 30")
+        asking = asyncio.create_task(keep.server_run(f"rm -f {person.work}/junk"))
+        await expect(button(page, "Approve")).to_be_enabled()
+        await button(page, "Approve").hover()
+        place = await button(page, "Approve").bounding_box()
+        for command in ("seq 30", "seq 30", "echo newest"):
+            await keep.server_run(command)
+        await expect(card(page, "newest")).to_be_attached()
+        assert await button(page, "Approve").bounding_box() == pytest.approx(place, abs=1)
+        await button(page, "Approve").click()
+        await asking
+    await expect(card(page, "newest")).to_be_in_viewport()
+
+
 async def test_requests_are_answered_whole_on_a_phone_and_with_the_log_off(tab, person, watch):
     person.configure(audit=False)
     await tab.set_viewport_size({"width": 320, "height": 600})

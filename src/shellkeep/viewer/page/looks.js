@@ -1,7 +1,8 @@
 // Fetches what the log does not hold: how background jobs stand, the history of changes, and their diffs.
 
+import { addPieces } from "./content.js";
 import { ask } from "./link.js";
-import { addPieces, end, runsCommand } from "./model.js";
+import { end, runsCommand } from "./model.js";
 import { isBackgroundJob } from "./outcome.js";
 
 const AT_ONCE = 2; // a browser has six connections for the viewer, and an answer must not wait for one

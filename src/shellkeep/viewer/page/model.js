@@ -1,15 +1,17 @@
 // Folds audit events into calls, sessions and jobs. It knows nothing of the page.
 
+import { addContent, addGap, addPart } from "./content.js";
 import { SEVERAL_HOSTS, isBackgroundJob, isLive, isWaiting } from "./outcome.js";
 import { Requests, isSuperseded } from "./requests.js";
 import { approval, notice, person } from "./wording.js";
 
 const VERSION = 1;
-const PIECE_CHARS = 4000;
 const PLACE = ["host", "container", "user", "folder", "session", "command", "client"];
 const SHELL_TOOLS = ["execute_command", "session_exec", "server_run", "docker_exec", "docker_cli", "hook"];
 const TERMINAL_ACTION = /^(type |(look at|close) the terminal$)/;
 const POLL = /^(status|wait|stop) (\S+)( from offset \d+)?$/;
+
+const isUnderWay = ({ state }) => state === "pending" || state === "running";
 
 // A poll of a job shows in the job's own card, unless it went wrong.
 export const hasCard = (entry) =>
@@ -69,74 +71,62 @@ export class Model {
     shown.version++;
     shown.size += size;
     this.#chars += size;
-    const show = (kind, text, label) => entry.parts.push({ kind, text: String(text), label });
+    if (event.event === "change") this.changesSeen++;
+    if (entry.polls && event.event === "output") shown.unread = null;
+    // A poll's reply repeats the job's output, unless some of that was not logged.
+    if (!(entry.polls && event.event === "reply" && !shown.hasGaps)) addContent(shown, event);
+    this.#advance(entry, event);
+  }
+
+  #advance(entry, event) {
     switch (event.event) {
       case "call":
       case "located":
-        return this.#locate(entry, event);
+        this.#locate(entry, event);
+        break;
       case "verdict":
         entry.risk = String(event.risk);
         entry.reasons = Array.isArray(event.reasons) ? event.reasons.map(String) : [];
         if (Array.isArray(event.reaches)) entry.reasons.push(`reaches ${event.reaches.join(", ")}`);
-        return;
+        break;
       case "previewed":
         entry.state = "previewed";
-        return this.requests.previewed(entry, event);
+        this.requests.previewed(entry, event);
+        break;
       case "approved":
         entry.parts.push(approval(event));
-        return this.requests.answered(entry, event);
+        this.requests.answered(entry, event);
+        break;
       case "refused":
         entry.state = "refused";
+        addPart(entry, "refused", event.reason, "Refused");
         if (event.request) this.requests.answered(entry, event);
-        return show("refused", event.reason, "Refused");
+        break;
       case "started":
-        return void Object.assign(entry, { state: "running", ran: true, began: Date.parse(event.time) });
-      case "output":
-        if (entry.polls) shown.unread = null;
-        return addOutput(shown, event);
-      case "open_line":
-        return void entry.openLines.set(
-          event.stream,
-          ((event.more && entry.openLines.get(event.stream)) || "") + (event.text ?? ""),
-        );
-      case "output_capped":
-        return addGap(shown, "too much output: only its end is logged from here on");
-      case "output_lost":
-        return addGap(shown, "some output is missing: the log could not be written");
-      case "reply":
-        return entry.polls && !shown.hasGaps ? undefined : addReply(shown, String(event.text), event.more);
-      case "remark":
-        if (shown.parts.some((part) => part.text?.includes(event.text))) return;
-        return void shown.parts.push({ kind: "remark", text: String(event.text), label: "Note" });
-      case "checkpoint":
-        return show("checkpoint", [event.checkpoint, event.label].filter(Boolean).join(" · "), "Checkpoint");
-      case "diff":
-        return show("diff", event.text);
-      case "change":
-        this.changesSeen++;
-        return void (shown.change = {
-          id: String(event.change_id),
-          paths: [event.paths ?? []].flat().map(String),
-          count: event.count,
-        });
+        Object.assign(entry, { state: "running", ran: true, began: Date.parse(event.time) });
+        break;
       case "job":
         entry.job = String(event.job);
-        if (entry.state === "running" || entry.state === "pending") entry.state = "job";
+        if (isUnderWay(entry)) entry.state = "job";
         this.#jobs.set(entry.job, entry);
-        return this.#endJob(entry.job);
+        this.#endJob(entry.job);
+        break;
       case "terminal":
-        return void (entry.state = "terminal");
+        entry.state = "terminal";
+        break;
       case "terminal_ended":
-        return end(entry, event, Date.parse(event.time) - entry.began);
+        end(entry, event, Date.parse(event.time) - entry.began);
+        break;
       case "finished":
-        if (event.summary && event.summary !== "stopped") show("summary", event.summary);
+        if (event.summary && event.summary !== "stopped") addPart(entry, "summary", event.summary);
         // The call that left a job, a program or a preview behind has returned, but no command has ended.
-        if (event.exit_code === undefined && !event.timed_out && !["pending", "running"].includes(entry.state)) return;
-        return end(entry, { ...event, status: event.summary === "stopped" ? "stopped" : "done" }, event.duration_ms);
+        if (event.exit_code === undefined && !event.timed_out && !isUnderWay(entry)) break;
+        end(entry, { ...event, status: event.summary === "stopped" ? "stopped" : "done" }, event.duration_ms);
+        break;
       case "failed":
-        if (entry.state === "refused") return;
+        if (entry.state === "refused") break;
         Object.assign(entry, { state: "failed", duration: event.duration_ms });
-        return show("failed", event.message, "Failed");
+        addPart(entry, "failed", event.message, "Failed");
     }
   }
 
@@ -163,8 +153,10 @@ export class Model {
         return this.requests.moved(event);
       case "ended": {
         const entry = this.#jobs.get(event.job) ?? this.#calls.get(`${event.of_server}/${event.of_call}`);
-        entry?.parts.push({ kind: "held", label: "Stopped by", text: person(event) });
-        return void (entry && entry.version++);
+        if (!entry) return;
+        addPart(entry, "held", person(event), "Stopped by");
+        entry.version++;
+        return;
       }
     }
     const note = notice(event);
@@ -256,43 +248,5 @@ function parse(line) {
     return JSON.parse(line);
   } catch {
     return null;
-  }
-}
-
-function piecesOf(entry) {
-  if (entry.parts.at(-1)?.kind !== "output") entry.parts.push({ kind: "output", pieces: [] });
-  return entry.parts.at(-1).pieces;
-}
-
-function addGap(entry, text, isLoss = true) {
-  entry.hasGaps ||= isLoss;
-  piecesOf(entry).push({ stream: "gap", text });
-}
-
-function addReply(entry, text, more) {
-  const last = entry.parts.at(-1);
-  if (more && last?.kind === "reply") return void (last.text += text);
-  for (const part of entry.parts) if (part.kind === "diff") text = text.replace(`\n${part.text}`, "");
-  entry.parts.push({ kind: "reply", text, label: entry.hasGaps || entry.members ? "The agent was shown" : null });
-}
-
-function addOutput(entry, event) {
-  entry.openLines.delete(event.stream);
-  if (event.skipped) addGap(entry, `${Number(event.skipped).toLocaleString("en")} characters not logged`);
-  if (entry.printsOutput)
-    addPieces(piecesOf(entry), event.stream === "stderr" ? "stderr" : "stdout", String(event.text));
-  else addReply(entry, String(event.text), true);
-}
-
-// Each piece is drawn as a block of its own, so only the last one is laid out again as output grows.
-export function addPieces(pieces, stream, text) {
-  const last = pieces.at(-1);
-  if (last?.stream === stream && (last.text.length < PIECE_CHARS || !last.text.endsWith("\n"))) {
-    text = pieces.pop().text + text;
-  }
-  while (text) {
-    const end = text.indexOf("\n", PIECE_CHARS) + 1 || text.length;
-    pieces.push({ stream, text: text.slice(0, end) });
-    text = text.slice(end);
   }
 }

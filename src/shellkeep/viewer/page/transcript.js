@@ -13,6 +13,7 @@ export class Transcript {
   #pattern = null;
   #cards = new Map();
   #kept = null;
+  #placedAt = null; // where we last scrolled to ourselves, which is no wish of the reader's to stop following
   #first = 0; // the index in #entries at which the window starts
 
   constructor(scroller, list, onChange) {
@@ -103,6 +104,7 @@ export class Transcript {
   }
 
   #scrolled() {
+    if (this.following && this.scroller.scrollTop === this.#placedAt) return;
     this.#afterMove();
     if (this.following) return;
     if (this.scroller.scrollTop < EDGE_PIXELS) this.#slide(this.#first - STEP);
@@ -134,5 +136,6 @@ export class Transcript {
     } else if (this.following) {
       this.scroller.scrollTop = this.scroller.scrollHeight;
     }
+    this.#placedAt = this.scroller.scrollTop;
   }
 }
