@@ -44,13 +44,14 @@ async def test_the_page_holds_still_under_the_pointer_and_then_follows_again(tab
             await keep.server_run("seq 30")
         asking = asyncio.create_task(keep.server_run(f"rm -f {person.work}/junk"))
         await expect(button(page, "Approve")).to_be_enabled()
-        await button(page, "Approve").hover()
         place = await button(page, "Approve").bounding_box()
+        pointer = place["x"] + 9, place["y"] + 9  # by hand, since a locator's click scrolls the page
+        await page.mouse.move(*pointer)
         for command in ("seq 30", "seq 30", "echo newest"):
             await keep.server_run(command)
         await expect(card(page, "newest")).to_be_attached()
         assert await button(page, "Approve").bounding_box() == pytest.approx(place, abs=1)
-        await button(page, "Approve").click()
+        await page.mouse.click(*pointer)
         await asking
     await expect(card(page, "newest")).to_be_in_viewport()
 

@@ -59,6 +59,8 @@ class Viewer:
 
     async def close(self) -> None:
         self._app.closing = self._server.should_exit = True
+        for listener in self._server.servers if self._server.started else ():
+            listener.close()  # first, since a page that is cut off connects again at once
         # A page that has stopped reading would hold up a polite close.
         for connection in list(self._server.server_state.connections):
             connection.transport.abort()

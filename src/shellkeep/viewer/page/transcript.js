@@ -13,7 +13,7 @@ export class Transcript {
   #pattern = null;
   #cards = new Map();
   #kept = null;
-  #placedAt = null; // where we last scrolled to ourselves, which is no wish of the reader's to stop following
+  #placedAt = 0; // where we last scrolled to. Only a move up from there means that the reader stops following.
   #first = 0; // the index in #entries at which the window starts
 
   constructor(scroller, list, onChange) {
@@ -104,7 +104,7 @@ export class Transcript {
   }
 
   #scrolled() {
-    if (this.following && this.scroller.scrollTop === this.#placedAt) return;
+    if (this.following && this.scroller.scrollTop > this.#placedAt - 2) return;
     this.#afterMove();
     if (this.following) return;
     if (this.scroller.scrollTop < EDGE_PIXELS) this.#slide(this.#first - STEP);
