@@ -2,7 +2,8 @@
 # shellcheck disable=SC2154 # guard.py sets tag, fifo and script
 . ../tree.sh
 trap '' HUP INT QUIT TERM PIPE
-exec 2>/dev/null
+# Standard error stays open, on 9: in a pod, its end also ends standard input.
+exec 9>&2 2>/dev/null
 mkfifo -m 600 "$fifo" || exit
 printf %s "$script" >"$fifo" &
 script='' session=''
