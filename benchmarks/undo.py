@@ -1,6 +1,5 @@
 """What recording a change costs. `link` has its round trips."""
 
-import os
 import statistics
 import subprocess
 import time

@@ -132,6 +132,11 @@ class Action(ABC, Generic[T]):
         return None
 
     @property
+    def shows_keys_only(self) -> bool:
+        """Whether the diff of its change must leave values out."""
+        return False
+
+    @property
     def is_job(self) -> bool:
         return False
 

@@ -8,6 +8,7 @@ from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
 Reach = Literal["refs", "state", "files", "ignored"]
 """Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files."""
 
+_MOST_REVISIONS = 8
 _LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
 # With their options that run a program, or reach into other repositories.
 _LOCAL = {
@@ -24,6 +25,14 @@ def reach_of(verdict: Verdict) -> Reach:
     if any(map(_takes_ignored, git)):
         return "ignored"
     return "refs" if not git else "state" if all(_subcommand(each) in _LEAVE_FILES for each in git) else "files"
+
+
+def revisions_in(verdict: Verdict) -> list[str]:
+    """The words that may name a commit whose files git is to write."""
+    effects = (part.effect for part in verdict.parts if part.effect and part.effect.kind.startswith("git "))
+    moving = (each for each in effects if _subcommand(each) not in _LEAVE_FILES)
+    words = (word.partition("=")[2] if word[:1] == "-" else word for each in moving for word in each.arguments or ())
+    return [word for word in dict.fromkeys(words) if word and word[0] != "-"][:_MOST_REVISIONS]
 
 
 def without_git_paths(verdict: Verdict, footprint: Footprint) -> Footprint:

@@ -89,6 +89,11 @@ async def test_a_key_that_was_set_is_undone_and_its_value_never_shown(bench):
     assert (await bench.diff(done.change_id)).splitlines()[2:] == ["+TOKEN"]
     await bench.undo(done.change_id)
     assert bench.sh("cat .env") == "PORT=1\n"
+    bench.sh("echo LICENSE=plainword >app.vars")
+    change = (await bench.keep.server_env(*bench.at("app.vars"), "unset", "LICENSE")).change_id
+    for expected in ("+LICENSE", "-LICENSE"):
+        change = (await bench.undo(change)).change_id
+        assert (await bench.diff(change)).splitlines()[2:] == [expected]
 
 
 @HERE

@@ -164,3 +164,22 @@ async def test_everyday_git_is_trusted_with_the_workspace_setting(open_bench, pl
         assert (await bench.run(command)).preview, command
     bench.sh("head -c 1100000 /dev/zero >big")
     assert "big (over the size limit" in (await bench.run("git clean -fd")).preview
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+async def test_an_ignored_file_that_git_overwrites_is_saved(open_bench, place, request, sandbox):
+    if sandbox:
+        request.getfixturevalue("bubblewrap")
+    place.sh("""
+    git init -q . && git config user.name Test && git config user.email test@example.org
+    mkdir data; echo old >local.cfg; echo old >data/seed; git add -A; git commit -qm one
+    git rm -qr --cached .; printf 'local.cfg\\ndata/\\n' >.gitignore; git add -A; git commit -qm two
+    echo mine >local.cfg; echo mine >data/seed; head -c 1100000 /dev/zero >data/big
+    """)
+    config = {"ask": "destructive", "trust_undo": True, "checkpoint_file_mb": 1, "workspace": place.folder}
+    bench = await open_bench(workspace=True, session={"sandbox": sandbox}, settings=config)
+    before = bench.tree()
+    done = await bench.run("git reset --hard HEAD~1")
+    assert {*bench.at("local.cfg", "data/seed")} <= {*done.changed}
+    await bench.undo(done.change_id)
+    assert bench.tree() == before

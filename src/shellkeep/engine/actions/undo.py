@@ -70,6 +70,10 @@ class UndoChange(Slow[UndoResult]):
         return self.change.workspace
 
     @property
+    def shows_keys_only(self) -> bool:
+        return self.change.keys_only
+
+    @property
     def without_copies(self) -> str:
         return "An undo destroys nothing that it has not saved, so nothing was undone. Mend that, or undo one path."
 
@@ -152,7 +156,7 @@ async def what_to_withhold(call: Call, route: Route, contents: Contents) -> With
         credentials = route.host.credentials
         if held := credentials.why(path):
             return KEYS_ONLY if credentials.may_create(path) else f"it is {held}"
-        if contents.change.tool == "server_env":
+        if contents.change.keys_only:
             return KEYS_ONLY
         return None
 

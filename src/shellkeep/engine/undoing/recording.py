@@ -16,7 +16,7 @@ from shellkeep.engine.core import MB
 from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
-from shellkeep.gate.git_work import Reach, reach_of, without_git_paths
+from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_paths
 from shellkeep.gate.verdict import Risk, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.shell.channel import Escort
@@ -255,6 +255,7 @@ class Recording:
             session=action.session.id if action.session else None,
             sandboxed=action.place.sandbox is not None,
             workspace=action.workspace_root,
+            keys_only=call.tool == "server_env" or action.shows_keys_only,
             pushed=bool(self.footprint.pushes),
         )
         self._entry = call.core.history.begin(change)
@@ -293,7 +294,7 @@ class Recording:
         for folder, reach in wanted.repositories.items():
             if place.sandbox and reach in ("files", "ignored"):
                 where = folder if folder.startswith("~") else posixpath.join(wanted.start, folder)
-                dirty += await discardable(place.machine, where, ignored=reach == "ignored")
+                dirty += await discardable(place.machine, where, reach, wanted.revisions)
                 repositories[folder] = "state"
         return replace(wanted, repositories=repositories, discardable=dirty)
 
@@ -304,6 +305,7 @@ class Recording:
         return Wanted(
             touches=self.footprint.touches,
             repositories=self.repositories,
+            revisions=revisions_in(self.verdict),
             start=action.folder,
             home=(shell and shell.state.values.get("HOME")) or place.facts.home,
             glob_options=[each for each in shell.state.options if _steers_globs(each)] if shell and self._globs else [],

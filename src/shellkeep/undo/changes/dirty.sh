@@ -1,7 +1,8 @@
-# The real paths of what git could discard in the repository around the folder $1. The rest are options of ls-files.
+# The real paths of what git could discard in the repository around the folder $1. Then come a reach and revisions.
 . ./git_state.sh
 case $1 in \~ | \~/*) folder=$HOME${1#?} ;; *) folder=$1 ;; esac
-shift
+reach=$2
+shift 2
 cd "$folder" 2>/dev/null && top=$(own_git rev-parse --show-toplevel) && cd "$top" || exit 0
 printf '%s\0' "$top"
-dirty --directory "$@"
+if [ "$reach" = ignored ]; then dirty --directory; else endangered "$@" && dirty --directory --exclude-standard; fi

@@ -13,3 +13,19 @@ refs() {
   case $refs in *'rrefs/stash '*) own_git log -g --no-show-signature --format='s%H %gs//' refs/stash -- ;; esac
 }
 dirty() { own_git ls-files -z --modified --others "$@"; }
+# The ignored paths that git would overwrite unasked: those that one of the words $@, taken as a revision, tracks, or
+# that one of the newest 3,000 commits added or deleted. awk cannot read NULs, so newlines stand in for them.
+# shellcheck disable=SC2016 # awk's text is not the shell's
+endangered() {
+  { own_git ls-files -z --others --ignored --exclude-standard --directory
+    printf '/\0'
+    own_git rev-list --all --reflog --max-count=3000 |
+      own_git diff-tree --stdin --no-commit-id -r -c --root -z --name-only --no-renames --diff-filter=AD
+    for word; do own_git diff-tree -r -z --name-only --no-renames --diff-filter=A HEAD "$word^{tree}" --; done
+  } | tr '\0\n' '\n\1' | awk '
+    function up(path) { return sub(/\/[^\/]*$/, "", path) ? path : "" }
+    $0 == "/" { history = 1; next }
+    !history { sub(/\/$/, ""); ignored[$0]; for (path = up($0); path != ""; path = up(path)) holders[path]; next }
+    !seen[$0]++ { for (path = $0; path != "" && !(path in ignored);) path = up(path); if (path != "" || $0 in holders) print }
+  ' | tr '\n\1' '\0\n'
+}

@@ -47,6 +47,8 @@ class Change:
     handed_over: bool = False
     """Another program runs the command, and reports its end."""
     pushed: bool = False
+    keys_only: bool = False
+    """Its diff shows no values, whatever its files are called."""
     is_open: bool = True
     late: bool = False
     """Its end was not seen, so later work may be mixed in."""

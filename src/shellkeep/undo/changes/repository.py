@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from shellkeep.errors import ShellkeepError
+from shellkeep.gate.git_work import Reach
 from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
@@ -172,9 +173,9 @@ class RepositoryUndo:
         return f"{self.doing.folder}/{name}"
 
 
-async def discardable(machine: Machine, folder: str, *, ignored: bool) -> list[str]:
-    """The changed and untracked paths of a repository."""
-    done = await machine.script(script(__file__, "dirty"), folder, *([] if ignored else ["--exclude-standard"]))
+async def discardable(machine: Machine, folder: str, reach: Reach, revisions: Sequence[str]) -> list[str]:
+    """The changed and untracked paths of a repository, and the ignored ones that git may overwrite."""
+    done = await machine.script(script(__file__, "dirty"), folder, reach, *revisions)
     if done.exit_code:
         raise ShellkeepError("git could not list the changed files.")
     top, *names = to_name(done.stdout).split("\0")

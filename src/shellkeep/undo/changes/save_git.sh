@@ -1,6 +1,6 @@
 # The part of save.sh for git. What is clean in the work tree needs no copy, since the index names its content.
 # shellcheck disable=SC2015,SC2034,SC2154 # shared with save.sh
-# repository FOLDER REACH, which is a word of gate/git_work.py's.
+# repository FOLDER REACH REVISION..., as gate/git_work.py tells them.
 repository() { save_repository "$@" || [ "$2" = refs ] || echo 'repository|//'; }
 save_repository() {
   absolute "$1"
@@ -20,8 +20,11 @@ save_repository() {
   [ "$2" != refs ] || return 0
   tell=''
   if [ "$2" != state ] && [ "$top" != "$git_folder" ]; then
-    [ "$2" = ignored ] && set -- || set -- --exclude-standard
+    reach=$2
+    shift 2
     touching L ''
+    [ "$reach" = ignored ] || endangered "$@" | each_listed "$top"
+    [ "$reach" = ignored ] && set -- || set -- --exclude-standard
     { dirty --directory "$@" >"$kept/roots.list" && dirty --directory >"$kept/all.list" &&
       lettered x <"$kept/all.list" >"$kept/dirty.list"; } 2>/dev/null || gap failed "$top"
     each_listed "$top" <"$kept/roots.list"

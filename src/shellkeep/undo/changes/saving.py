@@ -40,6 +40,7 @@ _UNLINKS = (How.REMOVED, How.MOVED, How.REPLACED)
 class Wanted:
     touches: Sequence[Touch]
     repositories: Mapping[str, Reach]
+    revisions: Sequence[str] = ()
     start: str
     home: str
     glob_options: Sequence[str]
@@ -166,7 +167,11 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
         sealing="" if dry else f'{limits}\n. {recorder} && seal "$@"',
     )
     dirty = ["tell=", *_calls([Touch(path, How.REMOVED, recursive=True) for path in wanted.discardable])]
-    calls = [*_calls(wanted.touches), *dirty, *(join(["repository", *each]) for each in repositories.items())]
+    calls = [
+        *_calls(wanted.touches),
+        *dirty,
+        *(join(["repository", *each, *wanted.revisions]) for each in repositories.items()),
+    ]
     return "\n".join(
         [
             facts,
