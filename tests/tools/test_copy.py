@@ -8,6 +8,7 @@ import pytest
 
 from shellkeep import InvalidRequest, Refused, ShellkeepError
 from shellkeep.copying import transfer
+from shellkeep.engine.actions.copy import CopyIn
 from tests.copying.test_archive import FILE, LINK, archive
 from tests.support.agent import audit_events, confirmed, connect, engine, environment, eventually, made_up_secret
 from tests.support.fixtures import CONTRACT_PLACES
@@ -175,6 +176,84 @@ async def test_a_long_copy_becomes_a_job_that_can_be_waited_for_or_stopped(with_
     while (await keep.server_job(first.job_id, "wait")).status == "running":
         pass
     await eventually(lambda: sorted(os.listdir(work)) == ["go", "one", "site"])
+
+
+LATE = {
+    "live": "echo late >live/late.txt; echo A=1 >live/.env",
+    "live/sub": "echo 3 >live/sub/app",
+    "live/sub/app": "cp -p live/sub/app was; echo 3 >live/sub/app; touch -r was live/sub/app",
+}
+
+
+@pytest.mark.parametrize("to_path", LATE)
+async def test_a_write_to_the_destination_during_the_transfer_stops_the_copy(with_program, work, to_path):
+    write(work, {"new/sub/app": "2\n", "live/sub/app": "1\n"})
+    keep = await with_program("tee", halting(work).replace("bs=9", "bs=1"))
+    copying = asyncio.create_task(keep.server_copy(to_path.replace("live", "new"), to_path))
+    await eventually(lambda: any(work.glob("**/.shellkeep-copy-*/new")))
+    sh(work, LATE[to_path])
+    written = {name: about for name, about in picture(work / "live").items() if ".shellkeep" not in name}
+    (work / "go").touch()
+    with pytest.raises(ShellkeepError, match="changed in the meantime") as stopped:
+        await copying
+    assert (picture(work / "live"), "recorded as" in str(stopped.value)) == (written, False)
+
+
+async def test_a_write_just_after_the_save_stops_the_copy(open_engine, work, monkeypatch):
+    write(work, {"new/app": "2", "live/app": "1"})
+    stage = transfer.Transfer.stage
+    monkeypatch.setattr(transfer.Transfer, "stage", lambda *given: write(work, {"live/late": "3"}) or stage(*given))
+    with pytest.raises(ShellkeepError, match="changed in the meantime"):
+        await (await open_engine(ask="never")).server_copy("new", "live")
+    assert sorted(os.listdir(work / "live")) == ["app", "late"]
+
+
+async def test_a_folder_that_is_written_at_the_very_swap_is_not_deleted(with_program, work):
+    write(work, {"new/app": "2", "live/app": "1"})
+    keep = await with_program("mv", 'case $2 in */.shellkeep-copy-*/old) echo 3 >"$1/late";; esac; real "$@"')
+    done = await keep.server_copy("new", "live")
+    (late,) = work.glob(".shellkeep-copy-*/old/late")
+    assert (str(late.parent) in done.note, (work / "live/app").read_text()) == (True, "2")
+
+
+async def test_a_rolling_copy_keeps_the_credentials_that_came_after_its_plan(open_engine, sshd, work, monkeypatch):
+    write(work, {"new/app": "2", "a/live/app": "1", "b/live/app": "1"})
+    place = transfer.Transfer.place
+
+    def place_after_a_write(self):
+        if not (work / "b/live/.env").exists():
+            write(work, {"b/live/.env": "A=1"})
+        return place(self)
+
+    monkeypatch.setattr(transfer.Transfer, "place", place_after_a_write)
+    login = {"ssh": sshd.address, "key_path": str(sshd.key_path)}
+    keep = await open_engine(ask="never", hosts={name: login | {"stacks": str(work / name)} for name in "ab"})
+    await keep.server_copy("new", "live", host="local", to_host="a,b", batch=1)
+    assert [(work / "b/live" / name).read_text() for name in ("app", ".env")] == ["2", "A=1"]
+
+
+@pytest.mark.parametrize(("late", "words"), [("new/.git/config", "got a repository"), ("live/a", "no longer empty")])
+async def test_what_would_have_needed_a_yes_cannot_come_after_the_plan(open_engine, work, monkeypatch, late, words):
+    sh(work, "mkdir new live; echo 1 >new/app")
+    look = CopyIn.before_save
+    monkeypatch.setattr(CopyIn, "before_save", lambda self: write(work, {late: "1"}) or look(self))
+    keep = await open_engine(trust_undo=True, hosts={"local": {"stacks": str(work)}})
+    with pytest.raises(ShellkeepError, match=words):
+        await keep.server_copy("new", "live")
+    assert not (work / "live/app").exists()
+
+
+async def test_the_folders_of_a_credential_that_stays_keep_their_modes_and_owners(open_engine, work):
+    write(work, {"new/app": "2", "live/private/.env": "A=1", "live/private/in it/.env": "A=1"})
+    sh(work, "chmod 700 live/private; chmod 2550 'live/private/in it'; chown -R 12:34 live/private 2>/dev/null || :")
+
+    def facts():
+        found = (path.stat() for path in (work / "live/private", work / "live/private/in it"))
+        return [(each.st_mode, each.st_uid, each.st_gid) for each in found]
+
+    before = facts()
+    await (await open_engine(ask="never")).server_copy("new", "live")
+    assert facts() == before
 
 
 async def test_a_copy_that_stands_still_ends(with_program, site, work, monkeypatch):

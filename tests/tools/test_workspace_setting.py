@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from shellkeep import InvalidRequest
+from shellkeep import InvalidRequest, Refused
 from tests.support.agent import confirmed, connect, environment
 
 
@@ -24,6 +24,23 @@ async def test_the_first_calls_share_one_session_in_the_workspace(open_engine, w
 async def test_with_trust_a_write_asks_only_beyond_the_projects_files(open_engine, path, asks):
     keep = await open_engine(workspace=".", trust_undo=True)
     assert ((await keep.server_file_write(path, "x", make_dirs=True)).status == "needs_confirmation") == asks
+
+
+async def test_a_copy_and_an_env_file_follow_the_session_too(open_engine, work):
+    (work / "project/sub").mkdir(parents=True)
+    keep = await open_engine(workspace="project", ask="never")
+    await keep.session_exec(command="cd sub")
+    await keep.server_file_write("rel.txt", "one")
+    await keep.server_copy("rel.txt", "copy.txt")
+    await keep.server_copy("rel.txt", "named.txt", to_host="local")
+    await keep.server_env(".env", "set", "A", "1")
+    assert {each.name for each in (work / "project/sub").iterdir()} == {"rel.txt", "copy.txt", ".env"}
+    assert (work / "named.txt").read_text() == "one"
+    (work / "other").mkdir()
+    with pytest.raises(Refused, match="replace all"):
+        await keep.server_copy(f"{work}/other", "..")
+    with pytest.raises(InvalidRequest, match="lies in it"):
+        await keep.server_copy(".", "project/sub/in", to_host="local")
 
 
 async def test_a_session_that_ended_is_replaced_and_the_reply_says_so(open_engine, work):

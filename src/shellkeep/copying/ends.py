@@ -65,6 +65,14 @@ async def look_at(machine: Machine, at: Location, credentials: Credentials) -> E
         raise ShellkeepError(f"Could not list {at.shown}: {cause(done.stderr)}.") from None
 
 
+async def state_of(end: End) -> str:
+    """A hash that changes with anything at or below it."""
+    if end.at.kind == "missing":
+        return ""
+    done = await end.machine.script(f'{script(__file__, "state")}\nstate "$1"', end.at.path, timeout=120)
+    return to_name(done.stdout).strip()
+
+
 @dataclass(frozen=True)
 class PlannedCopy:
     source: End

@@ -13,13 +13,14 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
 from shellkeep.content.text import cause, printable
-from shellkeep.copying.archive import Repacker
+from shellkeep.copying.archive import Omit, Repacker
 from shellkeep.copying.ends import End, PlannedCopy
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.quoting import to_name
 from shellkeep.scripts import script
 from shellkeep.targets.base import Process, wind_up
 from shellkeep.tasks import Tasks
+from shellkeep.undo import NothingChanged
 
 STALL_SECS = 120
 _PLACE_SECS = 900
@@ -80,13 +81,19 @@ class _Script:
 
 
 class Transfer:
-    """First `stage`, then `place`."""
+    """First `stage`, then `place`. The destination must still be in the state `saved`."""
 
-    def __init__(self, plan: PlannedCopy, progress: Callable[[int], None]) -> None:
-        self._plan = plan
+    def __init__(
+        self,
+        plan: PlannedCopy,
+        saved: str,
+        withheld: Omit,
+        progress: Callable[[int], None],
+    ) -> None:
+        self._plan, self._saved = plan, saved
         self._progress = progress
         self._moved = 0
-        self._repacker = Repacker(plan.withheld) if plan.is_folder else None
+        self._repacker = Repacker(withheld) if plan.is_folder else None
         self._hash = ""
         self._placer: _Script | None = None
 
@@ -103,7 +110,7 @@ class Transfer:
             return _Script(end, process, tasks)
 
         self._placer = placer = await start(
-            plan.destination, "place", to.path, stage, to.kind, f"{mode:05o}", *plan.kept
+            plan.destination, "place", to.path, stage, to.kind, self._saved, f"{mode:05o}", *plan.kept
         )
         sender = await start(plan.source, "send", plan.source.at.path, *(f"./{name}" for name in plan.left_out))
         receiver = await start(plan.destination, "receive", stage, plan.source.at.kind)
@@ -128,9 +135,11 @@ class Transfer:
             copied = Copied(packed.files, packed.size, None, self._plan.left_out | packed.left_out, packed.lost_set_id)
         else:
             copied = Copied(1, self._moved, self._hash, lost_set_id=[source.at.path] if source.mode & 0o6000 else [])
-        if outcome != "placed":
+        if "-unowned" in outcome:
             copied.notes.append("This user could not give the copy the owner and group of what it replaced.")
-        if leftover:
+        if "-late" in outcome:
+            copied.notes.append(f"The old folder changed as it was replaced, so it is kept in {printable(leftover)}.")
+        elif leftover:
             copied.notes.append(f"Some of what it replaced could not be deleted, and lies in {printable(leftover)}.")
         return copied
 
@@ -181,9 +190,9 @@ class Transfer:
         name = placer.end.shown
         match word.partition(" "):
             case "changed", _, _:
-                return ShellkeepError(f"{name} changed in the meantime. {_NOTHING} Look at it, then try again.")
+                return NothingChanged(f"{name} changed in the meantime. {_NOTHING} Look at it, then try again.")
             case "clash", _, _:
-                return ShellkeepError(
+                return NothingChanged(
                     f"The copy has no room for a credential file in {name}, which must stay. {_NOTHING}"
                 )
             case "failed", _, _:

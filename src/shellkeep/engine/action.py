@@ -145,6 +145,14 @@ class Action(ABC, Generic[T]):
         """Whether `run` passes its recording's escort to a shell that can reach the records."""
         return False
 
+    @property
+    def brings_git_settings(self) -> bool:
+        """Whether a tree that it writes holds a repository's hooks or settings, where its save cannot see that."""
+        return False
+
+    async def before_save(self) -> None:
+        """A last look at what it replaces, which may be long after it was judged."""
+
     def footprint(self, verdict: Verdict) -> Footprint:
         """What is saved before it runs."""
         return footprint(self.housekeeping.rest_of(verdict))

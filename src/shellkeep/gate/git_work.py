@@ -1,5 +1,6 @@
 """What a command's git parts can reach in their repositories. Pure."""
 
+import re
 from typing import Literal
 
 from shellkeep.gate.footprint import Footprint
@@ -76,3 +77,8 @@ def _has_option(effect: Effect, option: str) -> bool:
 
 def _subcommand(effect: Effect) -> str:
     return effect.kind.removeprefix("git ").partition(" ")[0]
+
+
+def steers_git(path: str) -> bool:
+    """Whether writing it can make git run programs. undo/changes/save.sh looks for the same below a folder."""
+    return bool(re.search(r"(?is)(^|/)\.git/*$|(^|/)\.git/(.*/)?(hooks|config[^/]*|commondir)(/|$)", path))

@@ -77,6 +77,34 @@ async def test_all_else_asks_and_says_how_far_an_undo_would_go(trusting):
     assert trusting.sh("stat -c %h a") == "1\n"
 
 
+async def test_a_tree_that_brings_a_repository_asks(trusting):
+    trusting.sh(
+        "mkdir -p t/in/.git/hooks bare/.git/modules linked pointer; echo h >t/in/.git/hooks/pre-commit;"
+        "echo c >d/config; ln -s ../t linked/t; echo 'gitdir: ../d' >pointer/.git; mkdir d/sub; ln -s sub d/too"
+    )
+    for command in (
+        "cp -r t new",
+        "cp -rT t new",
+        "cp -a t/in/. bare",
+        "cp -r t* d",
+        "cp -rL linked new",
+        "cp -r d bare/.git/modules",
+        "mv t new",
+        "mv pointer new",
+        "mv d bare/.git/modules/d",
+    ):
+        assert (await trusting.run(command)).status == "needs_confirmation", command
+    assert (await trusting.run("cp -r d new")).change_id
+
+
+async def test_a_copy_that_brings_or_replaces_a_repository_asks(open_engine, place):
+    place.sh(f"{FILES}\nmkdir -p bare/.git/modules; echo c >d/config")
+    keep = await open_engine(trust_undo=True, hosts={"local": {"stacks": place.folder}})
+    for ends in (("repo", "new"), ("repo", "d"), ("d", "repo"), ("d", "bare"), ("d", "bare/.git/modules/d")):
+        assert (await keep.server_copy(*ends)).status == "needs_confirmation", ends
+    assert (await keep.server_copy("d", "new")).change_id
+
+
 async def test_what_nothing_would_bring_back_is_none(open_bench):
     bench = await open_bench(ask="changes", checkpoint_file_mb=1)
     bench.sh(FILES)

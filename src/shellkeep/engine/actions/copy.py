@@ -11,8 +11,9 @@ from shellkeep.engine.actions.files import files_for, run_covered
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
 from shellkeep.engine.pipeline import decide_on, examine
-from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
+from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify_words
+from shellkeep.gate.git_work import steers_git
 from shellkeep.gate.policy import Refuse
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text, visible
@@ -58,6 +59,7 @@ class CopyIn(Slow[FileResult]):
     source: CopyOut
     to_path: str
     _plan: "PlannedCopy" = field(init=False)
+    _saved: str = field(init=False)
 
     @property
     def as_root(self) -> bool:
@@ -89,6 +91,10 @@ class CopyIn(Slow[FileResult]):
             "Credential files that stay": "\n".join(_some(plan.kept)),
         }
 
+    @property
+    def brings_git_settings(self) -> bool:
+        return any(map(steers_git, self._plan.source.names))
+
     async def outline(self, call: Call) -> Verdict:
         return Verdict((Part(self.shown, Risk.CHANGE, "it writes a copy"),))
 
@@ -100,7 +106,7 @@ class CopyIn(Slow[FileResult]):
             return unseen
         assert self.source.end
         source, to = self.source.end, await files_for(self, call).locate(self.to_path, to_write=True)
-        if source.machine is self.place.machine and _nested(source.at.path, to.path):
+        if self.source.place.unconfined is self.place.unconfined and _nested(source.at.path, to.path):
             raise InvalidRequest(f"{to.shown} is the source, lies in it or holds it. Give another to_path.")
         if to.kind == source.at.kind == "folder" and self._is_vital(to.path):
             raise Refused(
@@ -121,13 +127,27 @@ class CopyIn(Slow[FileResult]):
         count = len(source.names) - len(self._plan.left_out) if self._plan.is_folder else 1
         return [f"Would copy {_files(count)}, about {_size(source.size)}."]
 
+    async def before_save(self) -> None:
+        from shellkeep.copying.ends import plan_copy, state_of
+
+        source, was = self._plan.source, self._plan.destination
+        self._saved = await state_of(was)  # first, so that whatever the new plan misses changes it
+        self._plan = await plan_copy(source, was.machine, was.at, was.credentials)
+        if self._plan.destination.names and not was.names:  # it was not judged as destructive
+            raise ShellkeepError(f"{was.shown} is no longer empty. Nothing was copied. Look at it, then try again.")
+
     def meanwhile(self) -> FileResult:
         return FileResult(result="The copy is not finished yet.", **self.execution.still_going)
 
     async def run(self, permit: Permit) -> FileResult:
         from shellkeep.copying.transfer import Transfer
 
-        transfer, reading = Transfer(self._plan, self._report), permit.call.fork()
+        def withheld(name: str, is_folder: bool = False) -> str | None:
+            if permit.allowed.by == "trust_undo" and not is_folder and steers_git(name):
+                raise ShellkeepError("The source got a repository in the meantime. Nothing was copied. Try again.")
+            return self._plan.withheld(name, is_folder)
+
+        transfer, reading = Transfer(self._plan, self._saved, withheld, self._report), permit.call.fork()
 
         async with contextlib.AsyncExitStack() as stack:
             out = replace(self.source, reached=self.source.place, send=lambda: transfer.stage(stack))
@@ -136,6 +156,8 @@ class CopyIn(Slow[FileResult]):
                     await run_covered(await examine(reading, out), permit)
             except (ShellkeepError, asyncio.CancelledError) as error:
                 reading.record_failure(error)
+                if permit.recording and not isinstance(error, LinkLost | asyncio.CancelledError):
+                    await permit.recording.discard()  # whatever differs now is another's doing
                 raise
             reading.record_end()
             copied = await transfer.place()
@@ -145,7 +167,10 @@ class CopyIn(Slow[FileResult]):
     def _is_vital(self, folder: str) -> bool:
         facts = self.place.facts
         removal = classify_words(["rm", "-r", "--", folder], Context(home=facts.home or None))
-        return removal.wipes or folder in (facts.home, self.place.folder)
+        return removal.wipes or folder in (facts.home, self.place.folder) or self._holds_workspace(folder)
+
+    def _holds_workspace(self, folder: str) -> bool:
+        return self.workspace_root is not None and f"{self.workspace_root}/".startswith(f"{folder}/")
 
     def _report(self, moved: int) -> None:
         self.execution.feed("stdout", f"{_size(moved)} of about {_size(self._plan.source.size)}\n".encode())

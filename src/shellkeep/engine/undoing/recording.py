@@ -17,7 +17,7 @@ from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_paths
-from shellkeep.gate.verdict import Risk, Verdict
+from shellkeep.gate.verdict import Risk, Source, Use, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.shell.channel import Escort
 from shellkeep.undo import Locked, NothingChanged
@@ -91,6 +91,7 @@ class Recording:
     async def save(self, *, tell: bool = False, escorted: bool = False) -> Saving:
         """What cannot be saved is a gap, and no error."""
         if self.saving is None:
+            await self.action.before_save()
             self.saving = Saving()
             try:
                 if (record := await self._begin()) and self.has_paths:
@@ -317,7 +318,14 @@ class Recording:
             limit_kb=settings.undo_store_mb * 1024,
             spares_disk=not action.saves_any_size,
             durable=self._is_durable,
+            copied=list(self._trees_copied()) if action.route.host.trusts_undo else (),
         )
+
+    def _trees_copied(self) -> Iterator[Source]:
+        for part in self.verdict.parts:
+            for use in part.paths:
+                if use.use is Use.COPY and use.recursive and any(touch.may_link for touch in part.touches):
+                    yield from (Source(path, use.glob) for path in (use.path, *use.elsewhere))
 
     @property
     def _is_durable(self) -> bool:
@@ -325,7 +333,8 @@ class Recording:
 
     @property
     def _globs(self) -> bool:
-        return any(touch.glob or any(each.glob for each in touch.sources) for touch in self.footprint.touches)
+        sources = [*self._trees_copied(), *(each for touch in self.footprint.touches for each in touch.sources)]
+        return any(touch.glob for touch in self.footprint.touches) or any(each.glob for each in sources)
 
     @property
     def _shell(self) -> tuple[str, ...]:

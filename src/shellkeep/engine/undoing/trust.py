@@ -1,19 +1,13 @@
 """`trust_undo`: what can wholly be taken back, inside a workspace or the stacks folder, needs no question."""
 
 import posixpath
-import re
 
 from shellkeep.engine.undoing.cover import Cover
 from shellkeep.engine.undoing.recording import Recording
-from shellkeep.gate.git_work import only_local_git
+from shellkeep.gate.git_work import only_local_git, steers_git
 from shellkeep.gate.policy import Allow
 from shellkeep.gate.verdict import Risk
 from shellkeep.undo.changes.steps import is_within
-
-# Writing these makes git run programs. save.sh looks for the same below a folder.
-_STEERS_GIT = re.compile(
-    r"(^|/)\.git/*$|(^|/)\.git/(.*/)?(hooks|config[^/]*|commondir)(/|$)", re.IGNORECASE | re.DOTALL
-)
 
 
 def may_be_trusted(recording: Recording) -> bool:
@@ -23,7 +17,7 @@ def may_be_trusted(recording: Recording) -> bool:
         action.route.host.trusts_undo
         and recording.bound not in (None, "/")
         and verdict.risk is not Risk.READ
-        and not (action.as_root or action.in_person or verdict.wipes)
+        and not (action.as_root or action.in_person or verdict.wipes or action.brings_git_settings)
         and (not recording.footprint.gaps or _is_everyday_git(recording))
     )
 
@@ -38,7 +32,9 @@ def needs_no_yes(cover: Cover) -> Allow | None:
     repositories = cover.saving.repositories
     if recording.footprint.repositories and not repositories:
         return None
-    if any(_STEERS_GIT.search(path) for path in (*named, *cover.saving.roots)):
+    # Inside .git, any tree could hold a submodule's hooks.
+    below_it = "/hooks" if any(touch.may_link for touch in recording.footprint.touches) else ""
+    if any(steers_git(path) or steers_git(path + below_it) for path in (*named, *cover.saving.roots)):
         return None
     below = [*real, *(f"{top}/.git" for top in repositories)]
     return Allow("trust_undo") if all(_is_in_bounds(recording, path) for path in below) else None

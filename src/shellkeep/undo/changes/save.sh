@@ -86,6 +86,13 @@ into_one() {
   each source_name "$source"
 }
 source_name() { name=${1%"${1##*[!/]}"}; root "$inside/${name##*/}"; }
+# A tree that is copied may bring a repository: in itself, or through a link to a folder outside it, which cp may follow.
+copied() (
+  cd -P "$1" 2>/dev/null || exit 0
+  [ -z "$(top=$PWD find . -name '.[Gg][Ii][Tt]' -print -prune -o -type l -exec sh -c '
+    for link; do cd -P "$top/$link" && case $PWD/ in "$top"/*) ;; *) echo out ;; esac; done; :' sh {} + 2>/dev/null)" ] ||
+    echo 'guarded|//'
+)
 found() { absolute "$1"; shift; (cd "$path" && find "$@") 2>/dev/null | each_listed "$path"; }
 
 link() { open_batch "$1" "$2" && shift 2 && cp -al "$@" "$to/" 2>/dev/null || unlinkable=yes; }
@@ -119,6 +126,7 @@ plan() {
         if (links && ways ~ /L/ && device(field) == here) tree[path]
         if (tolower(path) ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/)
           if (ways != "C" || !index(ENVIRON["seen"], "<" parent(path) ">")) guarded = 1  # not if only saved for git
+        if (tolower(path) ~ /\/\.git$/) guarded = 1
         if (type == "-" && field[6] > 1 && ways ~ /[WwMm]/) guarded = 1
         if (ways ~ /[LlCcMm]/ && !is_mine(field)) gap("owner", path)
         if (type == "d") {

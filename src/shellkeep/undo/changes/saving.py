@@ -58,6 +58,8 @@ class Wanted:
     durable: bool
     discardable: Sequence[str] = ()
     """What git could discard, where the save may not look for that itself."""
+    copied: Sequence[Source] = ()
+    """Trees that it copies, which are searched for repositories."""
 
 
 @dataclass
@@ -180,6 +182,7 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
             f"[ -s {recorder} ] && . {recorder} || exit {NOT_INSTALLED}",
             "begin",
             *calls,
+            *(join(["each", "copied", _named(source)]) for source in wanted.copied if tell),
             "save",
         ]
     )
