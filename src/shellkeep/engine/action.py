@@ -18,6 +18,7 @@ from shellkeep.gate.verdict import Part, Remote, Verdict
 from shellkeep.output.budget import Budget
 from shellkeep.output.redact import Redactor
 from shellkeep.shell.outcome import Stop
+from shellkeep.shell.session import ShellSession
 
 if TYPE_CHECKING:
     from shellkeep.engine.undoing.recording import Recording
@@ -79,6 +80,8 @@ class Action(ABC, Generic[T]):
     saves_any_size: ClassVar[bool] = False
     goes_on: ClassVar[bool] = False
     """Its work outlasts `run`, so its change is closed just before the reply."""
+    runs_text: ClassVar[bool] = False
+    """Whether it hands a caller's text to a shell, which may then change more than the text names."""
     alike_everywhere: ClassVar[bool] = False
     """Whether its preview is the same on any host, so that a yes can cover one that has not answered yet."""
 
@@ -102,6 +105,11 @@ class Action(ABC, Generic[T]):
     def as_root(self) -> bool:
         """Whether any of it is done as root."""
         return self.route.as_root
+
+    @property
+    def shell(self) -> ShellSession | None:
+        """The one whose state gives its text a meaning."""
+        return None
 
     @property
     def redactor(self) -> Redactor:

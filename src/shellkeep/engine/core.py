@@ -13,6 +13,7 @@ from shellkeep.engine.execution import Executions
 from shellkeep.engine.hosts import Hosts
 from shellkeep.engine.job_index import JobIndex, JobOrigin
 from shellkeep.engine.oversight import Oversight
+from shellkeep.engine.place import Place
 from shellkeep.engine.reloading import SettingsFile
 from shellkeep.engine.sessions import Sessions
 from shellkeep.gate.credentials import Credentials
@@ -91,6 +92,15 @@ class Core:
         self.notices.adopt(settings)
         await self.hosts.adopt(settings, self.credentials)
         self.sessions.adopt(settings)
+
+    def jobs_at(self, place: Place) -> "Jobs":
+        from shellkeep.shell.jobs import Jobs
+
+        machine, settings = place.unconfined, self.settings
+        if machine not in self.jobs:
+            key_file, most = settings.state_dir / "job-key", settings.job_log_mb * MB
+            self.jobs[machine] = Jobs(machine, store=self.store, max_log_bytes=most, key_file=key_file)
+        return self.jobs[machine]
 
     async def close(self) -> None:
         await asyncio.gather(self.executions.close(), self.sessions.close(), self.notices.close())

@@ -19,8 +19,7 @@ from shellkeep.requests.controls import Controls
 from shellkeep.requests.request import Request
 
 if TYPE_CHECKING:
-    from shellkeep.engine.undoing.prospect import Prospect
-    from shellkeep.engine.undoing.recording import Recording
+    from shellkeep.engine.undoing.recording import Prospect, Recording
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.hops import stored_route
 from shellkeep.engine.job_index import JobPlace
 from shellkeep.engine.jobs.in_server import ServerJob
-from shellkeep.engine.jobs.on_target import TargetJob, jobs_at, note_end
+from shellkeep.engine.jobs.on_target import TargetJob, note_end
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.results import JobEntry, JobResult, row
@@ -73,7 +73,7 @@ async def _list(call: Call, host: str | None) -> JobResult:
     async def listing(where: JobPlace) -> list[JobEntry]:
         try:
             async with asyncio.timeout(_LIST_SECS):
-                found = await jobs_at(core, await (await stored_route(core.hosts, asdict(where))).reach()).list()
+                found = await core.jobs_at(await (await stored_route(core.hosts, asdict(where))).reach()).list()
         except (ShellkeepError, TimeoutError) as error:
             problems.append(f"Not listed: {where.container or where.host}. {str(error) or 'It did not answer.'}")
             return []

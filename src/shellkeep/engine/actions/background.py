@@ -6,7 +6,6 @@ from typing import Any
 from shellkeep.engine.action import Permit
 from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.job_index import JobOrigin, JobPlace
-from shellkeep.engine.jobs.on_target import jobs_at
 from shellkeep.gate.verdict import Risk
 from shellkeep.output.redact import is_secret_name
 from shellkeep.quoting import quote
@@ -30,7 +29,7 @@ async def start_job(command: ShellText[Any], permit: Permit) -> str:
     change = record.id if record else None
     core.job_index.add(job_id, JobPlace(**command.route.stored, is_read=is_read, inside=command.inside, change=change))
     call.lift_limit()  # running out of time now must not invite a second start
-    tag = await jobs_at(core, place).start(
+    tag = await core.jobs_at(place).start(
         job_id,
         place.launch(shell.shell_path if shell else place.facts.shell, prelude, command.script),
         label=call.redact_for_others(command.text),

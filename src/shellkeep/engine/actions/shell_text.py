@@ -63,6 +63,8 @@ class ShellText(Action[T]):
 
     has_terminal: ClassVar[bool] = False
 
+    runs_text = True
+
     @property
     def shown(self) -> str:
         return self.text
@@ -78,7 +80,6 @@ class ShellText(Action[T]):
 
     @property
     def shell(self) -> ShellSession | None:
-        """The one whose state gives the text its meaning."""
         return self.session.shell if self.session else None
 
     @property

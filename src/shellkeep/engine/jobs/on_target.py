@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Literal, Self
 
 from shellkeep.engine.call import Call
-from shellkeep.engine.core import MB, Core
+from shellkeep.engine.core import Core
 from shellkeep.engine.hops import stored_route
 from shellkeep.engine.hops.container import end_inside
 from shellkeep.engine.job_index import JobOrigin, JobPlace
@@ -17,17 +17,6 @@ if TYPE_CHECKING:
     from shellkeep.shell.jobs import JobReport, Jobs
 
 _STATUS: dict[str, Literal["done", "running", "lost"]] = {"running": "running", "done": "done", "stopped": "done"}
-
-
-def jobs_at(core: Core, place: Place) -> "Jobs":
-    from shellkeep.shell.jobs import Jobs
-
-    machine, settings = place.unconfined, core.settings
-    if machine not in core.jobs:
-        core.jobs[machine] = Jobs(
-            machine, store=core.store, max_log_bytes=settings.job_log_mb * MB, key_file=settings.state_dir / "job-key"
-        )
-    return core.jobs[machine]
 
 
 def note_end(core: Core, job_id: str, status: str, exit_code: int | None, timed_out: bool) -> None:
@@ -53,7 +42,7 @@ class TargetJob:
         route = await stored_route(core.hosts, asdict(listing))
         place = await route.reach()
         origin = core.job_origins.get(job_id) or JobOrigin(place.redactor)
-        return cls(call, job_id, listing, route, place, jobs_at(core, place), origin)
+        return cls(call, job_id, listing, route, place, core.jobs_at(place), origin)
 
     @property
     def redactor(self) -> Redactor:

@@ -12,7 +12,6 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB, Core
 from shellkeep.engine.execution import Receipt
 from shellkeep.engine.hops import stored_route
-from shellkeep.engine.jobs.on_target import jobs_at
 from shellkeep.engine.place import Place
 from shellkeep.errors import ShellkeepError
 from shellkeep.output.redact import Redactor
@@ -127,7 +126,7 @@ async def settle(core: Core, change: Change, *, ended: bool = False, needed: boo
 
 
 async def _runs(core: Core, place: Place, job_id: str) -> bool:
-    return any(job.id == job_id and job.status == "running" for job in await jobs_at(core, place).list())
+    return any(job.id == job_id and job.status == "running" for job in await core.jobs_at(place).list())
 
 
 async def finish(call: Call, change_id: str) -> Change | None:

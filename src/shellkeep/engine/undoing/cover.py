@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.undoing.recording import Recording
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_text
@@ -80,7 +79,7 @@ class Cover:
 
 async def cover_of(recording: Recording, saving: Saving) -> Cover:
     workspace, left_out = recording.workspace, []
-    if workspace and isinstance(recording.action, ShellText):
+    if workspace and recording.action.runs_text:
         inside = [path for path, is_there in saving.roots.items() if is_there and is_within(path, workspace.root)]
         try:
             left_out = await workspace.covers(inside, but=_LITTER)

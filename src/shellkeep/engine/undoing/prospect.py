@@ -1,20 +1,9 @@
 """What the pipeline asks before an action runs: how far it could be undone, and whether that spares the question."""
 
-from dataclasses import dataclass
-
 from shellkeep.engine.undoing.cover import Cover, cover_of
-from shellkeep.engine.undoing.recording import Recording
+from shellkeep.engine.undoing.recording import Prospect, Recording
 from shellkeep.engine.undoing.trust import may_be_trusted, needs_no_yes
 from shellkeep.gate.policy import Allow
-from shellkeep.results import Undo
-
-
-@dataclass(frozen=True)
-class Prospect:
-    undo: Undo
-    lines: list[str]
-    """For a preview."""
-    trusted: bool
 
 
 async def foresee(recording: Recording | None) -> Prospect:

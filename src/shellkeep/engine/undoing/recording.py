@@ -5,12 +5,11 @@ import hashlib
 import posixpath
 import secrets
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from shellkeep.engine.action import Action, Permit
-from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB
 from shellkeep.engine.execution import Receipt, until
@@ -19,6 +18,7 @@ from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_paths
 from shellkeep.gate.verdict import Risk, Source, Use, Verdict
 from shellkeep.quoting import to_bytes
+from shellkeep.results import Undo
 from shellkeep.shell.channel import Escort
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.changes.history import Change, OpenChange
@@ -27,11 +27,16 @@ from shellkeep.undo.changes.repository import discardable
 from shellkeep.undo.changes.saving import NO_COPY, Saving, Summary, Wanted, saving_text
 from shellkeep.undo.checkpoints import Workspace
 
-if TYPE_CHECKING:
-    from shellkeep.engine.undoing.prospect import Prospect
-
 _LOCK_SECS = 30
 _ANY_SIZE = 1 << 52
+
+
+@dataclass(frozen=True)
+class Prospect:
+    undo: Undo
+    lines: list[str]
+    """For a preview."""
+    trusted: bool
 
 
 class Recording:
@@ -56,7 +61,7 @@ class Recording:
     @property
     def takes_checkpoint(self) -> bool:
         session = self.action.session
-        return bool(session and session.workspace and session.auto_snapshot and isinstance(self.action, ShellText))
+        return bool(session and session.workspace and session.auto_snapshot and self.action.runs_text)
 
     @property
     def has_paths(self) -> bool:
@@ -301,7 +306,7 @@ class Recording:
 
     def _wanted(self) -> Wanted:
         action, settings, place = self.action, self.call.core.settings, self.action.place
-        shell = action.shell if isinstance(action, ShellText) else None
+        shell = action.shell
         largest = _ANY_SIZE if action.saves_any_size else settings.checkpoint_file_mb * MB
         return Wanted(
             touches=self.footprint.touches,
@@ -329,7 +334,7 @@ class Recording:
 
     @property
     def _is_durable(self) -> bool:
-        return self.verdict.risk is Risk.DESTRUCTIVE or not isinstance(self.action, ShellText)
+        return self.verdict.risk is Risk.DESTRUCTIVE or not self.action.runs_text
 
     @property
     def _globs(self) -> bool:
@@ -339,7 +344,7 @@ class Recording:
     @property
     def _shell(self) -> tuple[str, ...]:
         """Globs need the command's own kind of shell: bash and sh differ on them. With -p it reads no BASH_ENV."""
-        own = self.action.shell if isinstance(self.action, ShellText) else None
+        own = self.action.shell
         path = own.shell_path if own else self.action.place.facts.shell
         return (path, "-p") if self._globs and "bash" in posixpath.basename(path) else ("sh",)
 
