@@ -68,7 +68,7 @@ class SlowLink(Proxy):
 def far_host():
     with Sshd() as sshd, SlowLink(sshd.port) as slow:
         host = {"ssh": f"{sshd.user}@127.0.0.1:{slow.port}", "key_path": str(sshd.key_path)}
-        yield sshd, slow, {"allow": ["touch"], "hosts": {"far": host}}
+        yield sshd, slow, {"allow": ["touch", "sh"], "hosts": {"far": host}}
 
 
 def new_project(folder):
@@ -76,6 +76,7 @@ def new_project(folder):
     for number in range(20):
         (folder / "src" / f"module_{number}.py").write_text(f"value = {number}\n")
     (folder / "f").write_text("port = 8000\n")
+    (folder / "build").write_text('echo $$ >>"$1"\n')
     return str(folder)
 
 
@@ -124,6 +125,8 @@ async def link():
             yield await trips("A change with no workspace", 2, lambda: touch(plain))
             yield await trips("`grep -r`", 2, lambda: ours.run(plain, "grep -r value ."))
             yield await trips("A change in a workspace", 3, lambda: touch(kept))
+            yield await trips("An unknown program's new file", 3, lambda: ours.run(kept, f"sh build {next(numbers)}"))
+            yield await trips("An unknown program's same file again", 3, lambda: ours.run(kept, "sh build out"))
             yield await trips("An edit, previewed and confirmed", 4, edit)
             saved = (await ours.call("session_checkpoint", session_id=kept))["checkpoint_id"]
             yield await trips(

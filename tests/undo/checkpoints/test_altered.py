@@ -1,9 +1,12 @@
 import os
+import time
 
 import pytest
 
 from shellkeep.errors import ShellkeepError
 from shellkeep.undo.checkpoints import Kept, PathKind
+from shellkeep.undo.checkpoints.store import Store
+from tests.support.agent import eventually
 from tests.undo.checkpoints.helpers import sh, statuses, write
 
 
@@ -44,3 +47,19 @@ async def test_a_changes_contents_outlast_its_checkpoint_until_released(session,
     for blob in (then.blob, now.blob):
         with pytest.raises(ShellkeepError, match="missing"):
             await kept.read([blob])
+
+
+async def test_a_file_that_is_written_again_is_copied_with_the_scan(space, root, monkeypatch):
+    run, jobs = Store.run, []
+    monkeypatch.setattr(
+        Store, "run", lambda self, file, *rest, **how: jobs.append(file) or run(self, file, *rest, **how)
+    )
+    write(root, {"out": "0"})
+    for content in "12":
+        await eventually(lambda: time.time() - (root / "out").stat().st_ctime > 0.3)  # a fresh file is copied anyway
+        taken = await space.checkpoint(None, automatic=True)
+        write(root, {"out": content})
+        jobs.clear()
+        [(_, _, now)] = (await space.altered(taken.id, keep_as=content)).steps
+        assert jobs == (["scan", "copy", "saved"] if content == "1" else ["scan", "saved"])
+        assert await space.kept.read([now.blob]) == [content.encode()]

@@ -31,6 +31,7 @@ from shellkeep.undo.checkpoints.tracker import Compared, Tracker
 MAX_LABEL_CHARS = 2000
 _ATTEMPTS = 30
 _FURTHEST_BACK = 20
+_MOST_GUESSED = 30
 _Result = TypeVar("_Result")
 
 
@@ -60,6 +61,8 @@ class Workspace:
         self._ahead: asyncio.Task[float | None] | None = None
         self._tracker: Tracker | None = None
         self._recorded: dict[tuple[str, str], Altered] = {}
+        self._last_written: list[str] = []
+        """A build or a test run tends to write the same files again."""
 
     async def checkpoint(
         self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT, foreseen: bool = False
@@ -112,8 +115,11 @@ class Workspace:
         """What changed since a checkpoint. The old and new contents stay in `kept` until `keep_as` is released."""
 
         async def record(tracker: Tracker) -> Altered:
+            tracker.expected.update(self._last_written)
             found = (await tracker.compare(checkpoint_id, {}, _nothing)).found
             if found.steps:
+                written = [step.path for step in found.steps if step.now and step.now.kind is PathKind.FILE]
+                self._last_written = written if len(written) <= _MOST_GUESSED else []
                 await tracker.store.keep(Keeping(keep_as, _blobs(found.steps)))
             return await asyncio.to_thread(_altered, found)
 
