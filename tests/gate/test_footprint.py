@@ -51,6 +51,8 @@ def test_file_operations_are_wholly_understood(command, touched):
         "rm $ANY",
         "rm $(echo a)",
         "rm f{1..100}",
+        "sh -c 'rm f{a,b}'",
+        "dash -c 'rm f{1..3}'",
         "ls | xargs rm",
         "cp --backup a b",
         "cp a *",

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice, pairwise
 from typing import Any
 
-from shellkeep.gate.analysis import unknown, widening
+from shellkeep.gate.analysis import looks, unknown, widening
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.paths import PathLog
 from shellkeep.gate.analysis.scope import ShellScope
@@ -20,6 +20,7 @@ from shellkeep.gate.rules.table import ProgramRule
 from shellkeep.gate.verdict import Effect, How, Part, Remote, Risk, Use
 
 SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
+_HELPER_FOLDERS = ("/usr/libexec", "/usr/libexec/ApplicationFirewall")
 _CONSUMER_OPTION = r"(?i)-(i$|.*(env|key|cert|identity|conf|cred|secret|netrc|ssl|tls|pem|auth|exclude|ignore))"
 _OWN_HELP = ("docker", "kubectl", "git", "systemctl", "gh", "glab", "helm", "terraform", "tofu", "pip", "shellkeep")
 _WRITES = (Use.WRITE, Use.EDIT, Use.CREATE)
@@ -121,6 +122,11 @@ class Invocation:
         if verbs and (verb := unknown.losing_verb(arguments)):
             self.rate(Risk.DESTRUCTIVE, f"is told to {verb.lstrip('-')}, which deletes or stops something", "its verb")
 
+    def judge_by_name(self, name: str, arguments: Sequence[str]) -> None:
+        """For a script or a task, whose content is not seen."""
+        if unknown.is_named_for_loss(name) and not unknown.rehearses(arguments):
+            self.rate(Risk.DESTRUCTIVE, f"runs {name[:80]}, which is named for destroying something", "its name")
+
     def reach_too(self, remote: Remote | None) -> None:
         """Note one of several hosts that the program reaches. Each gets a part of its own."""
         self._remotes.append(remote)
@@ -154,10 +160,11 @@ class Invocation:
                 self.rate(Risk.CHANGE, "is not a known read")
                 self.guess(self.arguments[1:])
                 self.judge_by_words(self.arguments[1:])
+                self.judge_by_name(name, self.arguments[1:])
             if name.lower() == "shellkeep" and widening.widens(self.arguments[1:]):
                 asked = " ".join([*self.options.rule.steps, *self.options.operands[:1]])[:40]
                 self.rate(Risk.BLOCKED, f"{asked} is for a person to run, in their own terminal".lstrip())
-            if slash and folder not in SYSTEM_FOLDERS and not is_docker:
+            if slash and folder not in SYSTEM_FOLDERS and folder not in _HELPER_FOLDERS and not is_docker:
                 self.name, self.bounded, self.exact = str(program), False, False
                 self.rate(Risk.CHANGE, "is a file that could do anything")
                 if may_be_several(program) and trust_of(program) is Trust.ANY:
@@ -205,10 +212,20 @@ class Invocation:
         if self.risk is Risk.CHANGE:
             verbs, launches = options.rule.inherits("verbs"), options.rule.inherits("launches")
             self.judge_by_words([*options.rule.steps, *options.own], verbs=verbs, launches=launches)
+            if self.risk is Risk.CHANGE and self._only_looks(rule):
+                self.risk, self.reason = Risk.READ, f"{self.name} only looks, by its words"
         if moves:
             self.scope.leave(subshell=True)
         if self.risk is not Risk.READ:
             self._settle_footprint(details)
+
+    def _only_looks(self, program: ProgramRule) -> bool:
+        rule = self.options.rule
+        if "looks" not in program.details.traits or len(program.entries) > 1 or len(rule.entries) > 1:
+            return False
+        is_open = rule is program or not rule.entries or rule.outcome.risk is Risk.READ
+        has_own_word = self.origin not in (rule.outcome.origin, program.outcome.origin, "no rule")
+        return is_open and not has_own_word and looks.only_looks(self.arguments[1:])
 
     def _settle_footprint(self, details: Details) -> None:
         options, paths = self.options, self.paths

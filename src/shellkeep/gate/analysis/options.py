@@ -57,7 +57,10 @@ class Options:
             if equals:
                 return bool(values) and (all if surely else any)(fnmatchcase(value.lower(), glob) for value in values)
             is_switch = self.rule.details.flags.get(flag) == SWITCH
-            return not (surely and is_switch) or all(value.lower() == "true" for value in values)
+            if not (surely and is_switch):
+                return True
+            # npm and others take `--dry-run false` as one option.
+            return "false" not in self.operands and all(value.lower() == "true" for value in values)
         if condition == "(none)":
             return not self.operands
         words = (*self.rule.steps, *self.operands)

@@ -19,8 +19,10 @@ _VITAL = (
 )
 _RELIED_ON = (
     r"(?i)(/private)?/(etc|boot|s?bin|lib(32|64)?|usr/(s?bin|lib\w*|share)|var/(lib|spool)|system|library)/.*"
+    r"|/(usr/local|opt/homebrew)/etc/.*"
     r"|(~|/root|/(home|users)/[^/]+)/(\.(bashrc|bash_(profile|login|logout|aliases|history)|profile|z(sh(rc|env|_history)"
-    r"|profile|login)|[ck]shrc|tcshrc|gitconfig|ssh/(config|known_hosts))|\.config/fish/config\.fish)"
+    r"|profile|log(in|out))|[ck]shrc|tcshrc|gitconfig|ssh/(config|known_hosts))"
+    r"|\.config/(fish/config\.fish|zsh/\.z\w+|git/config|nushell/\w+\.nu))"
     r"|/var/log/(syslog|messages|secure|[wb]tmp|lastlog|(auth|kern|audit/audit)\.log)"
 )
 _VERBS = {

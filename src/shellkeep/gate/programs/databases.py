@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.values import Glob, Unknown
+from shellkeep.gate.programs.launchers import console
 from shellkeep.gate.programs.sql import files_read
 from shellkeep.gate.verdict import Risk, Use
 
 _LOSES_DATA = (
     r"(?i)(?<![\w/-])((drop|truncate)(\s|/\*)+[\w\"`*\[]|delete(\s+[\w.,`]+){0,3}\s+from\b"
-    r"|alter\s+(table|user|role|system)"
+    r"|alter\s+(table|user|role|system|sequence|database|schema)"
     r"|update(\s+\S{1,200}){1,12}?\s+set\s|revoke\s|shutdown\b"
     r"|(create\s+or\s+replace\s+table|replace\s+into|merge\s+into)\s"
     r"|kill\s+(\d|query|connection)|(reset|purge)\s+(master|binary|slave|replica)|detach\s+delete|insert\s+overwrite)"
@@ -60,6 +61,8 @@ def other(call: Invocation) -> None:
             call.rate(Risk.DESTRUCTIVE, "runs a statement that deletes or rewrites data")
         for command in (command for text in texts for command in re.findall(_ESCAPE, text)):
             call.suspect(command)
+        for command in re.findall(r"(?i)\b(?:to|from)\s+program\s+'([^']+)", " ".join(texts))[:8]:
+            call.suspect(command, call.scope.elsewhere(call.remote))
         call.guess(call.options.operands, call.options.own)
 
 
@@ -123,13 +126,26 @@ def redis(call: Invocation) -> None:
             call.rate(Risk.DESTRUCTIVE, "deletes data or reconfigures Redis")
 
 
+def socket(call: Invocation) -> None:
+    """Memcached and Redis take their commands as plain lines."""
+    if re.search(r"(?im)^(flush_all|flushall|flushdb)\b", call.walker.stdin.value):
+        call.rate(Risk.DESTRUCTIVE, "sends a command that empties a store")
+
+
 def migrations(call: Invocation) -> None:
     """A tool that does nothing but migrate means these words in one way only."""
     is_framework = call.name in ("rails", "rake", "artisan", "manage.py", "django-admin", "flask", "console", "mix")
     if not is_framework and not {"create", "new", "generate", "add", "revision"} & {*call.options.operands}:
         for word in filter(_TAKES_BACK.__contains__, map(str.lower, call.options.operands)):
             call.rate(Risk.DESTRUCTIVE, f"is told to {word}, which drops a database's data")
-    call.guess(call.options.operands, call.options.own)
+    for name in call.options.operands[:1]:
+        call.judge_by_name(name, call.options.own)
+    if {"runner", "shell", "shell_plus", "tinker", "console", "eval", "run"} & {*call.options.operands[:1]}:
+        console(call)
+    elif {"execute", "dbshell", "query", "dbal:run-sql"} & {*call.options.operands[:2]}:
+        other(call)
+    else:
+        call.guess(call.options.operands, call.options.own)
 
 
 def _judge(call: Invocation, statements: Sequence[str], dialect: str, own_looks: str) -> None:

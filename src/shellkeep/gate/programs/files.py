@@ -7,6 +7,7 @@ import re
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.analysis.scope import join_path
+from shellkeep.gate.analysis.unknown import is_losing_statement
 from shellkeep.gate.analysis.values import (
     HOLE,
     Glob,
@@ -201,6 +202,8 @@ def curl(call: Invocation) -> None:
             call.use(after(value, found.start(1)) if found.end() == len(value) else found[1], Use.COPY)
     if options.has(*bodies, "--data-raw") and not options.has("-G", "--get"):
         call.rate(Risk.CHANGE, "sends data")
+    if any(map(is_losing_statement, options.values(*bodies, "--data-raw"))):
+        call.rate(Risk.DESTRUCTIVE, "sends a statement that deletes data")
     if any(
         re.match(r"(?i)x-(http-)?method(-override)?:\s*delete", value) for value in options.values("-H", "--header")
     ):

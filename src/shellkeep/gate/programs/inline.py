@@ -8,9 +8,9 @@ from shellkeep.gate.syntax.scanner import decode_escapes
 
 _STRING = r"""[rbfRBF]{0,2}(?:'''(.*?)'''|\"\"\"(.*?)\"\"\"|'((?>[^'\\]+|\\.)*+)'|"((?>[^"\\]+|\\.)*+)"|`([^`]*)`)"""
 _STARTS = (
-    r"\b(system|[pP]open|run|call|check_call|check_output|get(status)?output|create_subprocess_(shell|exec)|execute|exec[lv]p?e?"
+    r"\b(system|[pP]open|run|call|check_call|check_output|get(status)?output|create_subprocess_(shell|exec)|execute|(exec|spawn)[lv]p?e?"
     r"|(exec|execFile|spawn|execa)(Sync)?|execaCommand|shell_exec|passthru|proc_open|capture[23]|do shell script)\b"
-    r"[\s(\[]*+((args|cmd)\s*=[\s(\[]*+|shlex\.split\(\s*)?"
+    r"[\s(\[]*+((args|cmd)\s*=[\s(\[]*+|shlex\.split\(\s*|os\.P_\w+,\s*)?"
 )
 _MAX_COMMANDS = 50
 
@@ -28,6 +28,8 @@ def commands_in(code: str, program: str) -> Iterator[str | list[str]]:
             if not (comma := re.compile(r"\s*,[\s\[]*").match(code, position)):
                 break
             position = comma.end()
+        if words[1:2] == words[:1]:  # exec and spawn take the program, and then its name again
+            words = words[1:]
         if words:
             yield words[0] if len(words) == 1 or " " in words[0] else words
     if re.search(r"subprocess|child_process|\bos\.(system|popen|exec)", code):  # it may go by way of a variable

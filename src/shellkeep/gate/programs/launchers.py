@@ -19,6 +19,10 @@ _DELETES = (
     r"|os\.(removedirs|truncate|killpg)|(fs|promises|Deno)\.(rm|rmdir|remove(Sync)?|emptyDir\w*)|process\.kill|remove_tree)\b"
     r"|\.rmdir\(|\)\.rm\("
     r"|['\"`](sudo|rm) "
+    r"|\b(rimraf|truncateSync|rm_rf|rm_r|flushall|flushdb|dropDatabase|deleteMany|send2trash)\b|(?<![\w.])rm\(['\"]"
+    r"|\.(delete|destroy|terminate|purge)_[a-z]|\.drop_(all|table|database|collection)|(\.|::|->)(delete|truncate)\(\)"
+    r"|\b(requests|httpx|axios|session|client)\.delete\(|method['\"]?\s*[:=]\s*['\"]DELETE|\bempty (the )?trash\b"
+    r"|(?i:\b(execute\w*|exec|query|sql|run|text|prepare)\(\s*f?['\"`]+\s*(drop|truncate|delete\s+from)\s)"
 )
 
 
@@ -50,6 +54,8 @@ def shell(call: Invocation) -> None:
         scope.assign("0", rest[1:2] or [call.name])
         if isinstance(rest[0], Unknown) and rest[0].shape == HOLE and rest[0].trust is Trust.NAME:
             call.hide("runs text that is only known when it runs")
+        if call.name not in ("bash", "zsh") and re.search(r"(?<!\$)\{[^\s{},.]*+(,|\.)", rest[0]):
+            call.walker.estimated = str(rest[0])  # dash and BusyBox leave braces as they are
         call.run_code(rest[0], scope)
         if is_zsh_text and (
             name := zsh.own_builtin(part for part in call.walker.parts[start:] if _is_builtin(call, part))
@@ -85,6 +91,7 @@ def _script(call: Invocation, words: Sequence[str]) -> None:
     call.rate(Risk.CHANGE, f"runs the script {words[0][:200]}")
     call.guess(words)
     call.judge_by_words(words[1:])
+    call.judge_by_name(words[0].rpartition("/")[2], words[1:])
 
 
 def interpreter(call: Invocation) -> None:
@@ -126,11 +133,33 @@ def interpreter(call: Invocation) -> None:
     else:
         call.guess(options.operands)
         call.judge_by_words(options.operands[1:])
+        for script in options.operands[:1] if not code else ():
+            call.judge_by_name(script.rpartition("/")[2], options.operands[1:])
 
 
 def evaluates(call: Invocation) -> None:
     for text in call.options.operands[:1]:
         _inline(call, text)
+
+
+def console(call: Invocation) -> None:
+    """A framework's console, or an editor: any argument, or its input, may be code."""
+    stdin = call.walker.stdin
+    for text in [*call.arguments[1:12], *([stdin.value] if stdin.kind in ("text", "pipe") else [])]:
+        if escape := re.match(r"\+?:?(?:silent )?!(.+)", text):
+            call.suspect(escape[1])
+        elif not call.options.rule.details.operands and re.search(r"[ (.]", text):
+            _inline(call, text)
+    if not call.options.rule.details.operands:
+        call.guess(call.options.operands, call.options.own)
+
+
+def tasks(call: Invocation) -> None:
+    for name in call.options.operands[:4] if call.risk is Risk.CHANGE else ():
+        if "=" not in name and "/" not in name:
+            call.judge_by_name(name, call.options.own)
+    if call.risk is not Risk.READ:
+        call.guess(call.options.operands, call.options.own)
 
 
 def _inline(call: Invocation, text: str) -> None:
@@ -251,7 +280,11 @@ def package_script(call: Invocation) -> None:
     """pnpm, yarn and bun also run a package's program by its bare name."""
     for text in call.options.values("-e", "--eval") if call.name == "bun" else ():
         _inline(call, text)
-    if call.options.rule.parent is None and call.options.operands:
+    rule = call.options.rule
+    if rule.parent is None or call.name.endswith((" run", " run-script")):
+        for name in call.options.operands[:1]:
+            call.judge_by_name(name, call.options.own)
+    if (rule.parent is None or not rule.entries) and call.options.operands:
         start = next(index for index, word in enumerate(call.arguments) if word is call.options.operands[0])
         words = call.arguments[start:]
         for command in islice(unknown.commands_among(words, call.walker.rules.find), 2):
@@ -262,6 +295,8 @@ def package_runner(call: Invocation) -> None:
     """uvx, npx and the like: the program may carry a version, as in `tool@1.2`."""
     if command := call.options.command:
         name = re.sub(r"^(npm|jsr):|(?<=\w)(@|==|>=|\[).*", "", command[0]) if type(command[0]) is str else command[0]
+        if call.name == "hatch run" and type(name) is str:
+            name = name.rpartition(":")[2]  # after its environment
         call.run([name, *command[1:]])
         if call.options.unlisted:
             call.guess(command)

@@ -107,7 +107,9 @@ def container_command(call: Invocation) -> None:
         name, equals, _ = setting.partition("=")
         call.assign(setting if equals else Unknown(f"{name}=...", Trust.ANY, f"{shape_of(name)}=\0"))
         scope.assign(name, [after(setting, len(name) + 1) if equals else Unknown(name)])
-    options.command = [*options.values("--entrypoint")[-1:], *options.command]
+    for entrypoint in options.values("--entrypoint")[-1:]:
+        is_split = "compose" in call.name and type(entrypoint) is str  # Compose splits it into words
+        options.command = [*(entrypoint.split() if is_split else [entrypoint]), *options.command]
     if options.command and not options.command[0]:
         options.command = options.command[1:]
     if options.command and options.command[0].startswith("-"):

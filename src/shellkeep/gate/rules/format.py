@@ -13,6 +13,7 @@ TRAITS = {
     "attached": "an option's value may only follow `=`",
     "any-case": "its subcommands may be in any letter case",
     "verbs": "a subcommand with no rule is judged by its verb",
+    "looks": "a subcommand with no rule is a read if its words say that it only looks",
     "simple": "it changes only the paths that it names, and leaves no child",
     "writes-text": "it can put text from its arguments or input into a file",
     "wipes": "it formats or erases a disk",
