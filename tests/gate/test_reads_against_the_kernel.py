@@ -61,8 +61,11 @@ STREAMS = r"^/dev/(null|tty|std(out|err)|fd/\d+|pts/\d+|ptmx)$|^/proc/self/"
 NAMES_A_HOST = r"example\.com|192\.0\.2|web1|-h (db|cache)|kafka:| nas"
 # What a program writes for itself alone, by program. docs/security.md says that reads may do this.
 OWN_NOTES = {
+    "gcloud|gsutil|bq": r"^/root/\.(config(/gcloud(/|$)|$)|gsutil(/|$))",
     "git": r"/\.git/index(\.lock)?$",
     "java|javac|keytool": r"^/tmp/hsperfdata_|^\d+$",
+    "npm": r"^/root/\.npm(/|$)",
+    "python3?|pip3?": r"/__pycache__(/|$)",
     "sqlite3": r"^/work/app\.db$",  # opened for writing, though nothing is written
     "tmux": r"^/tmp/tmux-",
     "top": r"^/root/\.config(/procps)?$",

@@ -64,3 +64,12 @@ def test_http_needs_the_token_and_a_known_host_and_origin(http_server):
     assert [status(**bearer, Host="evil.example"), status(**bearer, Origin="http://evil.example")] == [421, 403]
     assert status(**bearer, Host="keep.example") in (400, 406)  # past the guards, it is merely no MCP request
     assert urllib.request.urlopen(page).status == 200
+
+
+async def test_signals_that_the_server_was_started_to_ignore_still_reach_its_commands(tmp_path):
+    program = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *PROGRAM]
+    async with connect(environment(tmp_path, {"ask": "never"}), cwd=tmp_path, program=program) as agent:
+        done = await agent.call(
+            "session_exec", session_id=await agent.session(), command="sh -c 'kill -INT $$; exit 7'"
+        )
+    assert done["exit_code"] == 130

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,15 @@ def own_engine(
         dialog=dialog, approvals_across_runs=approvals_across_runs, client="command line", overrides=overrides
     )
     hide_from_other_processes(keep.settings.secret_variables())
+    restore_signals_for_children()
     return keep
+
+
+def restore_signals_for_children() -> None:
+    """`nohup` and `&` leave signals ignored. Commands would inherit that, and Ctrl-C in a terminal would do nothing."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # unlike ignoring, a handler ends at exec
 
 
 def serve_stdio() -> None:
