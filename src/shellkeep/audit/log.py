@@ -132,6 +132,8 @@ class Record:
         self._log = log
         self._id = f',"call":{number}'
         self._redact = redact
+        self.conceal: Redact = str
+        """For text that is masked as the agent gets it, which may show the agent more than others."""
         self._lines: list[str] = []
         self._began = time.monotonic()
         self._sampler: Sampler | None = None
@@ -178,7 +180,7 @@ class Record:
         if self._sampler is None:
             self._sampler = Sampler(self._output_left, time.monotonic())
         if text and self._log._enabled:
-            self._has_gaps |= not self._sampler.add(stream, text)
+            self._has_gaps |= not self._sampler.add(stream, self.conceal(text))
             if self._open_lines:
                 self._open_lines.end(stream)
             self._log._flush_soon(self)
@@ -187,7 +189,7 @@ class Record:
         """Redacted text that has no line end yet, so that it can be watched. It comes again as output."""
         if self._log._enabled and (text or self._open_lines):
             self._open_lines = self._open_lines or OpenLines(self._log._output_bytes)
-            self._open_lines.set(stream, text)
+            self._open_lines.set(stream, self.conceal(text))
             self._log._flush_soon(self)
 
     def replied(self, text: Callable[[], str], note: str | None) -> None:
@@ -195,7 +197,7 @@ class Record:
         if not self._log._enabled:
             return
         if self._has_gaps or self._sampler is None:
-            reply = text()  # redacted already
+            reply = self.conceal(text())
             for start in range(0, len(reply), TEXT_CHARS):
                 more = ',"more":true' if start else ""
                 self._note("reply", f'{more},"text":{_string(reply[start : start + TEXT_CHARS])}')

@@ -12,7 +12,7 @@ from shellkeep.engine.execution import Receipt
 from shellkeep.engine.sessions import Session
 from shellkeep.errors import Refused
 from shellkeep.gate.verdict import Verdict
-from shellkeep.quoting import to_text
+from shellkeep.quoting import to_bytes, to_text
 
 _LEAST_PATIENCE_SECS = 30
 
@@ -80,6 +80,7 @@ class Call:
             parent = self._parent.record.number if self._parent else None
             client = self.caller.client
             self._record = self.core.audit.call(self.tool, self.redact_for_others, client=client, parent=parent)
+            self._record.conceal = self._conceal
             self.locate(**self._where or self._where_by_arguments())
             if self._verdict:
                 self.judged(self._verdict)
@@ -119,6 +120,10 @@ class Call:
     def redact_for_others(self, text: str) -> str:
         """For the log and for requests. They also lack what looks secret in the agent's own text."""
         return self.redactor.for_the_record().redact(text if text.isascii() else to_text(text))
+
+    def _conceal(self, masked: str) -> str:
+        strict = self.redactor.for_the_record()
+        return masked if strict is self.redactor else to_text(strict.mask(to_bytes(masked)))
 
     @property
     def waits_for_slot(self) -> bool:

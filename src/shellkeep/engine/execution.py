@@ -70,7 +70,7 @@ class Execution(Generic[T]):
     def __init__(self, charge: Charge, store: OutputStore, budget: Budget | None) -> None:
         self._loop = asyncio.get_running_loop()
         self.charge = charge
-        self.listeners: list[Callable[[str, str], None]] = [self._record_output]
+        self.listeners: list[Callable[[str, str], None]] = [charge.record.output]
         self.capture = Capture(store, charge.redactor, budget, self._on_text)
         self.started = time.time()
         self.shown = 0
@@ -181,12 +181,6 @@ class Execution(Generic[T]):
         self.capture.flush()
         for stream, text in self.capture.unfinished().items():
             self.charge.record.open_line(stream, text)
-
-    def _record_output(self, stream: str, text: str) -> None:
-        strict = self.charge.redactor.for_the_record()
-        self.charge.record.output(
-            stream, text if strict is self.charge.redactor else strict.mask(text.encode()).decode()
-        )
 
     def _on_text(self, stream: str, text: str) -> None:
         for listener in self.listeners:
