@@ -20,6 +20,8 @@ LOOKUP_SECS = 15.0
 _KILLED = 137
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _EXIT_REPORT = re.compile(rb"command terminated with exit code ([0-9]{1,3})\r?\n\Z")
+# kubectl logs this when the program has ended with input unread.
+_UNSENT_INPUT = re.compile(rb'E\d{4} [\d:.]+ +\d+ v\d\.go:\d+\] "Unhandled Error" err="(?:write |websocket: ).*\n')
 _EXIT_REPORT_BYTES = 40
 
 # What kubectl says, and what we make of it.
@@ -276,6 +278,8 @@ class _WithoutReport:
             if not (chunk := await self._reader.read()):
                 self.has_ended = True
                 return b""
+            if not (chunk := _UNSENT_INPUT.sub(b"", chunk)):
+                continue
             self._tail = (self._tail + chunk[-_EXIT_REPORT_BYTES:])[-_EXIT_REPORT_BYTES:]
             earlier, self._held = self._held, chunk
             if earlier:
