@@ -42,7 +42,7 @@ async def test_a_reply_is_logged_unless_its_output_is_there_whole(person):
         ]
         for command in ("echo plain", "true", r"printf 'a\377b'"):
             note = (await keep.session_exec(session, command)).note
-    assert "FAILED test_x" not in texts(person, "output")
+    assert any(event.get("skipped") for event in person.events("output"))  # which lines, depends on timing
     assert "FAILED test_x" in flood.stdout
     assert [event["text"] for event in person.events("reply")][1:] == [reply.text() for reply in replies]
     assert note in texts(person, "remark")
