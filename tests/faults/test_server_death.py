@@ -93,8 +93,11 @@ async def test_cancels_at_random_moments_rerun_nothing_and_leak_nothing(tmp_path
                     ("server_file_write", {"path": path, "content": f"{n:03}" * 50_000}),
                 ]
             )
+            call = asyncio.ensure_future(agent.call(tool, **arguments))
+            if n % 5 == 0 and "command" in arguments:  # on a busy machine, no other would get as far as starting
+                await eventually(lambda n=n: str(n) in Path(place.folder, "ran").read_text().split())
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(agent.call(tool, **arguments), chance.random() ** 3 / 10)
+                await asyncio.wait_for(call, chance.random() ** 3 / 10)
         assert (await agent.call("session_exec", session_id=session, command="echo $K"))["stdout"] == "kept\n"
         await eventually(lambda: not running(sleep))
         if os.geteuid() == 0:  # nobody else may look into the server's process
