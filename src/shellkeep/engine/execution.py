@@ -188,7 +188,7 @@ class Execution(Generic[T]):
 
 
 @contextlib.asynccontextmanager
-async def until(stop: Stop, complaint: str) -> AsyncIterator[None]:
+async def until(stop: Stop, complaint: str | Callable[[], str]) -> AsyncIterator[None]:
     """Cancels the block once `stop` resolves, and raises the complaint."""
 
     def cut(_: object) -> None:
@@ -203,7 +203,7 @@ async def until(stop: Stop, complaint: str) -> AsyncIterator[None]:
     except TimeoutError:
         if not limit.expired():
             raise
-        raise ShellkeepError(complaint) from None
+        raise ShellkeepError(complaint() if callable(complaint) else complaint) from None
     finally:
         inside = False
 

@@ -27,7 +27,6 @@ from shellkeep.undo.changes.repository import discardable
 from shellkeep.undo.changes.saving import NO_COPY, Saving, Summary, Wanted, saving_text
 from shellkeep.undo.checkpoints import Workspace
 
-_LOCK_SECS = 30
 _ANY_SIZE = 1 << 52
 
 
@@ -201,7 +200,7 @@ class Recording:
             self._entry.close()
 
     async def _prepare(self, permit: Permit, *, first: bool = True) -> None:
-        async with until(permit.stop, "It timed out or was stopped while its files were saved, so nothing ran."):
+        async with until(permit.stop, self._why_unsaved):
             if first and self.takes_checkpoint:
                 await self._checkpoint(permit)
             if self.workspace:
@@ -220,16 +219,18 @@ class Recording:
             await self.discard()
             raise ShellkeepError(f"Could not back up {lack}. {self.action.without_copies}")
 
+    def _why_unsaved(self) -> str:
+        if self.workspace and self.workspace.busy:
+            return f"Nothing ran. {self.workspace.busy}"
+        return "It timed out or was stopped while its files were saved, so nothing ran."
+
     async def _checkpoint(self, permit: Permit) -> None:
         """One that fails does not stop the action, unless another holds the workspace."""
         action, workspace = self.action, self.workspace
         assert workspace
         label = self.call.redact_for_others(action.shown)
-        patience = min(_LOCK_SECS, 0.9 * (action.timeout or _LOCK_SECS))  # to name the holder before time is up
         try:
-            taken = await workspace.checkpoint(
-                label, automatic=True, patience=patience, foreseen=not permit.allowed.previewed
-            )
+            taken = await workspace.checkpoint(label, automatic=True, foreseen=not permit.allowed.previewed)
         except Locked as error:
             raise ShellkeepError(f"Nothing ran. {error}") from None
         except ShellkeepError as error:

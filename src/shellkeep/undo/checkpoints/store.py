@@ -113,6 +113,8 @@ class Store:
         self.folder = f"{data_folder}/checkpoints/v{FORMAT}/{_digest(root)}"
         self.epoch = ""
         self.deadline, self._purpose = 0.0, ""
+        self.busy: Locked | None = None
+        """What holds up the job that is being tried."""
         self.refs: list[Ref] = []
         """The checkpoints at the last scan, oldest first."""
         self._ref_names = ""
@@ -138,18 +140,22 @@ class Store:
     async def run(self, file: str, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
         """Run calls of the functions in `file`.sh. A guarded job runs only in the epoch of the last scan."""
         text, job = script(__file__, file) + '\neval "$job"', job + "\n#end"
-        patience = max(0, int(self.deadline - time.monotonic()))
         stage = STAGE_PREFIX + _digest(self.folder)[:8]
         epoch = self.epoch if guarded else ""
         arguments = (self.folder, self._root, stage, self._tool, epoch, nonce or secrets.token_hex(8))
-        waiting, timeout = (str(patience), self._purpose), _TIMEOUT_SECS + patience
         job, stdin = (job, None) if len(job) <= _LONGEST_ARGUMENT else ("", to_bytes(job))
-        done = await self._machine.script(text, *arguments, *waiting, job, stdin=stdin, timeout=timeout)
-        done = replace(done, stderr=done.stderr.split(b"\0", 1)[-1])
+        patience = 0  # at first, so that the holder is known even to a caller who is cut short
+        while True:
+            waiting, timeout = (str(patience), self._purpose), _TIMEOUT_SECS + patience
+            done = await self._machine.script(text, *arguments, *waiting, job, stdin=stdin, timeout=timeout)
+            if done.exit_code != _LOCKED:
+                break
+            self.busy = Locked(f"the checkpoints of {to_text(self._root)}", to_text(done.stdout))
+            if (patience := min(int(self.deadline - time.monotonic()), 1)) <= 0:
+                raise self.busy
+        self.busy, done = None, replace(done, stderr=done.stderr.split(b"\0", 1)[-1])
         if done.exit_code == _STALE:
             raise Stale
-        if done.exit_code == _LOCKED:
-            raise Locked(f"the checkpoints of {to_text(self._root)}", to_text(done.stdout))
         if done.exit_code == _NO_GIT:
             place = self._machine.target.label
             raise ShellkeepError(f"Checkpoints need git, which was not found on {place}. Install git there.")

@@ -64,6 +64,11 @@ class Workspace:
         self._last_written: list[str] = []
         """A build or a test run tends to write the same files again."""
 
+    @property
+    def busy(self) -> Locked | None:
+        """What another process's lock would make a call raise, if one has just been met."""
+        return self._tracker.store.busy if self._tracker else None
+
     async def checkpoint(
         self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT, foreseen: bool = False
     ) -> Taken:
