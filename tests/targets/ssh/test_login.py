@@ -61,6 +61,15 @@ async def test_the_agent_is_tried_but_not_forwarded(connect, sshd, agent, client
     assert await sh(connect(sshd.address), 'echo "[$SSH_AUTH_SOCK]"') == (0, b"[]\n", b"")
 
 
+async def test_only_the_agents_key_is_asked_about_before_it_signs(connect, new_sshd, agent):
+    sshd = new_sshd()
+    assert (await run(connect(sshd), "true")).code == 0
+    assert "Postponed publickey" not in sshd.log.read_text()
+    agent(sshd.key_path)
+    assert (await run(connect(sshd.address), "true")).code == 0
+    assert "Postponed publickey" in sshd.log.read_text()
+
+
 async def test_a_stale_agent_leaves_the_files(connect, sshd, monkeypatch, tmp_path):
     monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "gone"))
     assert (await run(connect(sshd), "true")).code == 0

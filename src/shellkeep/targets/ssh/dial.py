@@ -22,7 +22,7 @@ from shellkeep.settings import Settings
 from shellkeep.targets.ssh import hostkeys, transport
 from shellkeep.targets.ssh.address import Address, resolve
 from shellkeep.targets.ssh.hostkeys import Known
-from shellkeep.targets.ssh.keys import Keyring, Offer
+from shellkeep.targets.ssh.keys import Keyring, Offer, sign_without_asking
 from shellkeep.targets.ssh.login import Login
 
 CONNECT_TIMEOUT_SECS = 15.0
@@ -74,6 +74,7 @@ class _Doorman(asyncssh.SSHClient):
 
         validate, least_bits = conn.validate_server_host_key, int(address.setting("RequiredRSASize") or 0)
         conn.validate_server_host_key = look_first  # type: ignore[assignment]
+        sign_without_asking(conn)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self.proxy and self.proxy.returncode is None:

@@ -8,10 +8,11 @@ import re
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import asyncssh
 from asyncssh import SSHCertificate, SSHKeyPair
-from asyncssh.public_key import decode_ssh_certificate
+from asyncssh.public_key import SSHLocalKeyPair, decode_ssh_certificate
 
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.ssh.address import Address
@@ -101,6 +102,22 @@ class Keyring:
             else:
                 problem = f"The key {path} is locked, and the passphrase is wrong. Correct the host's passphrase."
             return _KeyFile(problem=problem, locked=locked, public_data=_public_half(path))
+
+
+def sign_without_asking(connection: Any) -> None:
+    """asyncssh first asks whether a key would do, which costs a round trip and may be left out (RFC 4252, section 7).
+
+    It still asks for a key in the agent or on a token, where signing may trouble the user.
+    """
+
+    async def send_signed(*request: bytes, key: object = None, **more: object) -> None:
+        offered = getattr(connection._auth, "_keypair", None)
+        if key is None and isinstance(offered, SSHLocalKeyPair) and b"sk-" not in offered.algorithm:
+            await connection._auth._send_signed_request()
+        else:
+            await send(*request, key=key, **more)
+
+    send, connection.send_userauth_request = connection.send_userauth_request, send_signed
 
 
 def _certificates(paths: Iterable[Path]) -> list[SSHCertificate]:
