@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shellkeep.content.diffing import MAX_CHARS, _greedy_blocks, changed_blocks, unified
 from shellkeep.content.text import FileText
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
-from shellkeep.files.editing import edit
+from shellkeep.files.editing import Replacement, edit
 from shellkeep.output.redact import MASK, Redactor
 
 SPANS = Redactor().spans
@@ -110,9 +110,9 @@ async def test_only_a_masks_word_tells_a_right_guess_from_a_wrong_one(local, fol
     async def answers():
         seen = []
         for plan in (
-            local.plan_edit("a", f"password: {password[:4]}", "x"),
-            local.plan_edit("a", password, "x"),
-            local.plan_edit("a", (await local.read("a")).partition("\t")[2], f"password: {password}"),
+            local.plan_edits("a", [Replacement(f"password: {password[:4]}", "x")]),
+            local.plan_edits("a", [Replacement(password, "x")]),
+            local.plan_edits("a", [Replacement((await local.read("a")).partition("\t")[2], f"password: {password}")]),
             local.plan_write("a", content=f"password: {password}\n"),
         ):
             try:
@@ -133,7 +133,7 @@ async def test_a_write_keeps_masks_out_but_for_those_that_were_real_text(local, 
     with pytest.raises(Refused, match="mask"):
         await local.plan_write("a", content=shown((folder / "a").read_bytes()))
     assert "+more" in (await local.plan_write("a", content="Secrets show as [REDACTED:kind].\nmore\n")).diff
-    change = await local.plan_edit("a", "show", "appear")
+    change = await local.plan_edits("a", [Replacement("show", "appear")])
     assert "\n password: [REDACTED:" in change.diff and password not in change.diff + repr(change)
 
 

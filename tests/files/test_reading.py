@@ -7,6 +7,7 @@ import tracemalloc
 import pytest
 
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError
+from shellkeep.files.editing import Replacement
 
 
 async def test_a_file_is_read_in_numbered_pages(files, place):
@@ -102,7 +103,11 @@ async def test_credentials_are_blocked_by_any_name(files, place):
     place.sh("mkdir -p a/b; echo A=1 | tee .env plain .env.example; ln -s ../../.env a/b/x; ln -s a/b deep")
     place.sh("ln -s plain .env.local; ln -s .ssh/authorized_keys dangling")
     for path in (".env", "a/../.env", "deep/x", "deep/../../.env", ".env.local", "dangling"):
-        for attempt in (files.read(path), files.plan_write(path, content=""), files.plan_edit(path, "A", "B")):
+        for attempt in (
+            files.read(path),
+            files.plan_write(path, content=""),
+            files.plan_edits(path, [Replacement("A", "B")]),
+        ):
             with pytest.raises(Refused, match="blocked"):
                 await attempt
     assert await files.read(".env.example") == "1\tA=1"

@@ -11,6 +11,7 @@ import pytest
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.files import CheckFailed, FileChanged, writing
+from shellkeep.files.editing import Replacement
 from shellkeep.files.locating import MAX_FILE_BYTES
 from shellkeep.shell.machine import Machine
 from shellkeep.targets.docker import DockerTarget
@@ -88,7 +89,7 @@ async def test_mode_owner_and_links_survive(files, place):
         "echo 'port = 80' > real; chown 1000:1000 real 2>/dev/null || :; chmod 2751 real; ln real hard; ln -s real a"
     )
     identity = place.sh("ls -lni real").split()[:5]
-    change = await files.plan_edit("a", "port = 80", "p = 8")
+    change = await files.plan_edits("a", [Replacement("port = 80", "p = 8")])
     assert (change.path, change.creates) == (f"{place.folder}/real", False)
     assert change.diff.endswith("@@ -1 +1 @@\n-port = 80\n+p = 8")
     assert place.sh("cat real") == "port = 80\n"
@@ -132,7 +133,7 @@ async def test_nothing_is_written_if_the_file_changed_after_planning(files, plac
 @pytest.mark.parametrize("place", ["local", "docker"], indirect=True)
 async def test_of_concurrent_edits_one_wins_and_the_others_are_told(files, place):
     place.sh("echo a b c d e f > file")
-    changes = [await files.plan_edit("file", letter, letter.upper()) for letter in "abcdef"]
+    changes = [await files.plan_edits("file", [Replacement(letter, letter.upper())]) for letter in "abcdef"]
     results = await asyncio.gather(*map(files.apply, changes), return_exceptions=True)
     (winner,) = (
         letter for letter, result in zip("abcdef", results, strict=True) if not isinstance(result, FileChanged)
@@ -242,7 +243,7 @@ async def test_missing_permissions_point_to_as_root(in_container):
         files.read("closed"),
         files.read("closed/a"),
         files.read("private"),
-        files.plan_edit("shared", "x", "y"),
+        files.plan_edits("shared", [Replacement("x", "y")]),
     ):
         with pytest.raises(ShellkeepError, match="as_root"):
             await attempt

@@ -14,7 +14,7 @@ from shellkeep.engine.sessions import Session
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.footprint import Footprint, footprint
 from shellkeep.gate.policy import Allow, Rules
-from shellkeep.gate.verdict import Part, Remote, Verdict
+from shellkeep.gate.verdict import Part, Remote, Risk, Verdict
 from shellkeep.output.budget import Budget
 from shellkeep.output.redact import Redactor
 from shellkeep.shell.outcome import Stop
@@ -75,6 +75,8 @@ class Action(ABC, Generic[T]):
     place: Place = field(init=False)
     housekeeping: Housekeeping = field(init=False, default_factory=Housekeeping)
 
+    sure_change: ClassVar[str] = ""
+    """Why it is a change whatever its place holds, if it is one."""
     saves_itself: ClassVar[bool] = False
     """It takes a checkpoint of all that it changes, and puts that on its receipt."""
     saves_any_size: ClassVar[bool] = False
@@ -98,8 +100,8 @@ class Action(ABC, Generic[T]):
     async def run(self, permit: Permit) -> T: ...
 
     async def outline(self, call: Call) -> Verdict:
-        """What can be told before the place is reached. Only an action for a group needs it."""
-        raise NotImplementedError
+        """What can be told before the place is reached."""
+        return Verdict((Part(self.shown, Risk.CHANGE, self.sure_change),) if self.sure_change else ())
 
     @property
     def as_root(self) -> bool:

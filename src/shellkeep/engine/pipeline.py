@@ -80,10 +80,11 @@ async def perform(call: Call, action: Action[T]) -> T:
 
 async def examine(call: Call, action: Action[T]) -> Case[T]:
     await _locate(call, action)
-    judgement = await action.judge(call)
+    refused = await _refused_unseen(call, action)
+    judgement = refused.judgement if refused else await action.judge(call)
     call.redactor = call.redactor.about(action.commands)
     call.judged(judgement.verdict)
-    return Case(call, action, judgement, decide_on(action, judgement))
+    return refused or Case(call, action, judgement, decide_on(action, judgement))
 
 
 async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]]) -> T:
@@ -116,7 +117,7 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
     permit = Permit(call, allowed, judgement, redactor, receipt, asyncio.get_running_loop().create_future(), recording)
 
     async def work() -> T:
-        if call.waits_for_slot:
+        if call.waits_for_slot:  # behind a group's other hosts, for any length of time
             await _confirm_standing(case, allowed)
         async with recording.around(permit) if recording else contextlib.nullcontext():
             result = await action.run(permit)
@@ -159,6 +160,15 @@ async def _locate(call: Call, action: Action[Any]) -> None:
         session=session.id if session else None,
         command=action.shown,
     )
+
+
+async def _refused_unseen(call: Call, action: Action[T]) -> Case[T] | None:
+    """A change that is sure to be refused gets no look at its place."""
+    if not action.sure_change:
+        return None
+    unseen = Judgement(await action.outline(call))
+    decision = decide_on(action, unseen)
+    return Case(call, action, unseen, decision) if isinstance(decision, Refuse) else None
 
 
 async def _trusted(case: Case[Any]) -> Allow | None:

@@ -146,9 +146,6 @@ class Files:
 
         return await asyncio.to_thread(plan)
 
-    async def plan_edit(self, path: str, old: str, new: str, replace_all: bool = False) -> PlannedWrite:
-        return await self.plan_edits(path, [editing.Replacement(old, new, replace_all)])
-
     async def plan_edits(self, path: str, replacements: Sequence[editing.Replacement]) -> PlannedWrite:
         encoded = [(_encode(old, "old_string"), _encode(new, "new_string")) for old, new, _ in replacements]
         place, content = await self.open(path, to_write=True)

@@ -91,7 +91,8 @@ async def server_file_write(
         )
 
     where = await sites(call, session_id, host, container, as_root)
-    return await _write(call, where, batch, f"write {path}", plan, backup, validate, apply, verify, revert_after)
+    what = f"write {path}"
+    return await _write(call, where, batch, what, plan, backup, validate, apply, verify, revert_after, whole=True)
 
 
 async def server_file_edit(
@@ -145,6 +146,8 @@ async def _write(
     apply: str | None,
     verify: str | None,
     revert_after: int | None,
+    *,
+    whole: bool = False,
 ) -> FileResult:
     for command in filter(None, (check, apply, verify)):
         check_text(command)
@@ -154,8 +157,8 @@ async def _write(
     def at(site: Site) -> FileWrite:
         if apply or verify or revert_after:
             make = partial(WriteOnTrial, apply=apply, verify=verify, revert_after=revert_after or 60)
-            return make(what=what, plan=plan, backup=backup, validate=check, **site)
-        return FileWrite(what=what, plan=plan, backup=backup, validate=check, **site)
+            return make(what=what, plan=plan, whole=whole, backup=backup, validate=check, **site)
+        return FileWrite(what=what, plan=plan, whole=whole, backup=backup, validate=check, **site)
 
     if isinstance(where, list):
         return await perform_all(call, [*map(at, where)], fold_files, batch)

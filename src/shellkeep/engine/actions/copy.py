@@ -10,11 +10,10 @@ from shellkeep.engine.action import Action, Judgement, Permit, Slow
 from shellkeep.engine.actions.files import files_for, run_covered
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
-from shellkeep.engine.pipeline import decide_on, examine
+from shellkeep.engine.pipeline import examine
 from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify_words
 from shellkeep.gate.git_work import steers_git
-from shellkeep.gate.policy import Refuse
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text, visible
 from shellkeep.results import FileResult
@@ -61,6 +60,8 @@ class CopyIn(Slow[FileResult]):
     _plan: "PlannedCopy" = field(init=False)
     _saved: str = field(init=False)
 
+    sure_change = "it writes a copy"
+
     @property
     def as_root(self) -> bool:
         return self.route.as_root or self.source.as_root
@@ -95,15 +96,9 @@ class CopyIn(Slow[FileResult]):
     def brings_git_settings(self) -> bool:
         return any(map(steers_git, self._plan.source.names))
 
-    async def outline(self, call: Call) -> Verdict:
-        return Verdict((Part(self.shown, Risk.CHANGE, "it writes a copy"),))
-
     async def judge(self, call: Call) -> Judgement:
         from shellkeep.copying.ends import plan_copy
 
-        unseen = Judgement(await self.outline(call))
-        if isinstance(decide_on(self, unseen), Refuse):  # a refusal comes before any look at the destination
-            return unseen
         assert self.source.end
         source, to = self.source.end, await files_for(self, call).locate(self.to_path, to_write=True)
         if self.source.place.unconfined is self.place.unconfined and _nested(source.at.path, to.path):

@@ -12,10 +12,10 @@ from shellkeep.engine.action import Action, Judgement, Permit, Slow
 from shellkeep.engine.actions.command import Command
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
-from shellkeep.engine.pipeline import Case, carry_out, decide_on, examine
+from shellkeep.engine.pipeline import Case, carry_out, examine
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.analysis.paths import is_relied_on
-from shellkeep.gate.policy import Allow, Refuse
+from shellkeep.gate.policy import Allow
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.quoting import to_text
 from shellkeep.results import ExecResult, FileResult, both_streams
@@ -95,11 +95,16 @@ class KeysRead(Action[FileResult]):
 class FileWrite(Slow[FileResult]):
     what: str
     plan: Callable[["Files"], Awaitable["PlannedWrite"]]
+    whole: bool = False
+    """It replaces all of the file, as `>` would."""
     backup: bool = True
     validate: str | None = None
     change: "PlannedWrite" = field(init=False)
     _check: Case[ExecResult] | None = field(init=False, default=None)
     _may_be_escorted: bool = field(init=False, default=True)
+
+    sure_change = "it writes a file"
+    saves_any_size = True
 
     @property
     def shown(self) -> str:
@@ -116,8 +121,6 @@ class FileWrite(Slow[FileResult]):
     @property
     def blocks(self) -> Mapping[str, str | None]:
         return {"File": to_text(self.change.path), "Then checks with": self.validate, "Diff": self.change.diff}
-
-    saves_any_size = True
 
     @property
     def takes_escort(self) -> bool:
@@ -144,13 +147,7 @@ class FileWrite(Slow[FileResult]):
 
         return await super().attend(permit, in_turn)
 
-    async def outline(self, call: Call) -> Verdict:
-        return Verdict((Part(self.what, Risk.CHANGE, "it writes a file"),))
-
     async def judge(self, call: Call) -> Judgement:
-        unseen = Judgement(await self.outline(call))
-        if isinstance(decide_on(self, unseen), Refuse):  # a refusal comes before any look at the file
-            return unseen
         self.change = await self.plan(files_for(self, call))
         backed_up = "with a backup" if self.backup else "with NO backup"
         reason = "creates the file" if self.change.creates else f"changes the file, {backed_up}"
@@ -176,7 +173,7 @@ class FileWrite(Slow[FileResult]):
         """A session's changes may run unasked, so there a write asks where a command that did the same would."""
         if not self.session or self.change.creates:
             return Risk.CHANGE
-        truncates = self.what.startswith("write") and is_relied_on(self.change.path, self.place.facts.home, self.folder)
+        truncates = self.whole and is_relied_on(self.change.path, self.place.facts.home, self.folder)
         return Risk.DESTRUCTIVE if truncates or not self.backup else Risk.CHANGE
 
     def invalid(self, call: Call, complaint: str) -> FileResult:

@@ -77,8 +77,6 @@ class WriteOnTrial(FileWrite):
         if self.place.sandbox:
             raise InvalidRequest("apply and verify need a guard that outlives a sandbox. Use validate instead.")
         judgements = [await super().judge(call)]
-        if not hasattr(self, "change"):  # it is refused already
-            return judgements[0]
         where: dict[str, Any] = {"route": self.route, "rules": self.rules, "reached": self.place, "folder": self.folder}
         if self.apply:
             self._apply = await examine(call.fork(), Apply(text=self.apply, **where))
