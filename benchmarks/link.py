@@ -106,8 +106,11 @@ async def link():
             def open_session(**arguments):
                 return ours.session(transport="ssh", host="far", **arguments)
 
+            async def change(session, command):
+                assert (await ours.run(session, command))["change_id"]
+
             def touch(session):
-                return ours.run(session, f"touch new-{next(numbers)}")
+                return change(session, f"touch new-{next(numbers)}")
 
             def edit():
                 new = f"# {next(numbers)}\nport"
@@ -125,8 +128,7 @@ async def link():
             yield await trips("A change with no workspace", 2, lambda: touch(plain))
             yield await trips("`grep -r`", 2, lambda: ours.run(plain, "grep -r value ."))
             yield await trips("A change in a workspace", 3, lambda: touch(kept))
-            yield await trips("An unknown program's new file", 3, lambda: ours.run(kept, f"sh build {next(numbers)}"))
-            yield await trips("An unknown program's same file again", 3, lambda: ours.run(kept, "sh build out"))
+            yield await trips("A change by an unknown program", 3, lambda: change(kept, f"sh build {next(numbers)}"))
             yield await trips("An edit, previewed and confirmed", 4, edit)
             saved = (await ours.call("session_checkpoint", session_id=kept))["checkpoint_id"]
             yield await trips(

@@ -17,8 +17,8 @@ from shellkeep.output.capture import Capture, Rendered, Unseen
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
 from shellkeep.results import ExecResult, GatedResult, Result, both_streams
-from shellkeep.shell.channel import Stream
 from shellkeep.shell.outcome import Outcome, Stop
+from shellkeep.shell.turn import Stream
 from shellkeep.tasks import Tasks
 
 T = TypeVar("T")

@@ -43,6 +43,11 @@ class Route:
         return {name: value for hop in self.hops for name, value in hop.traits.items()}
 
     @property
+    def is_far(self) -> bool:
+        """Whether a round trip costs enough to be worth sparing."""
+        return not self.host.is_local or bool(self.container)
+
+    @property
     def container(self) -> str | None:
         return self.traits.get("Container")
 

@@ -23,8 +23,8 @@ from shellkeep.gate.credentials import ENV_FILE, Credentials
 from shellkeep.output.redact import MASK, Redactor
 from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import Picture
-from shellkeep.shell.channel import Escort
 from shellkeep.shell.machine import Machine
+from shellkeep.shell.turn import Escort
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.backups import Backups, Content, backup_of, digest
 from shellkeep.undo.changes.record import ChangeRecord

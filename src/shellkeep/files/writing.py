@@ -14,8 +14,8 @@ from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.files.locating import Location
 from shellkeep.quoting import join, quote, to_bytes, to_name
 from shellkeep.scripts import script
-from shellkeep.shell.channel import Escort
 from shellkeep.shell.machine import Machine
+from shellkeep.shell.turn import Escort
 from shellkeep.targets.base import Process, Target, drain, wind_up
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.backups import Content, digest

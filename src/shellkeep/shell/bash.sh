@@ -27,4 +27,5 @@ __sk_relay() { SHELLKEEP_TAG="$TAG".relay /bin/sh -c "$RELAY" "$__sk_path" "$DIR
 exec 27>&1 28>&2 >/dev/null 2>&1
 shopt -s expand_aliases
 readonly -f __sk_begin __sk_end __sk_has_folder __sk_spare __sk_next __sk_state __sk_exit __sk_rejoin __sk_rechain \
-  __sk_release __sk_variables __sk_settings __sk_functions __sk_in_worker __sk_undone __sk_relay __sk_escort __sk_aside
+  __sk_release __sk_variables __sk_settings __sk_functions __sk_in_worker __sk_undone __sk_relay \
+  __sk_escort __sk_later __sk_aside

@@ -3,62 +3,20 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Self
 
 from shellkeep.errors import LinkLost, TargetError
-from shellkeep.quoting import join, quote, to_bytes, to_name
+from shellkeep.quoting import quote, to_bytes, to_name
 from shellkeep.shell import protocol
 from shellkeep.shell.framing import Deframer, Frame, FrameKind, new_nonce
+from shellkeep.shell.turn import Escort, Stream, Turn
 from shellkeep.targets.base import Completed, Process, Reader, Target, one_line
 from shellkeep.tasks import Tasks
-
-Stream = Literal["stdout", "stderr"]
-Sink = Callable[[Stream, bytes], None]
 
 _START_SECS = 30
 _QUIT_SECS = 2
 _BOTH_STREAMS = 2
-
-
-def discard(stream: Stream, data: bytes) -> None:
-    pass
-
-
-@dataclass
-class Escort:
-    """Work of our own before and after a command, in the command's turn, so that it costs no round trip."""
-
-    before: Sequence[str]
-    """A program and its arguments, if any. If it fails, the command is held back."""
-    afterwards: str
-    """The path of a script. If the link is lost, it is run with a file whose time is that of the loss."""
-    reports: list[Completed] = field(default_factory=list)
-    """Of each of the two that ended."""
-
-    @property
-    def held(self) -> bool:
-        return bool(self.before and self.reports and self.reports[0].exit_code)
-
-    def around(self, turn: "Turn", body: str) -> str:
-        self.reports = turn.asides
-        return f"if __sk_escort {join([turn.nonce, self.afterwards, *self.before])}; then {body}; fi"
-
-
-@dataclass
-class Turn:
-    """One piece of input, from being sent until the worker reports its end or dies."""
-
-    sink: Sink = discard
-    nonce: str = field(default_factory=new_nonce)
-    begun: bool = False
-    """False at the end means that the command certainly never started, unless the link was lost."""
-    status: int | None = None
-    flags: str = ""
-    state: bytes | None = None
-    asides: list[Completed] = field(default_factory=list)
-    ended: set[Stream] = field(default_factory=set)
 
 
 class Channel:
@@ -262,9 +220,9 @@ class Channel:
             case FrameKind.STATE if frame.nonce == turn.nonce:
                 turn.state = frame.payload
                 return
-            case FrameKind.ASIDE if frame.nonce == turn.nonce:
+            case FrameKind.ASIDE if frame.nonce in turn.asides:
                 output, _, code = frame.payload.rpartition(b" ")
-                turn.asides.append(Completed(int(code) if code.isdigit() else 1, output, b""))
+                turn.asides[frame.nonce].append(Completed(int(code) if code.isdigit() else 1, output, b""))
                 return
             case FrameKind.END if frame.nonce == turn.nonce:
                 turn.ended.add(stream)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from shellkeep.errors import Overdue, TargetError
 from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
-from shellkeep.shell.channel import Channel, Escort
+from shellkeep.shell.channel import Channel
 from shellkeep.shell.login_path import ask_login_path, merged_path
 from shellkeep.shell.reaper import Reaper
 from shellkeep.shell.state import ShellState, parse_variables
+from shellkeep.shell.turn import Escort
 from shellkeep.targets.base import Completed as Completed
 from shellkeep.targets.base import Target, link_lost, run_to_end
 from shellkeep.tasks import Tasks

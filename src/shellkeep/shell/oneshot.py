@@ -2,10 +2,10 @@
 
 from shellkeep.errors import InvalidRequest, TargetError
 from shellkeep.quoting import quote, to_text
-from shellkeep.shell.channel import Escort, Sink, Turn
 from shellkeep.shell.hints import has_background
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through
+from shellkeep.shell.turn import Escort, Sink, Turn
 
 _NO_FOLDER = 97
 

@@ -6,8 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from shellkeep.errors import LinkLost
-from shellkeep.shell.channel import Channel, Stream
+from shellkeep.shell.channel import Channel
 from shellkeep.shell.machine import Machine
+from shellkeep.shell.turn import Stream
 
 Stop = asyncio.Future[None]
 """Resolved to end a command early."""

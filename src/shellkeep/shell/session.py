@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
 from shellkeep.quoting import join, quote, to_name, to_text
 from shellkeep.scripts import script
-from shellkeep.shell.channel import Channel, Escort, Sink, Turn
+from shellkeep.shell.channel import Channel
 from shellkeep.shell.hints import Hints, all_names, may_define_function
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.outcome import Outcome, Stop, see_through, unknown_outcome
 from shellkeep.shell.protocol import BASH, EXIT_HOOK
 from shellkeep.shell.state import ShellState, parse_traps
+from shellkeep.shell.turn import Escort, Sink, Turn
 
 _KILLED = 137
 _LASTING_FLAGS = "avx"  # we switch these off around our own work; -e and -u stay off

@@ -22,11 +22,16 @@ __sk_end() {
   __sk_ended=$1
   \command printf '\036%s%sE%s %s\000' "$TOKEN" "$1" "$3" "$4" >&"$OUT" || \command exit
 }
-__sk_escort() { __sk_then=$2; \command printf '%s\n' "$2" >|"$DIR"/afterwards; case $# in 2) ;; *) __sk_aside "$@";; esac; }
+__sk_escort() {
+  \command printf '%s\n' "$2" >|"$DIR"/afterwards
+  case $# in 2) ;; *) __sk_aside "$@" || \command return 1;; esac
+  __sk_then=$2
+}
+__sk_later() { (\command shift; __sk_aside "$@"); \command return "$1"; }
 __sk_aside() {
   \command set -- "$1" "$(PATH=$__sk_path; \command shift 2; (\command exec "$@") </dev/null 2>/dev/null; \command printf ' %s' "$?")"
   \command printf '\036%s%sA%s\000' "$TOKEN" "$1" "$2" >&"$OUT"
-  case $2 in *' 0') ;; *) __sk_then=; \command return 1;; esac
+  case $2 in *' 0') ;; *) \command return 1;; esac
 }
 # PWD may have been assigned, and a folder may only be closed.
 __sk_has_folder() { \command test . -ef "$(\command pwd)" || { \command test ! -e . && \command test -e "${PWD-}"; }; }

@@ -49,17 +49,19 @@ async def test_a_changes_contents_outlast_its_checkpoint_until_released(session,
             await kept.read([blob])
 
 
-async def test_a_file_that_is_written_again_is_copied_with_the_scan(space, root, monkeypatch):
+@pytest.mark.parametrize("expected", [[], ["one"], ["one", "two"]])
+async def test_one_job_after_the_scan_copies_and_keeps_all_contents(space, root, base, monkeypatch, expected):
     run, jobs = Store.run, []
     monkeypatch.setattr(
         Store, "run", lambda self, file, *rest, **how: jobs.append(file) or run(self, file, *rest, **how)
     )
-    write(root, {"out": "0"})
-    for content in "12":
-        await eventually(lambda: time.time() - (root / "out").stat().st_ctime > 0.3)  # a fresh file is copied anyway
-        taken = await space.checkpoint(None, automatic=True)
-        write(root, {"out": content})
-        jobs.clear()
-        [(_, _, now)] = (await space.altered(taken.id, keep_as=content)).steps
-        assert jobs == (["scan", "copy", "saved"] if content == "1" else ["scan", "saved"])
-        assert await space.kept.read([now.blob]) == [content.encode()]
+    write(root, {"one": "1", "two": "2", "folder/gone": "3"})
+    await eventually(lambda: time.time() - root.stat().st_ctime > 0.3)  # a fresh file is copied anyway
+    taken = await space.checkpoint(None, automatic=True)
+    sh(root, "printf 4 >one; printf 5 >two; rm -r folder")
+    jobs.clear()
+    space.expect(f"{root}/{name}" for name in expected)
+    await space.altered(taken.id, keep_as="change")
+    assert jobs == ["scan", "saved"]
+    kept = "git --git-dir=$(echo data/checkpoints/v1/*) archive refs/changes/change | tar -xO"
+    assert sorted(sh(base, kept)) == list("12345")

@@ -21,9 +21,9 @@ from shellkeep.output.capture import Capture, Rendered
 from shellkeep.probes.inspection import check
 from shellkeep.quoting import to_bytes
 from shellkeep.results import ExecResult
-from shellkeep.shell.channel import Escort, Sink, discard
 from shellkeep.shell.oneshot import run_once
 from shellkeep.shell.outcome import Outcome
+from shellkeep.shell.turn import Escort, Sink, discard
 
 DEFAULT_TIMEOUT_SECS = 3600
 _SYNTAX_ERROR = 2
@@ -60,8 +60,7 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
 
     @property
     def takes_guard(self) -> bool:
-        is_far = not self.route.host.is_local or bool(self.route.container)
-        return self.stands_alone and self.takes_escort and is_far and not self.as_root
+        return self.stands_alone and self.takes_escort and self.route.is_far and not self.as_root
 
     def invalid(self, call: Call, complaint: str) -> ExecResult:
         """As the shell itself would answer."""

@@ -13,13 +13,14 @@ from shellkeep.engine.action import Action, Permit
 from shellkeep.engine.call import Call
 from shellkeep.engine.core import MB
 from shellkeep.engine.execution import Receipt, until
+from shellkeep.engine.undoing.checkpointing import Checkpointing
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_paths
 from shellkeep.gate.verdict import Risk, Source, Use, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.results import Undo
-from shellkeep.shell.channel import Escort
+from shellkeep.shell.turn import Escort
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.changes.history import Change, OpenChange
 from shellkeep.undo.changes.record import LONGEST_ARGUMENT, ChangeRecord
@@ -52,6 +53,7 @@ class Recording:
         """Whether the save itself is left to the escort."""
         self.prospect: Prospect | None = None
         self._entry: OpenChange | None = None
+        self._checkpointing: Checkpointing | None = None
 
     @property
     def workspace(self) -> Workspace | None:
@@ -124,6 +126,9 @@ class Recording:
     async def save_anew(self, permit: Permit) -> None:
         """For a call that has not begun: its escort failed, or the files have changed since they were saved."""
         self._drop_entry()
+        if self._checkpointing and self._checkpointing.fell_through(self.escort):
+            async with until(permit.stop, self._why_unsaved):
+                await self._checkpointing.take(foreseen=False, by_errand=False)
         self.saving, self.escort, self._is_escorted = None, None, False
         await self._prepare(permit, first=False)
 
@@ -200,14 +205,21 @@ class Recording:
             self._entry.close()
 
     async def _prepare(self, permit: Permit, *, first: bool = True) -> None:
+        action, workspace = self.action, self.workspace
+        by_errand = action.takes_escort and action.route.is_far
         async with until(permit.stop, self._why_unsaved):
-            if first and self.takes_checkpoint:
-                await self._checkpoint(permit)
-            if self.workspace:
-                self.workspace.expect(self._files_named())
-            saving = await self.save(escorted=first and self.action.takes_escort)
-        if self.record and saving.record and self.action.takes_escort:
-            self.escort = Escort([], self.record.sealer)
+            if first and workspace and self.takes_checkpoint:
+                label = self.call.redact_for_others(action.shown)
+                self._checkpointing = Checkpointing(permit, workspace, label, is_all=bool(self.footprint.gaps))
+                await self._checkpointing.take(foreseen=not permit.allowed.previewed, by_errand=by_errand)
+            if workspace:
+                workspace.expect(self._files_named())
+            saving = await self.save(escorted=first and action.takes_escort)
+            if self.record and saving.record and action.takes_escort:
+                self.escort = Escort([], self.record.sealer)
+            if self._checkpointing and by_errand:
+                self.escort = self.escort or Escort([], "")
+                await self._checkpointing.join(self.escort)
         if self._entry:
             more = {"approved_by": permit.allowed.by}
             more |= {"checkpoint": permit.receipt.checkpoint_id} if self.footprint.gaps else {}
@@ -223,23 +235,6 @@ class Recording:
         if self.workspace and self.workspace.busy:
             return f"Nothing ran. {self.workspace.busy}"
         return "It timed out or was stopped while its files were saved, so nothing ran."
-
-    async def _checkpoint(self, permit: Permit) -> None:
-        """One that fails does not stop the action, unless another holds the workspace."""
-        action, workspace = self.action, self.workspace
-        assert workspace
-        label = self.call.redact_for_others(action.shown)
-        try:
-            taken = await workspace.checkpoint(label, automatic=True, foreseen=not permit.allowed.previewed)
-        except Locked as error:
-            raise ShellkeepError(f"Nothing ran. {error}") from None
-        except ShellkeepError as error:
-            lost = "so it cannot be undone" if self.footprint.gaps else "so session_restore cannot undo it"
-            permit.receipt.notes.append(f"No checkpoint could be taken before this command, {lost}: {error}")
-        else:
-            permit.receipt.checkpoint_id = taken.id
-            if taken.created:
-                permit.call.record.checkpoint(taken.id, label)
 
     def _files_named(self) -> Iterator[str]:
         for touch in self.footprint.touches:
@@ -271,6 +266,9 @@ class Recording:
     async def _close(self, permit: Permit) -> None:
         entry, record, receipt = self._entry, self.record, permit.receipt
         reports = self.escort.reports if self.escort else []
+        if self._checkpointing and self._checkpointing.fell_through(self.escort):
+            await self.discard()
+            return
         if self._is_escorted and reports:
             self.saving = Saving.read(reports[0].stdout)
         if self.saving and (lack := self.saving.lack):

@@ -9,8 +9,9 @@ store_halves() {
   wait $! && cat "$tmp/ids"
 }
 # Each argument is a type letter and a path. Prints a letter for each (copied, writable or read-only folder, unreadable
-# or gone), then the ids of the copies.
+# or gone), then the ids of the copies, which stay in $ids.
 copy() {
+  ids=''
   enter . || { for item; do printf u; done; return; }
   # A file can vanish or shrink between the test and the read.
   for _ in 1 2 3 4 5; do

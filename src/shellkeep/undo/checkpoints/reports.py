@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from shellkeep.shell.turn import Errand
 from shellkeep.undo.checkpoints.plan import FileChange, Step
 from shellkeep.undo.checkpoints.store import Checkpoint
 from shellkeep.undo.checkpoints.tracker import Compared
@@ -21,6 +22,8 @@ class _Report:
 class Taken(_Report):
     id: str
     created: bool
+    errand: Errand | None = None
+    """If given, the checkpoint exists only once this has run."""
 
 
 @dataclass(frozen=True)

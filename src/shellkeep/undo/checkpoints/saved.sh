@@ -1,4 +1,4 @@
-. ./job.sh
+. ./copy.sh
 read_blobs() { printf '%s\n' "$@" | git cat-file --batch; }
 read_labels() { git for-each-ref --format='%(contents)' refs/checkpoints; }
 # load REF [TREE]: the commit, then its entries or how they differ from TREE.
@@ -19,10 +19,11 @@ save() {
 tree() { list "$@" | git mktree -z; }
 # Behind `head`, git's own status is lost, so a failure shows as a missing last line.
 compare() { { git -c core.bigFileThreshold=8m diff-tree -p "$1" "$2" && echo end; } | head -c "$3"; }
-# keep CHANGE ENTRY...: a tree of its own holds a change's contents.
+# keep CHANGE BLOB...: a tree of its own holds a change's contents.
 keep() {
   name=$1; shift
-  id=$(tree "$@") && { [ -d "$store/refs/changes" ] || mkdir "$store/refs/changes"; } || exit
+  id=$(for id; do printf '100644 blob %s\t%s\n' "$id" "$id"; done | sort -u | git mktree) || exit
+  [ -d "$store/refs/changes" ] || mkdir "$store/refs/changes" || exit
   # An empty ref would stop all pruning.
   put "$tmp/kept" "$id" && mv "$tmp/kept" "$store/refs/changes/$name"
 }

@@ -17,23 +17,25 @@ walk_half() {
   errors=$([ -z "$entered" ] || . "$tmp/walk.$1" 2>&1 >>"$new.$1")
   [ -z "$errors" ] || put "$tmp/errors.$1" "$errors"
 }
+# Ends each part of an answer. No record holds four slashes in a row, and a NUL could not travel with a command.
+part() { printf '%s////' "$@"; }
 # Straight to the caller: into a file on a full disk, git diff would write nothing and report nothing.
 send_half() {
-  [ ! -s "$tmp/errors.$1" ] || cat "$tmp/errors.$1" >&2
-  printf '\0'
   if [ "$form" = whole ]; then head -c "$limit" "$new.$1" || return
   # GNU diff is the quickest, but BusyBox's is slower than git's.
   elif [ "$tool" = find ] && command -v diff >/dev/null; then diff -a -U0 "$old.$1" "$new.$1"
   else git diff --no-index -a -U0 "$old.$1" "$new.$1"; fi
-  [ $? -le 1 ] && : >"$old.$1"
+  [ $? -le 1 ] && : >"$old.$1" && part '' || return
+  [ ! -s "$tmp/errors.$1" ] || cat "$tmp/errors.$1" || return
+  part ''
 }
 state() {
   [ -n "$epoch" ] || { epoch=$nonce; put "$store/epoch" "$epoch"; }
   checkpoints
-  list "$epoch" "$debt" "$refs"
+  part "$epoch" "$debt" "$refs"
 }
-# Prints the state, records of a clock file and the root, and the records in each half of
-# the folders. A caller who gives the last scan's token need not set the folders again, and gets deltas.
+# Prints the state, then the records and errors of a clock file and the root, and of each half of the folders.
+# A caller who gives the last scan's token need not set the folders again, and gets deltas.
 scan() {
   limit=$2 entered=''
   if [ "$token" = "$1" ]; then form='delta'; elif [ -n "$half" ]; then form='whole'; else exit 75; fi
@@ -48,8 +50,9 @@ scan() {
   walk_half 1 & first=$!
   walk_half 2 & second=$!
   state
-  list "$form"
-  describe "$tmp/clock" "$root" -maxdepth 0
+  part "$form"
+  { errors=$(describe "$tmp/clock" "$root" -maxdepth 0 2>&1 >&3); } 3>&1
+  part '' "$errors"
   { cd "$tmp" && wait $first && send_half 1 && wait $second && send_half 2; } || { wait; exit 1; }
   put "$tmp/token" "$nonce ${new##*/}"
 }

@@ -16,6 +16,7 @@ from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import join, to_bytes, to_name, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Completed, Machine
+from shellkeep.shell.turn import Errand
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.access import User
@@ -32,6 +33,7 @@ MAX_LISTING_BYTES = 128 << 20
 _TIMEOUT_SECS = 900
 _NO_GIT, _LOCKED, _STALE = 69, 73, 75
 _LONGEST_ARGUMENT = 24_000
+_PART, _END = b"////", "\n#end"
 _LARGEST_LIKELY = 1 << 20
 _RULES_CACHED = 1000
 # Finding unused objects costs a walk over every checkpoint, so it waits until they may add up to something.
@@ -86,8 +88,18 @@ class Keeping(NamedTuple):
 
     @property
     def job(self) -> str:
-        entries = (f"100644 blob {blob}\t{blob}" for blob in self.blobs - {EMPTY_BLOB})
-        return join(["keep", change_name(self.change), *entries])
+        return join(["keep", change_name(self.change), *self.blobs - {EMPTY_BLOB}])
+
+
+class Unsaved(NamedTuple):
+    """A checkpoint that is yet to be saved."""
+
+    saved: Saved
+    """But for its tree."""
+    job: str
+    nonce: str
+    debt: int
+    """0 if the job deletes unused objects."""
 
 
 class Scan(NamedTuple):
@@ -101,6 +113,13 @@ class Scan(NamedTuple):
     """What changed in `halves` since the scan whose token is `follows`."""
     copies: dict[str, str]
     """The blobs of files that were copied after the walk."""
+
+
+class ScanOrder(NamedTuple):
+    job: str
+    nonce: str
+    last: Scan | None
+    likely: Sequence[str]
 
 
 class Store:
@@ -117,6 +136,7 @@ class Store:
         """What holds up the job that is being tried."""
         self.refs: list[Ref] = []
         """The checkpoints at the last scan, oldest first."""
+        self._last_kept: Keeping | None = None
         self._ref_names = ""
         self._debt = 0
         self._copied_bytes = 0
@@ -139,10 +159,8 @@ class Store:
 
     async def run(self, file: str, job: str, *, guarded: bool = True, nonce: str = "") -> Completed:
         """Run calls of the functions in `file`.sh. A guarded job runs only in the epoch of the last scan."""
-        text, job = script(__file__, file) + '\neval "$job"', job + "\n#end"
-        stage = STAGE_PREFIX + _digest(self.folder)[:8]
-        epoch = self.epoch if guarded else ""
-        arguments = (self.folder, self._root, stage, self._tool, epoch, nonce or secrets.token_hex(8))
+        text, *arguments = self._arguments(file, guarded, nonce)
+        job += _END
         job, stdin = (job, None) if len(job) <= _LONGEST_ARGUMENT else ("", to_bytes(job))
         patience = 0  # at first, so that the holder is known even to a caller who is cut short
         while True:
@@ -163,51 +181,80 @@ class Store:
             raise self.failure(done.stderr)
         return done
 
+    async def errand(self, file: str, job: str, *, guarded: bool, nonce: str) -> Errand | None:
+        """The same, for a command to take along. It waits for no lock. None if the job is too long for that."""
+        if len(job) > _LONGEST_ARGUMENT:
+            return None
+        text, *arguments = self._arguments(file, guarded, nonce)
+        environment = (await self._machine.facts()).environment
+        variables = [f"{name}={environment[name]}" for name in ("PATH", "LD_LIBRARY_PATH") if name in environment]
+        return Errand(["sh", "-c", text, "sh", *arguments, "0", self._purpose, job + _END], variables)
+
+    def _arguments(self, file: str, guarded: bool, nonce: str) -> list[str]:
+        text, stage = script(__file__, file) + '\neval "$job"', STAGE_PREFIX + _digest(self.folder)[:8]
+        epoch = self.epoch if guarded else ""
+        return [text, self.folder, self._root, stage, self._tool, epoch, nonce or secrets.token_hex(8)]
+
     async def read_state(self) -> None:
-        self._set_state(*(await self.run("scan", "state", guarded=False)).stdout.split(b"\0")[:3])
+        self._set_state(*(await self.run("scan", "state", guarded=False)).stdout.split(_PART)[:3])
 
     async def scan(self, folders: set[str], paths: Collection[str], likely: Sequence[str], most_bytes: int) -> Scan:
         """List the folders, and learn the store's state. Only what changed since the last scan crosses the link.
 
         `paths` are what the folders held lately. The `likely` files are copied too, if they are small.
         """
+        order = await self.order_scan(folders, paths, likely, most_bytes)
+        try:
+            done = await self.run("scan", order.job, guarded=False, nonce=order.nonce)
+        except Stale:  # another session has scanned since
+            return await self.scan(folders, paths, likely, most_bytes)
+        return await self.read_scan(order, done.stdout)
+
+    async def order_scan(
+        self, folders: set[str], paths: Collection[str], likely: Sequence[str], most_bytes: int
+    ) -> ScanOrder:
+        """Unless its answer is read, the next scan is a whole one."""
         last, self._last_scan = self._last_scan, None
-        token, nonce = last.token if last else "none", secrets.token_hex(8)
         job = ""
         if not last or self._last_folders != folders or abs(len(paths) - self._last_count) > CROWDED:
             self._last_folders, self._last_count = set(folders), len(paths)
             one, two = await asyncio.to_thread(halves, folders, paths)
             job += join(["set_folders", "1", one]) + "\n" + join(["set_folders", "2", two]) + "\n"
-        job += f"scan {token} {MAX_LISTING_BYTES} && printf '\\0'"
+        job += f"scan {last.token if last else 'none'} {MAX_LISTING_BYTES}"
         if likely:
             job += f" && copy_small {min(most_bytes, _LARGEST_LIKELY)} {join(likely)}"
-        try:
-            done = await self.run("scan", job, guarded=False, nonce=nonce)
-        except Stale:  # another session has scanned since
-            return await self.scan(folders, paths, likely, most_bytes)
-        self._check_walk(done)
-        epoch, debt, names, form, heads, *bodies, copied = done.stdout.split(b"\0")
+        return ScanOrder(job, secrets.token_hex(8), last, likely)
+
+    async def read_scan(self, order: ScanOrder, answer: bytes) -> Scan:
+        epoch, debt, names, form, *parts, copied = answer.split(_PART)
+        self._check_walk(answer, b"\n".join(part.strip() for part in parts[1::2] if part))
         self._set_state(epoch, debt, names)
-        copies = {path: blob for path, blob in zip(likely, _outcomes(copied), strict=False) if len(blob) > 1}
-        base = last if form == b"delta" else None
-        self._last_scan = await asyncio.to_thread(_read_scan, heads, bodies, base, nonce, copies)
+        heads, *bodies = parts[::2]
+        copies = {path: blob for path, blob in zip(order.likely, _outcomes(copied), strict=False) if len(blob) > 1}
+        base = order.last if form == b"delta" else None
+        self._last_scan = await asyncio.to_thread(_read_scan, heads, bodies, base, order.nonce, copies)
         return self._last_scan
 
     async def list_folders(self, folders: Iterable[str]) -> list[bytes]:
         done = await self.run("scan", join(["list_folders", str(MAX_LISTING_BYTES), describing(folders, 1)]))
-        self._check_walk(done)
+        self._check_walk(done.stdout, done.stderr)
         return await asyncio.to_thread(listing.records, done.stdout)
 
-    async def copy(self, stats: Sequence[Stat], made: Mapping[str, str]) -> list[str]:
+    async def copy(self, stats: Sequence[Stat], made: Mapping[str, str], keeping: Keeping | None = None) -> list[str]:
         """Copy files and links in, but for copies `made` already. For each: its blob, or the letter by which copy.sh
-        says why it has none."""
+        says why it has none. `keeping` is done in the same job, with these copies added to it."""
         found = {stat.path: made[stat.path] for stat in stats if stat.path in made and stat.type == "-"}
         if rest := [stat for stat in stats if stat.path not in found]:
-            items = await asyncio.to_thread(join, (stat.type + stat.path for stat in rest))
-            done = await self.run("copy", f"copy {items}")
+            job = "copy " + await asyncio.to_thread(join, (stat.type + stat.path for stat in rest))
+            if keeping:
+                keeping.blobs.update(found.values())
+                job += f" && {keeping.job} $ids"
+            done = await self.run("saved" if keeping else "copy", job)
             if len(outcomes := _outcomes(done.stdout)) != len(rest):
                 raise self.failure(done.stderr)
             found.update(zip((stat.path for stat in rest), outcomes, strict=True))
+            if keeping:
+                self._last_kept = Keeping(keeping.change, keeping.blobs.union(outcomes))
         self._copied_bytes += sum(stat.size for stat in stats)
         return [found[stat.path] for stat in stats]
 
@@ -232,7 +279,13 @@ class Store:
         return contents
 
     async def keep(self, keeping: Keeping) -> None:
-        await self.run("saved", keeping.job)
+        """With no blobs, it lets go of any that a copy has just kept."""
+        done = self._last_kept.blobs if self._last_kept and self._last_kept.change == keeping.change else None
+        if not keeping.blobs and done is not None:
+            await self.run("saved", join(["release", change_name(keeping.change)]))
+        elif not keeping.blobs <= (done or set()):
+            await self.run("saved", keeping.job)
+        self._last_kept = None
 
     async def checkpoints(self) -> list[Checkpoint]:
         """Newest first."""
@@ -253,7 +306,7 @@ class Store:
         except (ValueError, KeyError):
             raise self.failure(f"{ref.name} is damaged, and should be deleted".encode()) from None
 
-    async def save(
+    async def draft(
         self,
         entries: Manifest,
         changed: Sequence[str],
@@ -265,8 +318,8 @@ class Store:
         drop: Sequence[Ref],
         undoes: str | None,
         keeping: Keeping | None,
-    ) -> Saved:
-        """Add a checkpoint that differs from `base` in the `changed` paths, and delete the `drop` ones."""
+    ) -> Unsaved:
+        """A checkpoint that differs from `base` in the `changed` paths. Saving it deletes the `drop` ones."""
         number = self.refs[-1].number + 1 if self.refs else 1
         ref = Ref(number, f"{number}-{secrets.token_hex(2)}", kind)
         now = datetime.now(UTC)
@@ -277,17 +330,19 @@ class Store:
         stream += f"data {len(message)}\n{message}\n"
         stream += await asyncio.to_thread(_tree_edits, entries, changed, base)
         debt = self._debt + self._copied_bytes + _DEBT_OF_A_CHECKPOINT
-        collects = debt >= (_DEBT_AFTER_PRUNING if drop else _DEBT_AT_MOST)
-        nonce = secrets.token_hex(8)
-        job = join(["save", self._ref_names, stream, "0" if collects else str(debt), *(old.name for old in drop)])
-        if keeping:
-            job = f"{keeping.job} && {job}"
-        tree, names = to_name((await self.run("saved", job, nonce=nonce)).stdout).split("\n")
+        if debt >= (_DEBT_AFTER_PRUNING if drop else _DEBT_AT_MOST):
+            debt = 0
+        job = join(["save", self._ref_names, stream, str(debt), *(old.name for old in drop)])
+        saved = Saved(checkpoint, "", dict(entries), scope.paths, scope.ignores, undoes)
+        return Unsaved(saved, f"{keeping.job} && {job}" if keeping else job, secrets.token_hex(8), debt)
+
+    def read_save(self, draft: Unsaved, answer: bytes) -> Saved:
+        tree, names = to_name(answer).split("\n")
         self._set_refs(names)
-        self._copied_bytes, self._debt = 0, 0 if collects else debt
-        if collects:
-            self.epoch = nonce
-        return Saved(checkpoint, tree.split()[2], dict(entries), scope.paths, scope.ignores, undoes)
+        self._copied_bytes, self._debt = 0, draft.debt
+        if not draft.debt:
+            self.epoch = draft.nonce
+        return replace(draft.saved, tree=tree.split()[2])
 
     def _set_state(self, epoch: bytes, debt: bytes, names: bytes) -> None:
         self.epoch, self._debt = epoch.decode(), int(debt or 0)
@@ -299,11 +354,11 @@ class Store:
             self.refs = sorted(Ref(int(match[1]), match[0].partition(".")[0], match[2]) for match in matches)
             self._ref_names = names
 
-    def _check_walk(self, done: Completed) -> None:
+    def _check_walk(self, listed: bytes, errors: bytes) -> None:
         """A path may vanish or be unreadable. After any other error, what was not listed would be taken for absent."""
-        if len(done.stdout) >= MAX_LISTING_BYTES:
+        if len(listed) >= MAX_LISTING_BYTES:
             raise too_many_files()
-        for message in re.split(rb"\n(?=\w+: )", done.stderr.strip()):
+        for message in re.split(rb"\n(?=\w+: )", errors.strip()):
             if message and not message.endswith(_WALK_MAY_MISS):
                 raise self.failure(message)
 

@@ -12,7 +12,7 @@ from shellkeep.undo.checkpoints.ignore import Patterns
 from shellkeep.undo.checkpoints.listing import Stat
 from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind, differing, parent
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, is_ignored
-from shellkeep.undo.checkpoints.store import MAX_ENTRIES, Scan, Store, too_many_files
+from shellkeep.undo.checkpoints.store import MAX_ENTRIES, Keeping, Scan, Store, too_many_files
 
 _LARGEST_IGNORE_FILE = 1 << 20
 _MOST_LIKELY = 100
@@ -45,11 +45,12 @@ class Survey:
         self._base: Manifest | None = None
         self._touched: set[str] = set()  # every path where `entries` may differ from `_base`
 
-    async def update(self, scan: Scan, known: Manifest, wanted: list[Manifest]) -> None:
+    async def update(self, scan: Scan, known: Manifest, wanted: list[Manifest], keep_as: str | None = None) -> None:
         """Take in a scan of `folders`, and copy what is new into the store.
 
         Files that `known` has with the same signature are not read. What the `wanted` cover is covered even if a
         .gitignore has come to name it, so that a restore has a copy of it and can bring the old one back.
+        With `keep_as`, the job that copies also keeps both sides of whatever may differ from the first of them.
         """
         dirty = await asyncio.to_thread(self._take_in, scan)
         rules_changed = {path for path in dirty | self._unsettled if path.endswith(IGNORE_FILE)}
@@ -70,7 +71,9 @@ class Survey:
             dirty = await asyncio.to_thread(self._replace, await self._store.list_folders(entered), ())
             rules_changed = {path for path in dirty if path.endswith(IGNORE_FILE)}
         if stats := [stat for path, stat in to_copy.items() if path in self.stats]:
-            await asyncio.to_thread(self._note_copies, stats, await self._store.copy(stats, scan.copies), scan.clock)
+            keeping = Keeping(keep_as, await asyncio.to_thread(self._blobs_against, wanted[0])) if keep_as else None
+            outcomes = await self._store.copy(stats, scan.copies, keeping)
+            await asyncio.to_thread(self._note_copies, stats, outcomes, scan.clock)
 
     def likely(self, expected: set[str]) -> list[str]:
         """The files that the next update will probably copy, and certainly may."""
@@ -90,6 +93,10 @@ class Survey:
 
     def was_saved_as(self, base: Manifest) -> None:
         self._base, self._touched = base, set()
+
+    def _blobs_against(self, base: Manifest) -> set[str]:
+        entries = (each.get(path) for path in self.differing_from(base) for each in (base, self.entries))
+        return {entry.blob for entry in entries if entry}
 
     def _put(self, path: str, entry: Entry) -> None:
         self.entries[path] = entry

@@ -7,12 +7,13 @@ from functools import partial
 from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest
+from shellkeep.shell.turn import Errand
 from shellkeep.undo.checkpoints import plan
 from shellkeep.undo.checkpoints.access import WriteAccess
 from shellkeep.undo.checkpoints.manifest import Manifest, PathKind, parent, same
 from shellkeep.undo.checkpoints.plan import Comparison, Past, Step
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage
-from shellkeep.undo.checkpoints.store import CheckpointKind, Keeping, Ref, Saved, Scan, Store
+from shellkeep.undo.checkpoints.store import CheckpointKind, Keeping, Ref, Saved, Scan, ScanOrder, Store, Unsaved
 from shellkeep.undo.checkpoints.survey import Survey
 
 _FRESH_SECS = 0.5
@@ -42,6 +43,8 @@ class Tracker:
         self._max_file_bytes = max_file_bytes
         self._survey: Survey | None = None
         self._loaded: Saved | None = None
+        self._save_sent: tuple[Unsaved, Errand] | None = None
+        self._scan_sent: tuple[ScanOrder, Errand] | None = None
 
     async def look(self, wanted: Sequence[Saved] = ()) -> Survey:
         return await self._take_in(*await self._scan(), wanted)
@@ -51,12 +54,15 @@ class Tracker:
         is_fresh = scanned_at == self.scanned_at and time.monotonic() - self._seen_at < _FRESH_SECS
         return self._survey if is_fresh else None
 
-    async def compare(self, checkpoint_id: str | None, busy: Mapping[str, str], hindrance: Hindrance) -> Compared:
-        survey, scan = await self._scan()
+    async def compare(
+        self, checkpoint_id: str | None, busy: Mapping[str, str], hindrance: Hindrance, keep_as: str | None = None
+    ) -> Compared:
+        """`keep_as` names the change of a command that has just ended."""
+        survey, scan = await self._scan(just_after_command=bool(keep_as))
         saved = await self.load(await self._find(checkpoint_id))
         # An undo must take away what the restore made, even where a .gitignore names that.
         sources = [await self.load(ref) for ref in self.store.refs if ref.id == saved.undoes]
-        return await self.against(await self._take_in(survey, scan, [saved, *sources]), saved, busy, hindrance)
+        return await self.against(await self._take_in(survey, scan, [saved, *sources], keep_as), saved, busy, hindrance)
 
     async def against(self, survey: Survey, saved: Saved, busy: Mapping[str, str], hindrance: Hindrance) -> Compared:
         files = ((path, entry) for path, entry in saved.entries.items() if path.endswith(IGNORE_FILE))
@@ -76,7 +82,7 @@ class Tracker:
         self._loaded = await self.store.load(ref, known[0] if known else None)
         return self._loaded
 
-    async def save(
+    async def draft(
         self,
         survey: Survey,
         label: str | None,
@@ -84,20 +90,62 @@ class Tracker:
         drop: Sequence[Ref],
         undoes: str | None = None,
         keeping: Keeping | None = None,
-    ) -> Saved:
-        base, entries = self.latest, survey.entries
-        self._survey = None  # a cancellation would leave the thread at work on it
-        changed = await asyncio.to_thread(survey.differing_from, base.entries if base else {})
-        self._survey = survey
-        if base and kind == "automatic" and not await asyncio.to_thread(_matters, changed, base.entries, entries):
-            return base
-        self.latest = await self.store.save(
-            entries, changed, base, label=label, kind=kind, scope=self._scope, drop=drop, undoes=undoes, keeping=keeping
+    ) -> Unsaved:
+        base, changed = self.latest, await self._changed(survey)
+        return await self.store.draft(
+            survey.entries,
+            changed,
+            base,
+            label=label,
+            kind=kind,
+            scope=self._scope,
+            drop=drop,
+            undoes=undoes,
+            keeping=keeping,
         )
-        survey.was_saved_as(self.latest.entries)
+
+    async def unchanged_since(self, survey: Survey) -> Saved | None:
+        """The latest checkpoint, unless the differences from it are worth another."""
+        base, changed = self.latest, await self._changed(survey)
+        return None if not base or await asyncio.to_thread(_matters, changed, base.entries, survey.entries) else base
+
+    async def save(self, draft: Unsaved) -> Saved:
+        return self._note_saved(draft, (await self.store.run("saved", draft.job, nonce=draft.nonce)).stdout)
+
+    async def save_errand(self, draft: Unsaved) -> Errand | None:
+        """None if the save is too much work to go with a command."""
+        errand = await self.store.errand("saved", draft.job, guarded=True, nonce=draft.nonce) if draft.debt else None
+        self._save_sent = (draft, errand) if errand else None
+        return errand
+
+    async def scan_errand(self) -> Errand | None:
+        """The scan for a `compare` with `keep_as`."""
+        if not (survey := self._survey):
+            return None
+        likely = survey.likely(self.expected)
+        order = await self.store.order_scan(survey.folders, survey.stats, likely, self._max_file_bytes)
+        errand = await self.store.errand("scan", order.job, guarded=False, nonce=order.nonce)
+        self._scan_sent = (order, errand) if errand else None
+        return errand
+
+    async def _changed(self, survey: Survey) -> list[str]:
+        self._survey = None  # a cancellation would leave the thread at work on it
+        changed = await asyncio.to_thread(survey.differing_from, self.latest.entries if self.latest else {})
+        self._survey = survey
+        return changed
+
+    def _note_saved(self, draft: Unsaved, answer: bytes) -> Saved:
+        self.latest = self.store.read_save(draft, answer)
+        if self._survey:
+            self._survey.was_saved_as(self.latest.entries)
         return self.latest
 
-    async def _scan(self) -> tuple[Survey, Scan]:
+    async def _scan(self, *, just_after_command: bool = False) -> tuple[Survey, Scan]:
+        # An errand that is not heard of by now is forgotten: what it did is then found like another session's work.
+        saving, scanning = self._save_sent, self._scan_sent if just_after_command else None
+        self._save_sent = self._scan_sent = None
+        if saving and (answer := saving[1].output):
+            self._note_saved(saving[0], answer)
         store, epoch = self.store, self.store.epoch
         survey, self._survey = self._survey, None
         expected, self.expected = self.expected, set()
@@ -108,8 +156,11 @@ class Tracker:
             survey = Survey(store, self._scope, self._max_file_bytes, known, self._vouches())
             epoch = store.epoch
         self.scanned_at = time.monotonic()
-        paths: Collection[str] = survey.stats or (self.latest.entries if self.latest else ())
-        scan = await store.scan(survey.folders, paths, survey.likely(expected), self._max_file_bytes)
+        if scanning and (answer := scanning[1].output):
+            scan = await store.read_scan(scanning[0], answer)
+        else:
+            paths: Collection[str] = survey.stats or (self.latest.entries if self.latest else ())
+            scan = await store.scan(survey.folders, paths, survey.likely(expected), self._max_file_bytes)
         if store.epoch != epoch:  # its copies may have been deleted as unused
             return await self._scan()
         self._survey = survey
@@ -123,9 +174,10 @@ class Tracker:
     async def _load_latest(self) -> None:
         self.latest = await self.load(self.store.refs[-1]) if self.store.refs else None
 
-    async def _take_in(self, survey: Survey, scan: Scan, wanted: Sequence[Saved]) -> Survey:
+    async def _take_in(self, survey: Survey, scan: Scan, wanted: Sequence[Saved], keep_as: str | None = None) -> Survey:
         self._survey = None
-        await survey.update(scan, self.latest.entries if self.latest else {}, [one.entries for one in wanted])
+        known = self.latest.entries if self.latest else {}
+        await survey.update(scan, known, [one.entries for one in wanted], keep_as)
         self._survey, self._seen_at = survey, time.monotonic()
         return survey
 

@@ -14,6 +14,7 @@ from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.quoting import to_text
 from shellkeep.shell.machine import Machine
+from shellkeep.shell.turn import Errand
 from shellkeep.tasks import Tasks
 from shellkeep.undo import Locked
 from shellkeep.undo.checkpoints import plan, restore
@@ -31,7 +32,6 @@ from shellkeep.undo.checkpoints.tracker import Compared, Tracker
 MAX_LABEL_CHARS = 2000
 _ATTEMPTS = 30
 _FURTHEST_BACK = 20
-_MOST_GUESSED = 30
 _Result = TypeVar("_Result")
 
 
@@ -61,8 +61,6 @@ class Workspace:
         self._ahead: asyncio.Task[float | None] | None = None
         self._tracker: Tracker | None = None
         self._recorded: dict[tuple[str, str], Altered] = {}
-        self._last_written: list[str] = []
-        """A build or a test run tends to write the same files again."""
 
     @property
     def busy(self) -> Locked | None:
@@ -70,11 +68,18 @@ class Workspace:
         return self._tracker.store.busy if self._tracker else None
 
     async def checkpoint(
-        self, label: str | None = None, *, automatic: bool = False, patience: float = WAIT, foreseen: bool = False
+        self,
+        label: str | None = None,
+        *,
+        automatic: bool = False,
+        patience: float = WAIT,
+        foreseen: bool = False,
+        by_errand: bool = False,
     ) -> Taken:
         """Save the files. If nothing changed since the latest checkpoint, an automatic one returns that instead.
 
-        `foreseen` says that the caller has called `look_ahead`, and has waited for nobody since.
+        `foreseen` says that the caller has called `look_ahead`, and has waited for nobody since. With `by_errand`,
+        the files are copied now, and the last step may be left for a command to take along.
         """
         if label is not None:
             if len(label) > MAX_LABEL_CHARS and not automatic:
@@ -86,12 +91,15 @@ class Workspace:
 
         async def take(tracker: Tracker) -> Taken:
             survey = tracker.just_seen(seen.pop() if seen and foreseen else None) or await tracker.look()
-            earlier = tracker.latest
+            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
+            if automatic and (latest := await tracker.unchanged_since(survey)):
+                return Taken(latest.checkpoint.id, False, reasons=reasons)
             autos = [ref for ref in tracker.store.refs if ref.kind == "automatic"] if automatic else []
             drop = autos[: max(0, len(autos) + 1 - self._keep_automatic)]
-            saved = await tracker.save(survey, label, "automatic" if automatic else "named", drop)
-            reasons = await asyncio.to_thread(plan.left_alone, survey.uncopied, {})
-            return Taken(saved.checkpoint.id, saved is not earlier, reasons=reasons)
+            draft = await tracker.draft(survey, label, "automatic" if automatic else "named", drop)
+            if not (errand := await tracker.save_errand(draft) if by_errand else None):
+                await tracker.save(draft)
+            return Taken(draft.saved.checkpoint.id, True, errand, reasons=reasons)
 
         return await self._attempt(take, "a checkpoint", patience)
 
@@ -116,16 +124,16 @@ class Workspace:
         if self._tracker:
             self._tracker.expected.update(f"./{path}" for path in map(self._relative, paths) if path[0] != "/")
 
+    async def scan_errand(self) -> Errand | None:
+        """The look that `altered` starts with, for the command to take along."""
+        return await self._attempt(Tracker.scan_errand, "the record of a change", WAIT)
+
     async def altered(self, checkpoint_id: str, *, keep_as: str, patience: float = WAIT) -> Altered:
         """What changed since a checkpoint. The old and new contents stay in `kept` until `keep_as` is released."""
 
         async def record(tracker: Tracker) -> Altered:
-            tracker.expected.update(self._last_written)
-            found = (await tracker.compare(checkpoint_id, {}, _nothing)).found
-            if found.steps:
-                written = [step.path for step in found.steps if step.now and step.now.kind is PathKind.FILE]
-                self._last_written = written if len(written) <= _MOST_GUESSED else []
-                await tracker.store.keep(Keeping(keep_as, _blobs(found.steps)))
+            found = (await tracker.compare(checkpoint_id, {}, _nothing, keep_as)).found
+            await tracker.store.keep(Keeping(keep_as, _blobs(found.steps)))
             return await asyncio.to_thread(_altered, found)
 
         by_restore = self._recorded.pop((checkpoint_id, keep_as), None)
@@ -226,9 +234,8 @@ class Workspace:
             compared = basis if basis and _holds(basis, tracker) else await _unlock(tracker, checkpoint_id, busy)
             saved, steps, source = compared.saved, compared.found.steps, compared.saved.checkpoint.id
             keeping = Keeping(keep_as, _blobs(steps)) if keep_as and steps else None
-            undo = await tracker.save(
-                compared.survey, f"before restoring {source}", "undo", spare_undo, source, keeping
-            )
+            label = f"before restoring {source}"
+            undo = await tracker.save(await tracker.draft(compared.survey, label, "undo", spare_undo, source, keeping))
             spare_undo[:] = store.refs[-1:]  # of no use if this attempt turns out stale
             writing.set()
             try:
