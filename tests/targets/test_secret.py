@@ -16,14 +16,13 @@ async def test_it_prints_masked_and_reports_its_value_once():
     assert "made up" not in f"{value} {value!r} {[value]}"
 
 
-async def test_the_variable_comes_before_the_command(monkeypatch):
+async def test_a_variable_is_read_when_it_is_wanted(monkeypatch):
     monkeypatch.delenv("MADE_UP", raising=False)
-    assert Secret.configured(None, None) is None
-    assert await Secret.configured("MADE_UP", "echo command").reveal() == "command"
+    value = Secret.from_env("MADE_UP")
     with pytest.raises(TargetError, match="MADE_UP is not set"):
-        await Secret.configured("MADE_UP", None).reveal()
+        await value.reveal()
     monkeypatch.setenv("MADE_UP", " variable\r\n")
-    assert await Secret.configured("MADE_UP", "echo command").reveal() == " variable"
+    assert await value.reveal() == " variable"
 
 
 async def test_a_command_runs_once_until_its_answer_is_forgotten(tmp_path):

@@ -8,7 +8,7 @@ from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.gate.classify import Context
 from shellkeep.gate.verdict import Part, Risk, Use, Verdict
-from shellkeep.probes.probing import request
+from shellkeep.probes.probing import request, requests_for
 from shellkeep.probes.secret_values import loaded_secrets
 from shellkeep.quoting import QUOTED, unquote
 
@@ -34,7 +34,7 @@ async def within_reach(text: str, verdict: Verdict, route: Route, place: Place, 
     place.redactor.allow_authored(written[:_MOST_WRITTEN], text)
     assigned = _ASSIGNMENT.findall(text) if "=" in text else ()
     secrets = secret_values({name: unquote(value) for name, value in assigned})
-    files = [file for part in verdict.parts if not part.away for file in _loaded_by(part, context)]
+    files = [file for part in verdict.parts if not part.away for file in _loaded_by(part)]
     words = {word for part in verdict.parts if part.words[:1] in _DOCKER and not part.remote for word in part.words}
     if not route.container and not words.isdisjoint(_SHOWS_ENVIRONMENT):
         secrets += await route.host.container_secrets(place.machine)
@@ -78,12 +78,12 @@ def _is_diverted(text: str, part: Part) -> bool:
     return bool(re.search(r"""=["']?(?:\$\(|`)\s*\Z""", before[-40:]) or _DIVERSION.search(pipeline))
 
 
-def _loaded_by(part: Part, context: Context) -> list[str]:
+def _loaded_by(part: Part) -> list[str]:
     """The files whose variables it gives to a shell or a program."""
     files = [*_USUAL_ENV_FILES] if part.words[:1] == ("dotenv",) else []
     for use in part.paths:
         if use.use is Use.SOURCE:
-            files += [request(use, path) for path in (use.path, *use.elsewhere)] if use.known else _USUAL_ENV_FILES
+            files += requests_for(use) if use.known else _USUAL_ENV_FILES
     for word, following in zip(part.words, (*part.words[1:], ""), strict=False):
         option, _, value = word.partition("=")
         if option in ("--env-file", "--env-file-if-exists", "--dotenv") or (word == "-e" and part.words[0] == "dotenv"):

@@ -34,6 +34,11 @@ class Place:
         """For our own records, which a sandbox hides."""
         return self.machine.outside or self.machine
 
+    @property
+    def login_folder(self) -> str:
+        """Where a session or a lone program starts. In a sandbox that is its workspace."""
+        return self.folder if self.sandbox else self.facts.login_folder
+
     async def resolve_folder(self, folder: str, start: str | None = None) -> str:
         path = folder if folder.startswith(("/", "~")) else posixpath.join(start or self.folder, folder)
         done = await self.machine.script(script(__file__, "resolve_folder"), path)

@@ -21,6 +21,7 @@ from shellkeep.files.writing import CheckFailed, FileChanged, NotWritten, Write,
 from shellkeep.gate.advice import advice
 from shellkeep.gate.credentials import ENV_FILE, Credentials
 from shellkeep.output.redact import MASK, Redactor
+from shellkeep.paths import is_within
 from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import Picture
 from shellkeep.shell.machine import Machine
@@ -257,7 +258,7 @@ class Files:
         permitted = (None, ENV_FILE) if dotenv else (None,)
         may_open = self._roots != [] and self._credentials.why(wanted[-1]) in permitted
         *roots, place = await locate(self._machine, wanted, peek if may_open else None)
-        if self._roots is not None and not any(f"{place.path}/".startswith(f"{r.path.rstrip('/')}/") for r in roots):
+        if self._roots is not None and not any(is_within(place.path, root.path) for root in roots):
             allowed = printable(", ".join(self._roots)) or "none"
             raise Refused(f"{place.shown} is outside the operator's file_roots ({allowed}). Use a path inside them.")
         exempt = posixpath.basename(wanted[-1]) if self._credentials.is_exempt(wanted[-1]) else None

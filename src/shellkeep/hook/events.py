@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from shellkeep.errors import InvalidRequest
+from shellkeep.paths import is_within
 from shellkeep.quoting import display
 
 Moment = Literal["before", "prompt", "after"]
@@ -111,7 +112,7 @@ def _where(
         roots = given.get("workspace_roots")
         projects = [*filter(None, map(_absolute, roots if isinstance(roots, list) else ()))]
         told = _absolute(arguments.get("cwd")) or told
-        around = (root for root in projects if f"{told}/".startswith(root.rstrip("/") + "/"))
+        around = (root for root in projects if told and is_within(told, root))
         project = next(around, projects[0] if projects else None)
         return told or project, told is not None, project
     project = _absolute(environ.get(f"{client.upper()}_PROJECT_DIR")) or told

@@ -14,8 +14,9 @@ from shellkeep.gate.analysis.paths import blocked_part, is_wipe, refusal
 from shellkeep.gate.context import Context
 from shellkeep.gate.credentials import ENV_FILE, FOLDERS, Credentials
 from shellkeep.gate.verdict import USUAL_WAYS, Part, PathUse, Risk, Use, Verdict
+from shellkeep.paths import in_batches
 from shellkeep.probes.git_config import check_repositories
-from shellkeep.probes.probing import Prober, absolute, request
+from shellkeep.probes.probing import Prober, absolute, requests_for
 from shellkeep.quoting import to_name, to_text
 from shellkeep.scripts import script
 
@@ -57,12 +58,12 @@ async def inspect(
         if check_git_config:
             verdict, check_git_config = await check_repositories(verdict, machine, context), False
         if verdict.risk is Risk.READ:
-            roots = [name for use in uses if use.use is Use.SEARCH for name in _requests(use)]
+            roots = [name for use in uses if use.use is Use.SEARCH for name in requests_for(use)]
             inside = [
                 absolute(name[1:], context) or ""
                 for use in uses
                 if use.use is Use.REPOSITORY
-                for name in _requests(use)
+                for name in requests_for(use)
             ]
             secrets = await look_up_secrets(machine, context, roots, inside) if roots or inside else ([], None)
             return Inspection(verdict, *secrets, guard)
@@ -86,7 +87,7 @@ async def check(
         return verdict, None
     uses = (use for use in _local_uses(verdict) if use.known and use.use is not Use.LIST)
     found: dict[str, list[_Step]] = {}
-    if wanted := {name: None for use in uses for name in _requests(use)}:
+    if wanted := {name: None for use in uses for name in requests_for(use)}:
         try:
             found = await _resolve(machine, context, list(wanted))
         except Overdue:
@@ -117,19 +118,15 @@ def _local_uses(verdict: Verdict) -> list[PathUse]:
     return [use for part in verdict.parts if not part.away for use in part.paths]
 
 
-def _requests(use: PathUse) -> list[str]:
-    return [request(use, path) for path in (use.path, *use.elsewhere)]
-
-
 def _steps(use: PathUse, found: dict[str, list[_Step]]) -> list[_Step]:
-    return [step for name in _requests(use) for step in found.get(name, ())] if use.known else []
+    return [step for name in requests_for(use) for step in found.get(name, ())] if use.known else []
 
 
 async def _resolve(machine: Prober, context: Context, wanted: list[str]) -> dict[str, list[_Step]]:
     results: list[list[_Step]] = []
     wanted = [name for name in wanted if len(name) < _BATCH_CHARS // 4]  # a longer one names no file
     deadline = time.monotonic() + _RESOLVE_SECS
-    for batch in _batches(wanted):
+    for batch in in_batches(wanted, _BATCH_CHARS):
         done = await machine.script(_RESOLVE, context.folder or "", *batch, timeout=deadline - time.monotonic())
         for record in to_name(done.stdout).split("\0")[:-1]:
             if record == "#":
@@ -139,17 +136,6 @@ async def _resolve(machine: Prober, context: Context, wanted: list[str]) -> dict
     if len(results) != len(wanted):
         raise Overdue  # the script was cut short, which leaves us as unsure as a timeout does
     return dict(zip(wanted, results, strict=True))
-
-
-def _batches(names: list[str]) -> Iterator[list[str]]:
-    batch, size = list[str](), 0
-    for name in names:
-        batch.append(name)
-        if (size := size + len(name) + 10) > _BATCH_CHARS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _may_be_lifted(part: Part, context: Context) -> bool:
@@ -263,7 +249,7 @@ def _unnamed_reads(
         words = (word for part in verdict.parts if not part.away for word in part.words[1:] if len(word) < 4096)
         roots += ["p" + word for word in words if credentials.why(word) or credentials.why_folder(word)]
         roots += ["p" + place for place in _USUAL_PLACES]
-        roots += [name for use in uses if use.use is Use.LIST and use.known for name in _requests(use)]
+        roots += [name for use in uses if use.use is Use.LIST and use.known for name in requests_for(use)]
         fixed = (use.path.partition("*")[0].rpartition("/")[0] for use in uses if not use.known)
         roots += ["p" + folder for folder in fixed if folder]
         roots.append("p.")

@@ -26,6 +26,11 @@ def request(use: PathUse, path: str | None = None) -> str:
     return ("g" if use.glob else "p") + (use.path if path is None else path)
 
 
+def requests_for(use: PathUse) -> list[str]:
+    """One for each place that it may name."""
+    return [request(use, path) for path in (use.path, *use.elsewhere)]
+
+
 def absolute(path: str, context: Context, *, glob: bool = False) -> str | None:
     """None if the folder that it starts from is not known."""
     if path.startswith("/"):

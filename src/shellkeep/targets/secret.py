@@ -36,13 +36,6 @@ class Secret:
         """The first line that a shell command prints on this machine. It gets no terminal and no input."""
         return cls(partial(_run_command, command), on_reveal=on_reveal)
 
-    @classmethod
-    def configured(cls, variable: str | None, command: str | None, *, on_reveal: OnReveal | None = None) -> Self | None:
-        """From a host's `*_env` and `*_command` settings. The variable comes first."""
-        if variable and (os.environ.get(variable) or not command):
-            return cls.from_env(variable, on_reveal=on_reveal)
-        return cls.from_command(command, on_reveal=on_reveal) if command else None
-
     async def reveal(self) -> str:
         earlier_failure = self._failure
         async with self._fetching:

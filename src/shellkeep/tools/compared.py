@@ -27,7 +27,7 @@ class ComparedRead(FileRead):
 
     async def run(self, permit: Permit) -> FileResult:
         page = await super().run(permit)
-        self.copy = await files_for(self, permit.call).copy_of(self.path)
+        self.copy = await files_for(self).copy_of(self.path)
         return page
 
 

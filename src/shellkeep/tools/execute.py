@@ -34,7 +34,7 @@ async def execute_command(
         raise InvalidRequest("The command is empty. Give one to run.")
     route = route_to(call.core.hosts.local)
     place = await route.reach()
-    folder = place.folder if place.sandbox else place.facts.login_folder
+    folder = place.login_folder
     if working_directory:
         folder = os.path.realpath(os.path.join(folder, os.path.expanduser(working_directory)))  # noqa: ASYNC240
         if not (os.path.isdir(folder) and os.access(folder, os.X_OK)):  # noqa: ASYNC240

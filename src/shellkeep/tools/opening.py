@@ -128,7 +128,7 @@ async def session_create(
                 part = Part("a new session", Risk.CHANGE, reason)
             if as_root:
                 part = _as_root(rules)
-            folder = root or (place.folder if place.sandbox else place.facts.login_folder)
+            folder = root or place.login_folder
             opening = Operation(
                 part=part, work=open_shell, route=route, reached=place, rules=server.rules, folder=folder
             )

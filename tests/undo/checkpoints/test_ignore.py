@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from shellkeep.paths import parent
 from shellkeep.undo.checkpoints.ignore import Patterns
-from shellkeep.undo.checkpoints.manifest import parent
 from shellkeep.undo.checkpoints.scope import is_ignored
 from tests.undo.checkpoints.helpers import sh, write
 

@@ -15,6 +15,7 @@ from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify_words
 from shellkeep.gate.git_work import steers_git
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
+from shellkeep.paths import is_within
 from shellkeep.quoting import to_text, visible
 from shellkeep.results import FileResult
 
@@ -42,7 +43,7 @@ class CopyOut(Action[None]):
         if self.end is None:  # one look serves all the hosts of a group
             from shellkeep.copying.ends import look_at
 
-            at = await files_for(self, call).locate(self.path)
+            at = await files_for(self).locate(self.path)
             if at.kind != "folder":
                 at.require_file()
             self.end = await look_at(self.place.machine, at, self.route.host.credentials)
@@ -100,7 +101,7 @@ class CopyIn(Slow[FileResult]):
         from shellkeep.copying.ends import plan_copy
 
         assert self.source.end
-        source, to = self.source.end, await files_for(self, call).locate(self.to_path, to_write=True)
+        source, to = self.source.end, await files_for(self).locate(self.to_path, to_write=True)
         if self.source.place.unconfined is self.place.unconfined and _nested(source.at.path, to.path):
             raise InvalidRequest(f"{to.shown} is the source, lies in it or holds it. Give another to_path.")
         if to.kind == source.at.kind == "folder" and self._is_vital(to.path):
@@ -165,7 +166,7 @@ class CopyIn(Slow[FileResult]):
         return removal.wipes or folder in (facts.home, self.place.folder) or self._holds_workspace(folder)
 
     def _holds_workspace(self, folder: str) -> bool:
-        return self.workspace_root is not None and f"{self.workspace_root}/".startswith(f"{folder}/")
+        return self.workspace_root is not None and is_within(self.workspace_root, folder)
 
     def _report(self, moved: int) -> None:
         self.execution.feed("stdout", f"{_size(moved)} of about {_size(self._plan.source.size)}\n".encode())
@@ -186,8 +187,7 @@ class CopyIn(Slow[FileResult]):
 
 
 def _nested(one: str, other: str) -> bool:
-    shorter, longer = sorted((one.rstrip("/") + "/", other.rstrip("/") + "/"), key=len)
-    return longer.startswith(shorter)
+    return is_within(one, other) or is_within(other, one)
 
 
 def _some(names: Iterable[str]) -> list[str]:

@@ -30,7 +30,7 @@ _RACES_RETRIED = 30
 _TURN_SECS = 10
 
 
-def files_for(action: Action[Any], call: Call) -> "Files":
+def files_for(action: Action[Any]) -> "Files":
     from shellkeep.files.service import Files
 
     return Files(
@@ -66,7 +66,7 @@ class FileRead(Action[FileResult]):
         return Judgement(Verdict((part,)))
 
     async def run(self, permit: Permit) -> FileResult:
-        page = await files_for(self, permit.call).read(self.path, self.offset, self.limit)
+        page = await files_for(self).read(self.path, self.offset, self.limit)
         return FileResult(result=page) if isinstance(page, str) else FileResult(result=page.caption, picture=page)
 
 
@@ -88,7 +88,7 @@ class KeysRead(Action[FileResult]):
     async def run(self, permit: Permit) -> FileResult:
         from shellkeep.files.env import list_keys
 
-        return FileResult(result=await list_keys(files_for(self, permit.call), self.path, self.route.host.hide))
+        return FileResult(result=await list_keys(files_for(self), self.path, self.route.host.hide))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -148,7 +148,7 @@ class FileWrite(Slow[FileResult]):
         return await super().attend(permit, in_turn)
 
     async def judge(self, call: Call) -> Judgement:
-        self.change = await self.plan(files_for(self, call))
+        self.change = await self.plan(files_for(self))
         backed_up = "with a backup" if self.backup else "with NO backup"
         reason = "creates the file" if self.change.creates else f"changes the file, {backed_up}"
         written = Touch(self.change.path, How.WRITTEN, parents=True)
@@ -187,7 +187,7 @@ class FileWrite(Slow[FileResult]):
 
         call, previewed, recording = permit.call, permit.allowed.previewed, permit.recording
         assert recording
-        files, check = files_for(self, call), partial(_run_check, self._check, permit) if self._check else None
+        files, check = files_for(self), partial(_run_check, self._check, permit) if self._check else None
         async with until(permit.stop, "The write was stopped before its end. Read the file, then try again."):
             for races_left in range(_RACES_RETRIED, -1, -1):
                 try:

@@ -14,6 +14,7 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.gate.footprint import Footprint
 from shellkeep.gate.policy import Refuse
 from shellkeep.gate.verdict import Part, Risk, Verdict
+from shellkeep.paths import folders_above, parent
 from shellkeep.quoting import to_text
 from shellkeep.results import UndoResult
 from shellkeep.undo.changes.contents import Contents
@@ -21,7 +22,7 @@ from shellkeep.undo.changes.diff import KEYS_ONLY, Withheld, undo_diff
 from shellkeep.undo.changes.history import Change
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.repository import NOT_PUSHES
-from shellkeep.undo.changes.steps import PathState, folders_above, leaves, parent
+from shellkeep.undo.changes.steps import PathState, leaves
 from shellkeep.undo.changes.undoing import Reversal
 
 _MOST_LISTED = 200

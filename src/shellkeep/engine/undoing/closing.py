@@ -15,12 +15,13 @@ from shellkeep.engine.hops import stored_route
 from shellkeep.engine.place import Place
 from shellkeep.errors import ShellkeepError
 from shellkeep.output.redact import Redactor
+from shellkeep.paths import folders_above, parent
 from shellkeep.quoting import to_text
 from shellkeep.undo.changes.contents import to_stored
 from shellkeep.undo.changes.history import Change, History, OpenChange
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.saving import Summary
-from shellkeep.undo.changes.steps import folders_above, leaves, parent
+from shellkeep.undo.changes.steps import leaves
 from shellkeep.undo.checkpoints import Kept, Step, Workspace
 
 MOST_CHANGES = 2000

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from shellkeep.engine.undoing.recording import Recording
 from shellkeep.errors import ShellkeepError
+from shellkeep.paths import is_within
 from shellkeep.quoting import to_text
 from shellkeep.results import Undo
 from shellkeep.undo import Locked
 from shellkeep.undo.changes.repository import NOT_PUSHES
 from shellkeep.undo.changes.saving import DOUBTS, NO_COPY, Saving
-from shellkeep.undo.changes.steps import is_within
 
 _NAMED = 5
 # In a folder that is named, these are saved with it, and are nobody's data.

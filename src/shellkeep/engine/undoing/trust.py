@@ -7,7 +7,7 @@ from shellkeep.engine.undoing.recording import Recording
 from shellkeep.gate.git_work import only_local_git, steers_git
 from shellkeep.gate.policy import Allow
 from shellkeep.gate.verdict import Risk
-from shellkeep.undo.changes.steps import is_within
+from shellkeep.paths import is_within
 
 
 def may_be_trusted(recording: Recording) -> bool:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
+from shellkeep.paths import is_within
 from shellkeep.quoting import to_name
 from shellkeep.scripts import script
 from shellkeep.targets.base import Target, one_line, run_to_end
@@ -57,7 +58,7 @@ async def refuses(inner: Target, folder: str) -> bool:
 
 
 def within(path: str, folder: str) -> bool:
-    return bool(folder) and f"{path}/".startswith(f"{folder.rstrip('/')}/")
+    return bool(folder) and is_within(path, folder)
 
 
 def objection(host: Ground) -> str | None:

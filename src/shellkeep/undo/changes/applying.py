@@ -5,15 +5,14 @@ end with a look at what came of them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from shellkeep.paths import folders_above, parent
 from shellkeep.quoting import join, quote, to_name
+from shellkeep.undo.attributes import grouped
 from shellkeep.undo.changes.plan import Fix
 from shellkeep.undo.changes.record import ChangeRecord, batches
-from shellkeep.undo.changes.steps import FILE, LINK, PathState, folders_above, parent
-
-_Key = TypeVar("_Key", bound=Hashable)
+from shellkeep.undo.changes.steps import FILE, LINK, PathState
 
 
 def applying_text(fixes: Sequence[Fix], now: Mapping[str, PathState], undone: ChangeRecord, own: ChangeRecord) -> str:
@@ -22,7 +21,7 @@ def applying_text(fixes: Sequence[Fix], now: Mapping[str, PathState], undone: Ch
     cleared = {fix.path for fix in going if fix.wanted}
     in_the_way = {fix.path for fix in going if fix.path in cleared or not cleared.isdisjoint(folders_above(fix.path))}
     moved = {fix.moved_from for fix in fixes if fix.moved_from}
-    made = [fix for fix in fixes if fix.wanted and fix.wanted.is_folder and not (fix.now and fix.now.is_folder)]
+    made = [fix for fix in fixes if fix.makes_folder]
     entered = {
         parent(fix.path) for fix in fixes if not fix.in_place and (fix.has_content or not fix.now or not fix.wanted)
     }
@@ -34,7 +33,7 @@ def applying_text(fixes: Sequence[Fix], now: Mapping[str, PathState], undone: Ch
     lines += _removals([fix for fix in going if fix.path in in_the_way])
     lines += _each_folder("mkdir", [fix.path for fix in made])
     placed = [fix for fix in fixes if fix.has_content and not fix.in_place]
-    for folder, there in _grouped(placed, lambda fix: parent(fix.path)).items():
+    for folder, there in grouped(placed, lambda fix: parent(fix.path)).items():
         lines += (_placing(folder, batch, undone, own) for batch in batches(there))
     lines += (_rewriting(fix, undone, own) for fix in fixes if fix.in_place)
     lines += [f'[ -n "$failed" ] || {line}' for line in _removals([fix for fix in last if fix.path in moved])]
@@ -43,7 +42,7 @@ def applying_text(fixes: Sequence[Fix], now: Mapping[str, PathState], undone: Ch
     gone = {fix.path for fix in going}
     staying = [Fix(path, state._replace(mode=-1), state) for path, state in shut.items() if path not in gone]
     facts = {fix.path: fix for fix in (*staying, *fixes) if fix.wanted and (fix.in_place or not fix.has_content)}
-    for folder, there in sorted(_grouped(facts.values(), lambda fix: parent(fix.path)).items(), reverse=True):
+    for folder, there in sorted(grouped(facts.values(), lambda fix: parent(fix.path)).items(), reverse=True):
         lines += (f"within {quote(folder)} {command}" for batch in batches(there) for command in _facts(batch))
     return "\n".join([*lines, f"look {join(fix.path for fix in fixes)}"])
 
@@ -115,22 +114,12 @@ def _facts(fixes: Sequence[Fix]) -> Iterator[str]:
     wanted = {fix.path: fix.wanted for fix in fixes if fix.wanted}
     same_type = {fix.path: fix.now for fix in fixes if fix.now and fix.now.type == wanted[fix.path].type}
     owned = [path for path in wanted if path not in same_type or same_type[path].owner != wanted[path].owner]
-    for owner, paths in _grouped(owned, lambda path: wanted[path].owner).items():
+    for owner, paths in grouped(owned, lambda path: wanted[path].owner).items():
         yield join(["own", owner, *map(_name, paths)])
-    for mode, paths in _grouped(wanted, lambda path: None if wanted[path].type == LINK else wanted[path].mode).items():
+    for mode, paths in grouped(wanted, lambda path: None if wanted[path].type == LINK else wanted[path].mode).items():
         if mode is not None:  # with fewer digits, GNU chmod keeps a folder's setgid bit
             yield join(["set_mode", f"{mode:05o}", *map(_name, paths)])
 
 
 def _name(path: str) -> str:
     return "./" + path.rpartition("/")[2]
-
-
-_Item = TypeVar("_Item")
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups

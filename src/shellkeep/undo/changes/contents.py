@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from shellkeep.errors import InvalidRequest
+from shellkeep.paths import folders_above, is_within
 from shellkeep.shell.machine import Machine
 from shellkeep.undo.changes.history import Change, History
 from shellkeep.undo.changes.record import ChangeRecord
 from shellkeep.undo.changes.repository import RepositoryChange
-from shellkeep.undo.changes.steps import FILE, FOLDER, LINK, Old, PathChange, PathState, folders_above, is_within
+from shellkeep.undo.changes.steps import FILE, FOLDER, LINK, Old, PathChange, PathState
 from shellkeep.undo.checkpoints import Entry, Kept, PathKind, Step
 
 _TYPES = {PathKind.LINK: LINK, PathKind.FOLDER: FOLDER, PathKind.UNLISTABLE: FOLDER}

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from shellkeep.content import diffing, dotenv
 from shellkeep.content.text import FileText, FindSecrets, printable
 from shellkeep.errors import ShellkeepError
+from shellkeep.paths import parent
 from shellkeep.undo.changes.contents import Contents
 from shellkeep.undo.changes.record import ChangeRecord
-from shellkeep.undo.changes.steps import FOLDER, LINK, Old, PathState, parent
+from shellkeep.undo.changes.steps import FOLDER, LINK, Old, PathState
 from shellkeep.undo.changes.undoing import Reversal
 
 MOST_FILES = 100

@@ -17,7 +17,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from shellkeep.undo.changes.steps import is_within, parent
+from shellkeep.paths import is_within, parent
 
 _VERSION = 1
 ID = r"chg-[0-9a-f]{12}"

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from shellkeep.undo.changes.steps import FILE, FOLDER, LINK, Old, PathChange, PathState, parent
+from shellkeep.paths import parent
+from shellkeep.undo.changes.steps import FILE, FOLDER, LINK, Old, PathChange, PathState
 
 _EDITED = "it has been changed since"
 
@@ -29,6 +30,10 @@ class Fix(NamedTuple):
     @property
     def has_content(self) -> bool:
         return self.from_copy or self.moved_from is not None or self.merged is not None
+
+    @property
+    def makes_folder(self) -> bool:
+        return bool(self.wanted and self.wanted.is_folder and not (self.now and self.now.is_folder))
 
 
 @dataclass

@@ -7,11 +7,12 @@ from typing import Self
 
 from shellkeep.errors import ShellkeepError
 from shellkeep.gate.git_work import Reach
+from shellkeep.paths import is_within
 from shellkeep.quoting import join, to_name
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 from shellkeep.undo.changes.record import ChangeRecord
-from shellkeep.undo.changes.steps import is_within, records
+from shellkeep.undo.changes.steps import records
 
 _STASH, _INDEX = "refs/stash", "index"
 NOT_PUSHES = "A push does not come back: the remote keeps what it was sent."

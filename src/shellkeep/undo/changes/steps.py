@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from functools import cache
 from typing import NamedTuple
 
+from shellkeep.paths import parent
 from shellkeep.quoting import to_name
+from shellkeep.undo.attributes import mode_of
 
 END = "//\n"
 FILE, FOLDER, LINK = "-", "d", "l"
@@ -60,7 +61,7 @@ def states(lines: Iterable[str]) -> Iterator[tuple[str, str, PathState]]:
     """Each record's letter, path and state."""
     for line in lines:
         letter, permissions, owner, size, inode, links, modified, changed, path = line.split("|", 8)
-        state = PathState(permissions[0], _mode(permissions), owner, int(size), inode, int(links), modified, changed)
+        state = PathState(permissions[0], mode_of(permissions), owner, int(size), inode, int(links), modified, changed)
         yield letter, path, state
 
 
@@ -78,27 +79,7 @@ def read_steps(lines: Iterable[str]) -> list[PathChange]:
     return list(steps.values())
 
 
-def parent(path: str) -> str:
-    """ "" for the top folder."""
-    return path.rpartition("/")[0]
-
-
-def folders_above(path: str) -> Iterator[str]:
-    while path := parent(path):
-        yield path
-
-
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
-
-
 def leaves(paths: Iterable[str]) -> list[str]:
     """For a reader: without the folders that come and go with their files, and with git's own files last."""
     every = set(paths)
     return sorted(every - set(map(parent, every)), key=lambda path: ("/.git/" in path, path))
-
-
-@cache
-def _mode(permissions: str) -> int:
-    mode = sum(0o400 >> at for at, letter in enumerate(permissions[1:10]) if letter not in "-ST")
-    return mode + sum(0o4000 >> at for at, letter in enumerate(permissions[3:10:3]) if letter in "sStT")

@@ -7,6 +7,7 @@ from typing import Self
 
 from shellkeep.content.text import cause
 from shellkeep.gate.verdict import How, Touch
+from shellkeep.paths import folders_above, parent
 from shellkeep.scripts import script
 from shellkeep.undo import NothingChanged
 from shellkeep.undo.changes.applying import applying_text
@@ -15,7 +16,7 @@ from shellkeep.undo.changes.merge import take_back
 from shellkeep.undo.changes.plan import Fix, Present, plan_undo
 from shellkeep.undo.changes.record import ChangeRecord, batches
 from shellkeep.undo.changes.repository import RepositoryUndo
-from shellkeep.undo.changes.steps import FILE, LINK, Old, PathChange, PathState, folders_above, parent, records, states
+from shellkeep.undo.changes.steps import FILE, LINK, Old, PathChange, PathState, records, states
 
 MERGED_BYTES = 10 << 20
 _STALE = 75
@@ -53,7 +54,7 @@ class Reversal:
     @property
     def touches(self) -> tuple[Touch, ...]:
         """A folder that is made stands for all that is put in it."""
-        made = {fix.path for fix in self.fixes if _makes_folder(fix)}
+        made = {fix.path for fix in self.fixes if fix.makes_folder}
 
         def touch(fix: Fix) -> Touch:
             keeps = fix.now and fix.wanted and not fix.has_content and fix.path not in made
@@ -131,10 +132,6 @@ def _may_hold_the_same(now: PathState | None, then: PathState) -> bool:
 
 def _can_merge(step: PathChange, now: PathState | None) -> bool:
     return all(state and state.type == FILE and (state.size or 0) <= MERGED_BYTES for state in (*step[1:3], now))
-
-
-def _makes_folder(fix: Fix) -> bool:
-    return bool(fix.wanted and fix.wanted.is_folder and not (fix.now and fix.now.is_folder))
 
 
 def _is_behind_link(path: str, found: dict[str, PathState]) -> bool:

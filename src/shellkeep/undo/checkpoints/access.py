@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind, parent
+from shellkeep.paths import parent
+from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind
 from shellkeep.undo.checkpoints.plan import Step, is_folder
 
 UNWRITABLE = "this user cannot write there"

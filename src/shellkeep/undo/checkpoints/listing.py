@@ -1,10 +1,10 @@
 """Reading what `describe` (see job.sh) prints: one record for each path."""
 
 import hashlib
-from functools import cache
 from typing import NamedTuple
 
 from shellkeep.quoting import to_name
+from shellkeep.undo.attributes import mode_of
 
 END = b"//\n"
 """Ends a record. A name may hold a newline, but no path holds two slashes in a row."""
@@ -25,7 +25,7 @@ class Stat(NamedTuple):
 
     @property
     def mode(self) -> int:
-        return _mode(self.record[:10].decode())
+        return mode_of(self.record[:10].decode())
 
     @property
     def owner(self) -> str:
@@ -54,12 +54,6 @@ def seconds(time: str) -> float:
     """From "1700000000.25", or from stat's "1700000000 2023-11-14 22:13:20.25 +0000"."""
     whole, _, fraction = time.partition(".")
     return float(f"{whole.partition(' ')[0]}.{fraction.partition(' ')[0]}")
-
-
-@cache
-def _mode(permissions: str) -> int:
-    mode = sum(0o400 >> at for at, letter in enumerate(permissions[1:10]) if letter not in "-ST")
-    return mode + sum(0o4000 >> at for at, letter in enumerate(permissions[3:10:3]) if letter in "sStT")
 
 
 class Delta(NamedTuple):

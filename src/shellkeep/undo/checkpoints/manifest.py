@@ -68,10 +68,6 @@ def differing(one: Manifest, other: Manifest) -> list[str]:
     return paths + [path for path in other if path not in one]
 
 
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def shown(path: str) -> str:
     return to_text(path.removeprefix("./"))
 

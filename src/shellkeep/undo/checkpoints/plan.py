@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from shellkeep.paths import parent
 from shellkeep.undo.checkpoints import manifest
-from shellkeep.undo.checkpoints.manifest import COVERED, REASONS, ROOT, Entry, Manifest, PathKind, parent, same, shown
+from shellkeep.undo.checkpoints.manifest import COVERED, REASONS, ROOT, Entry, Manifest, PathKind, same, shown
 from shellkeep.undo.checkpoints.scope import Coverage, IgnoreFiles, is_ignored
 
 _MOST_SKIPPED = 100

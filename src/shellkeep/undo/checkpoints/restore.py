@@ -4,25 +4,24 @@ All new content is written out first, so a full disk stops the job before it has
 goes past errors, and the caller looks at the workspace again to learn what did not come back.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
 
+from shellkeep.paths import parent
 from shellkeep.quoting import join, quote, to_name
+from shellkeep.undo.attributes import grouped
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.access import WriteAccess
 from shellkeep.undo.checkpoints.listing import Stat
-from shellkeep.undo.checkpoints.manifest import ROOT, Entry, Manifest, PathKind, parent
+from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind
 from shellkeep.undo.checkpoints.plan import Step, is_folder
 from shellkeep.undo.checkpoints.walking import describing
-
-_Key = TypeVar("_Key")
 
 
 def unlock_job(steps: Iterable[Step]) -> str:
     """Give the owner read access again. These paths were listed as files and folders, never as links."""
     lines = []
-    for bits, paths in _grouped({step.path: step.then for step in steps if step.then}, _access).items():
+    locked = {step.path: step.then for step in steps if step.then}
+    for bits, paths in grouped(locked, lambda path: "u+rx" if is_folder(locked[path]) else "u+r").items():
         lines.append(f"reachable any {join(paths)} | with_each chmod {bits}")
     return "\n".join([*lines, ":"])
 
@@ -30,7 +29,7 @@ def unlock_job(steps: Iterable[Step]) -> str:
 def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat]) -> str:
     entries = access.now
     files = {step.path: step.then for step in steps if step.then and not is_folder(step.then)}
-    by_folder = _grouped(files, lambda path, _: parent(path))
+    by_folder = grouped(files, parent)
     watched = _watched(steps, entries)
     copied = b"".join(stats[path].record + listing.END for path in watched if path in stats)
     lines = [
@@ -52,7 +51,7 @@ def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat
     new = {path: then for path, then, now in steps if then and is_folder(then) and not is_folder(now) and path != ROOT}
     # A chmod by one who is not in a folder's group clears its setgid bit, so such a folder is made with its mode.
     born = {path for path, then in new.items() if access.inherits(path) and then.mode & 0o7700 == 0o2700}
-    masks = _grouped(new, lambda path, then: (path.count("/"), ~then.mode & 0o77 if path in born else 0o77))
+    masks = grouped(new, lambda path: (path.count("/"), ~new[path].mode & 0o77 if path in born else 0o77))
     for (_, mask), paths in sorted(masks.items()):
         lines.append(f"(umask {mask:03o}; reachable any {join(paths)} | with_each mkdir)")
     ways = {path: "make_in" for path in files if access.inherits(path)}
@@ -65,9 +64,9 @@ def restore_job(steps: list[Step], access: WriteAccess, stats: Mapping[str, Stat
     lines.append('cd /; rm -rf "$stage"')
 
     folders = read_only | {path: then for path, then, _ in steps if then and is_folder(then) and path not in born}
-    for owner, paths in _grouped(folders, lambda _, entry: entry.owner).items():
+    for owner, paths in grouped(folders, lambda path: folders[path].owner).items():
         apply(f"chown -h {quote(owner)}", paths, "folders")
-    for mode, paths in _grouped(folders, lambda _, entry: entry.mode).items():
+    for mode, paths in grouped(folders, lambda path: folders[path].mode).items():
         apply(f"chmod {mode:05o}", paths, "folders")  # with fewer digits, GNU chmod keeps a folder's setgid bit
     return "\n".join([*lines, ":"])
 
@@ -101,10 +100,10 @@ def _staging(files: Manifest, by_folder: dict[str, list[str]], access: WriteAcce
             index.append((place, f"{120000 if entry.kind is PathKind.LINK else 100644} {entry.blob}\t{place}"))
     lines = [f"write_out {join(line for _, line in sorted(index))}", *renames]
     ownable = {place: entry for place, entry in staged.items() if access.user.can_give(entry)}
-    for owner, paths in _grouped(ownable, lambda _, entry: entry.owner).items():
+    for owner, paths in grouped(ownable, lambda path: ownable[path].owner).items():
         lines.append(f"list {join(paths)} | xargs -0 chown -h {quote(owner)}")
     regular = {place: entry for place, entry in staged.items() if entry.kind is PathKind.FILE}
-    for mode, paths in _grouped(regular, lambda _, entry: entry.mode).items():
+    for mode, paths in grouped(regular, lambda path: regular[path].mode).items():
         lines.append(f"list {join(paths)} | xargs -0 chmod {mode:04o}")
     return lines
 
@@ -116,16 +115,5 @@ def _must_unlink(step: Step) -> bool:
     return not (step.then and step.then.kind is step.now.kind is PathKind.FILE)
 
 
-def _access(_: str, entry: Entry) -> str:
-    return "u+rx" if is_folder(entry) else "u+r"
-
-
 def _name(path: str) -> str:
     return path.rpartition("/")[2]
-
-
-def _grouped(entries: Manifest, key: Callable[[str, Entry], _Key]) -> dict[_Key, list[str]]:
-    groups = defaultdict(list)
-    for path, entry in entries.items():
-        groups[key(path, entry)].append(path)
-    return groups

@@ -6,9 +6,10 @@ from functools import cached_property
 
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.credentials import Credentials
+from shellkeep.paths import parent
 from shellkeep.quoting import to_bytes
 from shellkeep.undo.checkpoints.ignore import Patterns
-from shellkeep.undo.checkpoints.manifest import ROOT, PathKind, parent
+from shellkeep.undo.checkpoints.manifest import ROOT, PathKind
 
 STAGE_PREFIX = ".shellkeep-restore-"
 IGNORE_FILE = "/.gitignore"

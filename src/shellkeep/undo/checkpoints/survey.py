@@ -7,10 +7,11 @@ into node_modules or .git, however large they are.
 import asyncio
 from collections.abc import Collection, Iterable
 
+from shellkeep.paths import parent
 from shellkeep.undo.checkpoints import listing
 from shellkeep.undo.checkpoints.ignore import Patterns
 from shellkeep.undo.checkpoints.listing import Stat
-from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind, differing, parent
+from shellkeep.undo.checkpoints.manifest import COVERED, ROOT, Entry, Manifest, PathKind, differing
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage, is_ignored
 from shellkeep.undo.checkpoints.store import MAX_ENTRIES, Keeping, Scan, Store, too_many_files
 

@@ -7,10 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from shellkeep.errors import InvalidRequest
+from shellkeep.paths import parent
 from shellkeep.shell.turn import Errand
 from shellkeep.undo.checkpoints import plan
 from shellkeep.undo.checkpoints.access import WriteAccess
-from shellkeep.undo.checkpoints.manifest import Manifest, PathKind, parent, same
+from shellkeep.undo.checkpoints.manifest import Manifest, PathKind, same
 from shellkeep.undo.checkpoints.plan import Comparison, Past, Step
 from shellkeep.undo.checkpoints.scope import IGNORE_FILE, Coverage
 from shellkeep.undo.checkpoints.store import CheckpointKind, Keeping, Ref, Saved, Scan, ScanOrder, Store, Unsaved

@@ -2,10 +2,10 @@
 
 import string
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
-from shellkeep.quoting import quote
-from shellkeep.undo.checkpoints.manifest import parent
+from shellkeep.paths import in_batches, parent
+from shellkeep.quoting import join, quote
 
 CROWDED = 1000
 """A folder with more names than this is itself shared."""
@@ -15,7 +15,8 @@ _SAMPLE = 200
 
 def describing(paths: Iterable[str], depth: int, test: str = "") -> str:
     """Prints a record for each path (depth 0), or for everything directly in them (depth 1)."""
-    return "".join(f"describe {batch} -mindepth {depth} -maxdepth {depth} {test}\n" for batch in _batches(paths))
+    batches = in_batches(paths, _CHARACTERS_AT_ONCE)
+    return "".join(f"describe {join(batch)} -mindepth {depth} -maxdepth {depth} {test}\n" for batch in batches)
 
 
 def halves(folders: Collection[str], paths: Collection[str]) -> tuple[str, str]:
@@ -43,15 +44,3 @@ def _halving(paths: list[str]) -> str:
                 letters, missing = letters + letter, missing - count
         choices.append((abs(missing), f"*[{letters}]{'?' * (place - 1)}"))
     return min(choices)[1]
-
-
-def _batches(paths: Iterable[str]) -> Iterator[str]:
-    batch: list[str] = []
-    size = 0
-    for path in paths:
-        batch.append(quote(path))
-        if (size := size + len(path) + 9) > _CHARACTERS_AT_ONCE:
-            yield " ".join(batch)
-            batch, size = [], 0
-    if batch:
-        yield " ".join(batch)

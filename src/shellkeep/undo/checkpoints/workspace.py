@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.credentials import Credentials
+from shellkeep.paths import parent
 from shellkeep.quoting import to_text
 from shellkeep.shell.machine import Machine
 from shellkeep.shell.turn import Errand
@@ -21,7 +22,7 @@ from shellkeep.undo.checkpoints import plan, restore
 from shellkeep.undo.checkpoints.access import OWNER_DIFFERS, UNWRITABLE, WriteAccess
 from shellkeep.undo.checkpoints.diff import unified
 from shellkeep.undo.checkpoints.kept import Kept
-from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, parent, same, shown
+from shellkeep.undo.checkpoints.manifest import ROOT, Manifest, PathKind, same, shown
 from shellkeep.undo.checkpoints.plan import Comparison, Step
 from shellkeep.undo.checkpoints.reports import Altered, Diff, Plan, Restored, Taken
 from shellkeep.undo.checkpoints.scope import Coverage, inside, is_ignored
