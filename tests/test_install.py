@@ -13,6 +13,8 @@ from tests.support.services import Unavailable
 
 ROOT = Path(__file__).parent.parent
 
+pytestmark = pytest.mark.timeout(900)  # at the pace of the index
+
 
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, **options)
