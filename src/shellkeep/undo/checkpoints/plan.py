@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from shellkeep.paths import parent
-from shellkeep.undo.checkpoints import manifest
 from shellkeep.undo.checkpoints.manifest import COVERED, REASONS, ROOT, Entry, Manifest, PathKind, same, shown
 from shellkeep.undo.checkpoints.scope import Coverage, IgnoreFiles, is_ignored
 
@@ -44,16 +43,21 @@ class Past(NamedTuple):
 
 
 def compare(
-    past: Past, entries: Manifest, scope: Coverage, busy: Mapping[str, str], hindrance: Callable[[Step], str | None]
+    past: Past,
+    entries: Manifest,
+    changed: list[str],
+    scope: Coverage,
+    busy: Mapping[str, str],
+    hindrance: Callable[[Step], str | None],
 ) -> Comparison:
     """A path is touched only if both sides covered it: there is a copy to put back, and a copy of what goes.
 
-    `hindrance` says why a step that has its copies cannot be taken all the same.
+    `changed` are the paths whose entries differ. `hindrance` says why a step with its copies still cannot be taken.
     """
     steps: dict[str, Step] = {}
     left: dict[str, str] = {}
     closed: set[str] = set()
-    for path in sorted(manifest.differing(past.entries, entries)):
+    for path in sorted(changed):
         step = Step(path, past.entries.get(path), entries.get(path))
         if parent(path) in closed:
             closed.add(path)

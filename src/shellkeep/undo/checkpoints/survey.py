@@ -43,8 +43,8 @@ class Survey:
         self._unsettled: set[str] = set()
         self._forced: set[str] = set()
         self._lost_folder = False
-        self._base: Manifest | None = None
-        self._touched: set[str] = set()  # every path where `entries` may differ from `_base`
+        self._base = known
+        self._touched = set(known)  # every path where `entries` may differ from `_base`
 
     async def update(self, scan: Scan, known: Manifest, wanted: list[Manifest], keep_as: str | None = None) -> None:
         """Take in a scan of `folders`, and copy what is new into the store.
@@ -201,7 +201,7 @@ class Survey:
             if then.signature == stat.signature() and stat.size <= self._max_file_bytes
         }
         self.entries |= same
-        self._touched.update(same)
+        self._touched.difference_update(same)  # it adopts only in its first update, when `_base` is their source
         return set(same)
 
     def _kind(self, stat: Stat, wanted: list[Manifest]) -> PathKind | None:

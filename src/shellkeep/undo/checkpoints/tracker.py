@@ -72,7 +72,8 @@ class Tracker:
         past = Past(saved.entries, scope, await self.store.read_patterns(blobs))
         access = WriteAccess(self.store.user, saved.entries, survey.entries, survey.sealed)
         hindered = partial(hindrance, access)
-        found = await asyncio.to_thread(plan.compare, past, survey.entries, self._scope, busy, hindered)
+        changed = await self._changed(survey, saved)
+        found = await asyncio.to_thread(plan.compare, past, survey.entries, changed, self._scope, busy, hindered)
         return Compared(survey, saved, access, found, self.scanned_at)
 
     async def load(self, ref: Ref) -> Saved:
@@ -92,7 +93,7 @@ class Tracker:
         undoes: str | None = None,
         keeping: Keeping | None = None,
     ) -> Unsaved:
-        base, changed = self.latest, await self._changed(survey)
+        base, changed = self.latest, await self._changed(survey, self.latest)
         return await self.store.draft(
             survey.entries,
             changed,
@@ -107,7 +108,7 @@ class Tracker:
 
     async def unchanged_since(self, survey: Survey) -> Saved | None:
         """The latest checkpoint, unless the differences from it are worth another."""
-        base, changed = self.latest, await self._changed(survey)
+        base, changed = self.latest, await self._changed(survey, self.latest)
         return None if not base or await asyncio.to_thread(_matters, changed, base.entries, survey.entries) else base
 
     async def save(self, draft: Unsaved) -> Saved:
@@ -129,9 +130,9 @@ class Tracker:
         self._scan_sent = (order, errand) if errand else None
         return errand
 
-    async def _changed(self, survey: Survey) -> list[str]:
+    async def _changed(self, survey: Survey, since: Saved | None) -> list[str]:
         self._survey = None  # a cancellation would leave the thread at work on it
-        changed = await asyncio.to_thread(survey.differing_from, self.latest.entries if self.latest else {})
+        changed = await asyncio.to_thread(survey.differing_from, since.entries if since else {})
         self._survey = survey
         return changed
 
