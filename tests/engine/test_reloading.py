@@ -139,6 +139,16 @@ async def test_a_tightened_sandbox_bars_the_sessions_that_it_would_not_hold(writ
         assert (await keep.session_destroy(inside.args[0])).destroyed
 
 
+async def test_the_workspaces_own_session_is_opened_anew_in_a_forced_sandbox(write, work, bubblewrap):
+    async with Shellkeep(environ=write(workspace=str(work))) as keep:
+        await keep.session_exec(command="true")
+        write(workspace=str(work), sandbox=True)
+        done = await keep.session_exec(command="touch here; test -w /etc")
+        assert (done.exit_code, (work / "here").exists()) == (1, True)
+        assert "tightened the sandbox. This is a new one" in done.note
+        assert [each.sandbox for each in (await keep.session_list()).sessions] == [True]
+
+
 async def test_new_secrets_are_hidden_at_once(write, work, table):
     secret, content = made_up_secret(), "plain words\n"
     (work / "vault.dat").write_text(content)
