@@ -259,3 +259,10 @@ async def test_the_audit_log_tells_the_whole_story_without_secrets(open_engine, 
     assert kinds.index("approved") < kinds.index("started") < kinds.index("finished")
     assert {"verdict", "previewed", "refused"} <= set(kinds)
     assert secret not in str(events)
+
+
+@pytest.mark.parametrize(("rule", "command"), [("Touch made", "touch made"), ("touch made", "TOUCH made")])
+async def test_a_deny_rule_holds_whatever_the_programs_letter_case(open_engine, work, rule, command):
+    keep = await open_engine(deny=[rule], ask="never")
+    with pytest.raises(Refused, match="deny rule"):
+        await keep.execute_command(f"sh -c '{command}'", str(work))

@@ -222,7 +222,8 @@ def _denied(part: Part, rules: Rules) -> str | None:
         return None
     folder, program = posixpath.split(part.words[0])
     for rule in rules.deny:
-        if posixpath.basename(rule[0]) == program and _has_all(part.words[1:], rule[1:]):
+        # A Mac runs rm for RM.
+        if posixpath.basename(rule[0]).lower() == program.lower() and _has_all(part.words[1:], rule[1:]):
             return (
                 f"Refused by the operator's deny rule `{' '.join(rule)}`. No confirmation lifts this: do the job "
                 "another way, or ask the operator."
