@@ -130,6 +130,14 @@ async def test_a_missing_inventory_is_named_and_this_machine_still_works(invento
     assert (await keep.server_run("echo here", "local")).result == "here\n"
 
 
+@pytest.mark.parametrize("text", ["[web]\nweb1\n", "web1\n"])
+async def test_a_byte_order_mark_is_named(inventory, open_engine, text):
+    inventory.write_text(text.replace("web1", "web1 ansible_connection=local"), encoding="utf-8-sig")
+    keep = await open_engine(inventory=str(inventory))
+    with pytest.raises(ShellkeepError, match="byte-order mark"):
+        await keep.server_run("true", "@all")
+
+
 def test_variables_mean_what_they_do_to_ansible():
     host = listed(
         ansible_host="{{ inventory_hostname }}.{{zone}}",

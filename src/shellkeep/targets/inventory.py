@@ -1,5 +1,6 @@
 """Hosts and groups from `ansible-inventory --list`, as tables of the settings."""
 
+import codecs
 import contextlib
 import getopt
 import json
@@ -29,6 +30,7 @@ _SHAPING_FLAGS = ("-4", "-6", "-B", "-b", "-c", "-F", "-i", "-J", "-l", "-m", "-
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _TEMPLATE = re.compile(r"\{[{%]")
 _MOST_NESTED = 8
+_HAS_MARK = "it starts with a byte-order mark, which Ansible misreads in an INI file. Save it as plain UTF-8."
 # Of two spellings, Ansible obeys the one that comes first here.
 _SPELLINGS = {
     "host": ("ansible_ssh_host", "ansible_host"),
@@ -117,6 +119,8 @@ def read_listing(path: Path, done: Completed) -> Inventory:
         groups = json.loads(text)
         variables = groups.pop("_meta", {}).get("hostvars", {})
         member_of = _memberships(groups)
+        if any(name.startswith("\ufeff") for name in member_of):
+            raise SettingsError(f"The inventory {path} cannot be read: {_HAS_MARK}")
         hosts = {
             name: _Variables(name, variables.get(name, {})).host(Path(folder), its_groups)
             for name, its_groups in member_of.items()
@@ -135,6 +139,9 @@ def _why_not(path: Path, done: Completed) -> str:
         return "ansible-inventory is not installed. Install ansible-core, or remove the inventory setting."
     if re.search(rb"(?i)vault secrets|vault password|decryption failed", done.stderr):
         return "it needs a vault password. Set vault_password_file in ansible.cfg, or ANSIBLE_VAULT_PASSWORD_FILE."
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return _HAS_MARK
     return f"Ansible rejects it. Run `ansible-inventory -i {shlex.quote(str(path))} --graph` to see why."
 
 
