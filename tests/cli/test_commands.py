@@ -67,6 +67,8 @@ async def test_approve_needs_a_persons_terminal(shellkeep, tmp_path):
 
 def test_doctor_fails_with_a_fix_and_warns_of_empty_promises(shellkeep):
     assert shellkeep("doctor").returncode == 0
+    for_one = shellkeep("doctor", config={"hosts": {"local": {"trust_undo": True, "groups": ["a"]}}})
+    assert "For local alone: trust_undo." in for_one.stdout
     misspelt = shellkeep("doctor", config={"aks": "never"})
     assert (misspelt.returncode, "Did you mean ask" in misspelt.stdout) == (1, True)
     with socket.socket() as closed:

@@ -2,7 +2,8 @@
 
 A line `> tool name=JSON ...` is a call, and `$ shellkeep ...` a command. The lines below it must stand in its answer,
 in that order; the answer may have more. In them `…` is any text, and each id stands for the real one from then on.
-The server starts in /srv/shop. `<!-- given: SHELL -->` and `<!-- settings: JSON -->` before the block prepare it.
+The server starts in /srv/shop. Before the block, `<!-- given: SHELL -->` prepares it, and a line that starts with
+"Settings:" quotes its settings, which a reader needs too.
 The hosts web1 to web3, of the group web, work in /srv/web1 and so on.
 """
 
@@ -10,11 +11,12 @@ import asyncio
 import json
 import re
 import subprocess
+import tomllib
 from pathlib import Path
 
 from tests.support.agent import PROGRAM, connect, environment
 
-BLOCK = re.compile(r"((?:<!--(?:(?!-->).)*-->\n+)*)```transcript\n(.*?)```", re.S)
+BLOCK = re.compile(r"((?:(?:Settings: [^\n]*|<!--(?:(?!-->).)*-->)\n+)*)```transcript\n(.*?)```", re.S)
 _ID = re.compile(r"(?<![0-9A-Za-z])(?=[a-f]*\d)[0-9a-f]{6,16}(?![0-9A-Za-z])")
 _NAME = re.compile(r"\s*(\w+)=")
 _WEB = ("web1", "web2", "web3")
@@ -36,15 +38,15 @@ class Player:
     def __init__(self, folder, comments, sshd=None):
         self.folder, self.ids = folder, {}
         self.srv = folder.resolve() / "srv"
-        notes = dict(re.findall(r"<!-- (given|settings):(.*?)-->", comments, re.S))
-        config = json.loads(notes.get("settings", "{}"))
+        settings = "".join(re.findall(r"^Settings: .*", comments, re.M))
+        config = tomllib.loads("\n".join(re.findall(r"`(.*?)`", settings)))
         for name in ("shop", *_WEB):
             (self.srv / name).mkdir(parents=True)
         if sshd:
             login = {"ssh": sshd.address, "key_path": str(sshd.key_path), "groups": ["web"]}
             config["hosts"] = {name: login | {"stacks": str(self.srv / name)} for name in _WEB}
         self.env = environment(folder, config)
-        self.shell(notes.get("given", ""), check=True)
+        self.shell("".join(re.findall(r"<!-- given:(.*?)-->", comments, re.S)), check=True)
 
     def shell(self, text, **options):
         env = self.env | {"PATH": f"{Path(PROGRAM[0]).parent}:{self.env['PATH']}"}

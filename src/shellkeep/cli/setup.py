@@ -49,6 +49,8 @@ def _print_stdio(chosen: Client, purpose: str | None) -> None:
     command, *args = _program()
     needed = _variables_needed()
     typer.echo(chosen.advice, err=True)
+    if purpose:
+        typer.echo("The SHELLKEEP_ variables in this outrank the same keys in the settings file.", err=True)
     if purpose and not chosen.starts_in_project:
         typer.echo("This client may start servers anywhere, so the workspace is the folder that you are in.", err=True)
     if needed and chosen.on_variables:

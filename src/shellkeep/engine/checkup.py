@@ -13,9 +13,10 @@ from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.errors import ShellkeepError
 from shellkeep.quoting import to_text, visible
-from shellkeep.settings import LOCAL, config_path
+from shellkeep.settings import LOCAL, HostSettings, Settings, config_path
 
 Level = Literal["ok", "warn", "FAIL"]
+_ALSO_GENERAL = HostSettings.model_fields.keys() & Settings.model_fields.keys()
 
 
 class Finding(NamedTuple):
@@ -63,6 +64,9 @@ def _check_settings(core: Core) -> Iterator[Finding]:
         yield Finding(
             "warn", "settings", 'With ask = "never", destructive commands run unasked. Remove it to be asked.'
         )
+    for name, table in settings.hosts.items():  # lines added at the file's end land in the last table
+        if own := sorted(table.model_fields_set & _ALSO_GENERAL):
+            yield Finding("ok", "settings", f"For {name} alone: {', '.join(own)}.")
     if not settings.audit:
         yield Finding("warn", "settings", "With audit = false nothing is recorded, and watch and log stay empty.")
 
