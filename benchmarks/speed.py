@@ -117,10 +117,21 @@ def on_all(one, sessions, command, **arguments):
 
 
 async def many():
-    async with server("shellkeep") as ours, server("execkit") as theirs:
-        mine, others = await open_sessions(ours, 500), await open_sessions(theirs, 500)
-        times = await interleaved(3, lambda: on_all(ours, mine, "sleep 1"), lambda: on_all(theirs, others, "sleep 1"))
-        yield Row("500 sessions running `sleep 1`, against execkit-mcp", *times, "ms", 0.65, 0.45)
+    async def sleep_in_all(name):
+        """On a server of its own, since execkit-mcp can lose a request. Such a round is not held against it."""
+        async with server(name) as one:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(60 if name == "execkit" else None):
+                    sessions = await open_sessions(one, 500)
+                    return await timed(on_all(one, sessions, "sleep 1"))
+
+    rounds = []
+    for _ in range(8):
+        if len(rounds) < 3 and (other := await sleep_in_all("execkit")):
+            rounds.append((await sleep_in_all("shellkeep"), other))
+    assert rounds, "execkit-mcp lost a request in each round"
+    times = map(statistics.median, zip(*rounds, strict=True))
+    yield Row("500 sessions running `sleep 1`, against execkit-mcp", *times, "ms", 0.65, 0.25)
 
 
 async def timeouts():
