@@ -26,7 +26,7 @@ class SettingsFile:
         """Why the settings in force are not the file's."""
         self._environ = environ
         self._overrides = overrides
-        self._path = config_path(environ)
+        self._path = str(config_path(environ))
         self._content = self._read()
         self._adopting = asyncio.Lock()
         self.settings = self._load()

@@ -1,6 +1,6 @@
 """What the classifier says about a command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -182,17 +182,18 @@ class Verdict:
     """A word, such as a substitution, that was judged by what it most likely expands to."""
     unset: frozenset[str] = frozenset()
     """The variables that it expands here and that neither it nor its context sets."""
+    risk: Risk = field(init=False, repr=False, compare=False)
+    """That of its worst part."""
+
+    def __post_init__(self) -> None:
+        worst = max([part.risk for part in self.parts], key=_RANKS.__getitem__, default=Risk.READ)
+        object.__setattr__(self, "risk", worst)
 
     @property
     def wipes(self) -> bool:
         return any(part.wipes for part in self.parts)
 
     @property
-    def risk(self) -> Risk:
-        return max((part.risk for part in self.parts), key=_RANKS.__getitem__, default=Risk.READ)
-
-    @property
     def reasons(self) -> list[str]:
         """Why the command has its risk: the reasons of its worst parts."""
-        worst = self.risk
-        return list(dict.fromkeys(part.reason for part in self.parts if part.risk is worst))
+        return list(dict.fromkeys(part.reason for part in self.parts if part.risk is self.risk))
