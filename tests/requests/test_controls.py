@@ -7,7 +7,8 @@ import pytest
 from shellkeep import InvalidRequest, Refused, classify
 from shellkeep.gate.policy import Allow, Ask, Refuse, Rules, decide
 from shellkeep.gate.verdict import Remote
-from shellkeep.requests.controls import Controls, parse_duration
+from shellkeep.requests.controls import Controls
+from shellkeep.times import parse_duration
 from tests.support.agent import eventually, long_sleep, running
 
 ASKS = "needs_confirmation"

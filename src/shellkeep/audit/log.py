@@ -1,6 +1,7 @@
 """The audit log: what each call asked for, what the gate said and what came of it. docs/viewer.md has the format."""
 
 import asyncio
+import getpass
 import itertools
 import os
 import time
@@ -291,6 +292,13 @@ class Record:
         self._lines.clear()
         self._lost_output = False
         return None
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
 
 
 @lru_cache(maxsize=1)

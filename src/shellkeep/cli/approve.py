@@ -75,7 +75,7 @@ def _list(waiting: list["Ticket"], as_json: bool) -> None:
 
 
 def _line(ticket: "Ticket") -> str:
-    from shellkeep.requests.controls import show_duration
+    from shellkeep.times import show_duration
 
     command = visible(ticket.command)
     if len(command) > _LISTED_CHARACTERS:
@@ -106,7 +106,7 @@ def _follow(desk: "Desk") -> None:
 
 
 def _ask(desk: "Desk", ticket: "Ticket", *, following: bool = False) -> None:
-    from shellkeep.requests.controls import show_duration
+    from shellkeep.times import show_duration
 
     typer.echo(f"\n[{ticket.id}] asked {show_duration(ticket.age_secs)} ago\n{ticket.preview}")
     was_declined = ticket.state == "declined"

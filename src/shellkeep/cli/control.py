@@ -24,7 +24,7 @@ def grant(
     root: Annotated[bool, typer.Option("--root", help="Cover that command as root too. Needs --command.")] = False,
 ) -> None:
     """Say yes in advance, for a while."""
-    from shellkeep.requests.controls import parse_duration
+    from shellkeep.times import parse_duration
 
     need_person("grant")
     with open_desk() as desk:
@@ -70,7 +70,7 @@ def resume(host: OptionalHost = None) -> None:
 
 
 def _describe(grant: "Grant") -> str:
-    from shellkeep.requests.controls import show_duration
+    from shellkeep.times import show_duration
 
     what = f"`{visible(grant.command)} ...`" if grant.command else "any call"
     root = ", also as root" if grant.root else ""

@@ -4,8 +4,6 @@ import json
 import os
 import sys
 import time
-from contextlib import suppress
-from datetime import date, datetime
 from typing import Annotated
 
 import typer
@@ -16,9 +14,9 @@ from shellkeep.audit.sieve import Criteria, Fate, Sieve
 from shellkeep.audit.transcript import Transcript
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.verdict import Risk
-from shellkeep.requests.controls import parse_duration
 from shellkeep.settings import Settings
 from shellkeep.targets.inventory import with_inventory
+from shellkeep.times import parse_moment
 
 _POLL_SECS = 0.05
 
@@ -38,8 +36,8 @@ def log(
     settings = Settings.load()
     wanted = Criteria(
         hosts=frozenset(name for each in host or () for name in _hosts(settings, each)),
-        since=_moment("--since", since),
-        until=_moment("--until", until),
+        since=None if since is None else parse_moment(since, "--since"),
+        until=None if until is None else parse_moment(until, "--until"),
         risks=frozenset(risk or ()),
         fates=frozenset(outcome or ()),
         text=(text or "").casefold(),
@@ -69,20 +67,6 @@ def _hosts(settings: Settings, text: str) -> list[str]:
     if not members:
         raise InvalidRequest(f"No host is in the group {text[:80]!r}. Give a group from the settings, or a host.")
     return [host.casefold() for host in members]
-
-
-def _moment(flag: str, text: str | None) -> float | None:
-    if text is None:
-        return None
-    text = text.strip().upper()
-    of_today = f"{date.today()} {text.zfill(5)}" if ":" in text[:3] else text
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(of_today).timestamp()
-    with suppress(InvalidRequest):
-        return time.time() - parse_duration(text)
-    raise InvalidRequest(
-        f"{flag} is not a time. Give an age (30m, 2h, 1d), a time (14:05) or a date (2026-03-01 14:05)."
-    )
 
 
 def _show(tail: Tail, sieve: Sieve | None, follow: bool, as_json: bool) -> None:

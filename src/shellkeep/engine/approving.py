@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
+from shellkeep.audit.log import login_name
 from shellkeep.engine.call import Answer, Call, Decline, Question
 from shellkeep.errors import ConfirmationRequired, Refused
 from shellkeep.gate.policy import Allow, Decision, Refuse
 from shellkeep.gate.verdict import Risk
-from shellkeep.requests.desk import login_name
 from shellkeep.requests.listeners import anyone_listens
 from shellkeep.requests.request import Request
 from shellkeep.requests.tickets import VALID_SECS, State, Ticket, digest

@@ -77,16 +77,15 @@ def let_read_pass(event: ShellEvent, digest: SettingsDigest, environ: Mapping[st
 
 
 def _record(event: ShellEvent, verdict: Verdict, digest: SettingsDigest, environ: Mapping[str, str]) -> None:
-    import getpass
     from pathlib import Path
 
-    from shellkeep.audit.log import AuditLog
+    from shellkeep.audit.log import AuditLog, login_name
     from shellkeep.output.redact import Redactor, is_secret_name
 
     secrets = (value for name, value in environ.items() if is_secret_name(name) or name in digest.secret_variables)
     log = AuditLog(Path(digest.state_dir, "audit"), max_bytes=digest.audit_log_mb << 20)
     record = log.call("hook", Redactor(secrets).about([event.command]).redact, client=event.client)
-    record.locate(host="local", user=getpass.getuser(), folder=event.folder or NO_FOLDER, command=event.command)
+    record.locate(host="local", user=login_name(), folder=event.folder or NO_FOLDER, command=event.command)
     record.verdict(verdict.risk, verdict.reasons)
     record.started(required=False)
     record.finished(summary=READ_SUMMARY)

@@ -14,8 +14,6 @@ from shellkeep.requests.folder import Folder
 
 LONGEST_GRANT_SECS = 30 * 86400
 _VERSION = 1
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
 # All that a pause says is in its name, so it needs no room on the disk and cannot be damaged.
 _PAUSE, _GRANT, _END = "pause-1.", "grant.", "end-1."
 
@@ -81,19 +79,3 @@ def _end(server: str, call: int) -> str:
     if not re.fullmatch(r"[\w-]{1,64}", server, re.ASCII) or not 0 < call < 1 << 63:
         raise InvalidRequest("That names no call. Give its `server` and `call` as they are in the audit log.")
     return f"{_END}{server}.{call:d}"
-
-
-def parse_duration(text: str) -> float:
-    text = text.strip().lower()
-    if len(text) > 100 or not re.fullmatch(f"(?:{_AMOUNT})+", text):
-        raise InvalidRequest(f"{text[:40]!r} is not a length of time. Give a number and a unit: 90s, 30m, 2h or 1d.")
-    return sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_AMOUNT, text))
-
-
-def show_duration(secs: float) -> str:
-    """In its two largest units."""
-    left, pieces = round(secs), []
-    for unit, size in reversed(_UNITS.items()):
-        count, left = divmod(left, size)
-        pieces += [f"{count}{unit}"] if count else []
-    return " ".join(pieces[:2]) or "0s"

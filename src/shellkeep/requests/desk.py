@@ -2,14 +2,12 @@
 
 import asyncio
 import difflib
-import getpass
-import os
 import re
 import time
 from contextlib import AbstractContextManager
 from typing import Self
 
-from shellkeep.audit.log import AuditLog, Value
+from shellkeep.audit.log import AuditLog, Value, login_name
 from shellkeep.errors import InvalidRequest, ShellkeepError
 from shellkeep.gate.standing import EVERY_HOST, Grant
 from shellkeep.gate.verdict import Risk
@@ -192,13 +190,6 @@ def outcome(ticket: Ticket) -> str:
     if ticket.state is State.USED:
         return f"That request no longer waits: it was approved by {route}, and has been used."
     return f"That request was already {ticket.state} by {route}."
-
-
-def login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"
 
 
 def _leads_somewhere(name: str) -> bool:

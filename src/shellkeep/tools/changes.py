@@ -1,6 +1,4 @@
 import asyncio
-import re
-import time
 from datetime import UTC, datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated
@@ -11,8 +9,8 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.hops import stored_route
 from shellkeep.engine.pipeline import perform
 from shellkeep.errors import InvalidRequest
-from shellkeep.requests.controls import parse_duration
 from shellkeep.results import ChangeEntry, ChangeList, UndoResult
+from shellkeep.times import parse_moment
 from shellkeep.tools.arguments import Confirm
 from shellkeep.tools.replies import fit_reply
 
@@ -39,7 +37,7 @@ async def change_list(
     call.looks(f"show change {change_id}" if change_id else "list changes")
     if change_id:
         return await _show(call, await _find(call, change_id), path)
-    core, earliest = call.core, _moment(since) if since else 0
+    core, earliest = call.core, parse_moment(since, "since") if since else 0
     hosts = {name.lower() for name in await core.hosts.names(host)} if host and host.strip() else None
 
     def is_wanted(change: "Change") -> bool:
@@ -124,19 +122,6 @@ async def _find(call: Call, change_id: str, *, needed: bool = False) -> "Change"
         job = f", as job {change.job}" if change.job else ""
         raise InvalidRequest(f"Change {change.id} is still going on{job}. Wait for its end, or stop it.")
     return change
-
-
-def _moment(since: str) -> float:
-    text = since.strip()
-    try:
-        if re.match(r"\d{4}-?\d\d-?\d\d", text):
-            moment = datetime.fromisoformat(text.upper())
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        return time.time() - parse_duration(text.lower().removesuffix("ago"))
-    except (ValueError, OverflowError, InvalidRequest):
-        raise InvalidRequest(
-            f"since: {text[:40]!r} is not a time. Give one like 2026-01-31T14:00Z, or an age like 30m, 2h or 1d."
-        ) from None
 
 
 def _entry(call: Call, change: "Change", paths: list[str], chars: int | None = None) -> ChangeEntry:

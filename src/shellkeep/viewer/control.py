@@ -7,9 +7,9 @@ from pydantic import ConfigDict, ValidationError, validate_call
 
 from shellkeep.engine.call import Question
 from shellkeep.errors import InvalidRequest, ShellkeepError
-from shellkeep.requests.controls import parse_duration
 from shellkeep.requests.desk import Desk
 from shellkeep.settings import LOCAL, Settings
+from shellkeep.times import parse_duration
 from shellkeep.viewer.looks import Looks, PersonsEngine
 
 _PATIENCE_SECS = 3600
