@@ -3,6 +3,7 @@
 path=$1 first_missing=$2 old_sum=$3 old_mode=$4 old_size=$5 sum=$6 mode=$7 size=$8 locks=$9 patience=${10} on_trial=${11}
 copy=${12}
 folder=${path%/*}/ work='' made='' base=''
+export LC_ALL=C
 trap '' HUP INT TERM PIPE XFSZ
 
 end() {
@@ -23,23 +24,27 @@ in_place() { is_real "$folder" && [ ! -L "$path" ] && { [ -f "$path" ] || [ ! -e
 # Older macOS knows no fsync here, and can only flush everything.
 flush() { case $(dd if=/dev/null of="$1" conv=notrunc,fsync 2>&1) in *'unknown conversion'*) sync;; esac; }
 # The file is cut to size only at the end, so the blocks that the old content needs are never given up.
+rewrite() {
+  cat "$1" 1<>"$path" || return
+  dd if=/dev/null of="$path" bs=1 seek="$2" conv=fsync 2>/dev/null ||
+    { dd if=/dev/null of="$path" bs=1 seek="$2" 2>/dev/null && { flush "$path" || :; }; }
+}
+# With a mode. A write clears the setuid and setgid bits.
 put() {
   { has_mode "$3" || { chmod "$3" "$path" && chmod u+w "$path"; }; } &&
-    cat "$1" 1<>"$path" &&
-    dd if=/dev/null of="$path" bs=1 seek="$2" 2>/dev/null &&
-    { flush "$path"; has_mode "$3" || chmod "$3" "$path"; }
+    rewrite "$1" "$2" && { has_mode "$3" || chmod "$3" "$path"; }
 }
 put_back() {
   if [ -n "$first_missing" ]; then rm -f "$path" && end "$1"; end torn; fi
   [ -w "$path" ] || chmod u+w "$path"
-  put "$work/old" "$old_size" "$old_mode" || holds "$path" "$old_sum" && end "$1"
-  kept=$work/old work=''
-  end "torn $kept"
+  put "$old" "$old_size" "$old_mode" || holds "$path" "$old_sum" && end "$1"
+  [ -n "$copy" ] || work=''
+  end "torn $old"
 }
 hold() { lock "${locks:-$work}" "$patience" 'a file write' "$1" || [ $? = 2 ] || end "locked $(lock_holder)"; }
-# Unlike cat, BusyBox's head does not say that the disk is full.
+# On trial a verdict follows the content. Unlike cat, BusyBox's head does not say that the disk is full.
 receive() {
-  if [ "$size" -gt 0 ]; then head -c "$size"; fi | cat >"$work/new" || end "failed $base"
+  if [ -z "$on_trial" ]; then cat; else { [ "$size" = 0 ] || head -c "$size"; } | cat; fi >"$work/new" || end "failed $base"
   holds "$work/new" "$sum" || { echo 'The new content did not arrive whole' >&2; end failed; }
 }
 
@@ -68,10 +73,12 @@ else
   receive
   in_place && [ -r "$path" ] || end changed
   hold "$path"
-  cat "$path" >"$work/old" || end "failed $base"
-  holds "$work/old" "$old_sum" && has_mode "$old_mode" && in_place || end changed
+  if [ -n "$copy" ]; then old=$copy now=$path
+  else old=$work/old now=$work/old; cat "$path" >"$old" || end "failed $base"; fi
+  holds "$now" "$old_sum" && has_mode "$old_mode" && in_place || end changed
   true 1<>"$path" || end failed
-  put "$work/new" "$size" "$mode" || put_back failed
+  if [ "$mode" = "$old_mode" ] && [ "${#mode}" -lt 4 ]; then rewrite "$work/new" "$size"
+  else put "$work/new" "$size" "$mode"; fi || put_back failed
 fi
 
 if [ -n "$on_trial" ]; then

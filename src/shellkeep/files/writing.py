@@ -52,6 +52,8 @@ class Write:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_STEP_SECS):
                 await self._process.write(data)
+                if expect != "trial":
+                    self._process.close_stdin()
                 while b"\n" not in self._heard and (chunk := await self._process.stdout.read()):
                     self._heard += chunk
                 line, _, self._heard = self._heard.partition(b"\n")
