@@ -164,7 +164,7 @@ async def test_copies_are_flushed_before_a_destructive_command(open_bench, place
     change = await (await open_bench()).change("truncate -s 0 f")
     *flushed, content = (tmp_path / "flushed").read_text().split()
     assert content == "old"
-    assert any(name.endswith(f"{change}/old{place.folder}/./f") for name in flushed)
+    assert any(name.endswith(f"{change}/old{place.folder}/f") for name in flushed)
 
 
 async def test_roots_changes_are_roots_alone(docker_engine, tmp_path, client_home):

@@ -62,28 +62,34 @@ measure_room() {
 }
 common_awk='
 function quoted(text) { gsub(/\047/, "\047\"\047\"\047", text); return "\047" text "\047" }
-function parent(path) { sub(/\/[^\/]*$/, "", path); return path }
+# With a string to split by, the awk of BSD would split at newlines too.
+function parent(path, part, last) { last = split(path, part, /\//); return substr(path, 1, length(path) - length(part[last]) - 1) }
 function weight(size) { return int((size + 4095) / 4096) * 4 }
-function path_in(line, field, at) {
-  split(line, field, "|")
-  at = length(field[1] field[2] field[3] field[4] field[5] field[6] field[7] field[8]) + 9
-  return substr(line, at, length(line) - at - 1)
-}
+function path_in(line, at) { at = index(line, "|/"); return substr(line, at + 1, length(line) - at - 2) }
+# Large tables by name are what takes the time, so there is one, which numbers the paths.
+function number(path, n) { if (!(n = numbers[path])) n = numbers[path] = ++count; return n }
 function batch(verb, path, folder, key) {
   folder = parent(path); key = verb " " quoted(folder)
   names[key] = names[key] " " quoted("./" substr(path, length(folder) + 2))
   if (++named[key] % 400 == 0) { print key names[key]; delete names[key] }
 }
 function end_batches(key) { for (key in names) print key names[key]; split("", names) }
-function know_user(ids, count) {
-  count = split(ENVIRON["user"], ids, /[=, ]/); me = ids[2] + 0
+function know_user(line, ids, count) {
+  while ((getline line <"/proc/self/status") > 0 && line !~ /^Vm/) if (line ~ /^[UG]id:|^Groups:/) {
+    count = split(line, ids, " ")
+    if (line ~ /^U/) me = ids[2] + 0; else while (count > 1) groups[ids[count--] + 0]
+  }
+  if (me != "") return
+  "id" | getline line; close("id")
+  count = split(line, ids, /[=, ]/); me = ids[2] + 0
   while (count > 2) if (ids[count--] ~ /^[0-9]/) groups[ids[count + 1] + 0]
 }
 function may(field, bit, owner) {
+  if (!me) return 1
   split(field[3], owner, ":")
-  return !me || substr(field[2], (owner[1] == me ? 1 : owner[2] in groups ? 4 : 7) + bit, 1) ~ /[rwxst]/
+  return substr(field[2], (owner[1] == me ? 1 : owner[2] in groups ? 4 : 7) + bit, 1) ~ /[rwxst]/
 }
-function is_mine(field, owner) { split(field[3], owner, ":"); return !me || (owner[1] == me && owner[2] in groups) }
+function is_mine(field, owner) { return !me || (split(field[3], owner, ":") && owner[1] == me && owner[2] in groups) }
 function is_closed(field) { return field[2] ~ /^d/ && !(may(field, 1) && may(field, 3)) }
 BEGIN { know_user() }
 { while ($0 !~ /\/\/$/ && (getline more) > 0) $0 = $0 "\n" more }

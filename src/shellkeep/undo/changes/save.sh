@@ -98,35 +98,35 @@ found() { absolute "$1"; shift; (cd "$path" && find "$@") 2>/dev/null | each_lis
 link() { open_batch "$1" "$2" && shift 2 && cp -al "$@" "$to/" 2>/dev/null || unlinkable=yes; }
 keep() {
   [ -z "$unlinkable" ] || return 0
-  copy "$@" || { gap failed "$2/${3#./}"; return; }
-  shift 2
-  list "$to" >&3
-  for name; do [ -L "$name" ] || list "$to/$name" >&3; done
+  copy "$@" || gap failed "$2/${3#./}"
 }
 # Decides how each path is saved, writes that to `before`, and prints the shell text that does it.
 plan() {
-  { printf '%s\n' "$probed"; describe_roots; } | record=$record user=$user seen=$seen awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
+  { printf '%s\n' "$probed"; describe_roots; } | record=$record seen=$seen awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
     "$common_awk"'
     function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
     function device(field) { return substr(field[5], 1, index(field[5], ":")) }
     count > 250000 { exit }
     /^E/ { whole = 1; next }
     /^X/ { unsound = 1; next }
-    { path = path_in($0, field) }
+    { split($0, field, "|") }
     /^S/ { here = device(field); clock = $0; next }
-    { if (!(path in line)) { order[++count] = path; line[path] = $0 }; class[path] = class[path] field[1] }
+    { if ((n = number(path = path_in($0))) in line) classes[n] = classes[n] field[1]; else line[n] = $0 }
+    /^L\|d/ && device(field) == here { tree[path] }
     /^[Ll]\|-/ && field[4] + 0 <= most + 0 { linked_kb += weight(field[4]) }
     END {
       if (!whole || unsound) { print "give_up " (count > 250000 ? "many" : "failed"); exit }
       out = ENVIRON["record"] "/before"; print clock >out
       links = links && room > 0 && linked_kb <= limit + 0 && !(doubt && linked_kb < 32768 && linked_kb < room + 0)
       for (n = 1; n <= count; n++) {
-        path = order[n]; path_in(line[path], field); ways = class[path]; type = substr(field[2], 1, 1)
+        path = path_in(line[n]); split(line[n], field, "|"); ways = field[1] (n in classes ? classes[n] : ""); type = substr(field[2], 1, 1)
         kb = type == "-" ? weight(field[4]) : 0; how = "U"
-        if (links && ways ~ /L/ && device(field) == here) tree[path]
-        if (tolower(path) ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/)
-          if (ways != "C" || !index(ENVIRON["seen"], "<" parent(path) ">")) guarded = 1  # not if only saved for git
-        if (tolower(path) ~ /\/\.git$/) guarded = 1
+        linkable = links && device(field) == here
+        if (index(name = tolower(path), "/.git")) {
+          if (name ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/)
+            if (ways != "C" || !index(ENVIRON["seen"], "<" parent(path) ">")) guarded = 1  # not if only saved for git
+          if (name ~ /\/\.git$/) guarded = 1
+        }
         if (type == "-" && field[6] > 1 && ways ~ /[WwMm]/) guarded = 1
         if (ways ~ /[LlCcMm]/ && !is_mine(field)) gap("owner", path)
         if (type == "d") {
@@ -140,27 +140,32 @@ plan() {
         else if (field[4] + 0 > most + 0) gap("large", path)
         else if (!may(field, 1)) gap("unreadable", path)
         else if (used + kb > limit + 0) gap("limit", path)
-        else if (links && ways !~ /[CcWw]/ && device(field) == here) { how = "L"; used += kb }
+        else if (linkable && ways !~ /[CcWw]/) { how = "L"; used += kb }
         else if (copied + kb >= room + 0) gap("disk", path)
-        else { how = "C"; used += kb; copied += kb; copies++ }
+        else { how = "C"; used += kb; copied += kb; to_copy[++copies] = path; is_link[copies] = type == "l" }
         if (ways ~ /[Ww]/ && type == "-" && !may(field, 2) && !is_mine(field)) gap("unwritable", path)
         if (ways ~ /W/ && type == "l") gap("out", path)
-        saved[path] = type == "d" ? "d" : how
-        print how substr(line[path], 2) >out
+        # A tree is linked whole, and then loses what is not to be saved that way.
+        in_tree = linkable && ways ~ /L/
+        if ((in_tree || how == "L") && !(parent(path) in tree)) to_link[++linked] = path
+        if (in_tree && type != "d" && how != "L") to_drop[++dropped] = path
+        print how substr(line[n], 2) >out
       }
       print "E//" >out
       if (close(out)) { print "give_up disk"; exit }
       if (!ENVIRON["dry"]) {
-        for (n = 1; n <= count; n++) {
-          path = order[n]
-          if (!(parent(path) in tree) && (path in tree || saved[path] == "L")) batch("link old", path)
-        }
+        for (n = 1; n <= linked; n++) batch("link old", to_link[n])
         end_batches()
         if (shut) print "unseal \"$record/old\""
-        for (path in tree) if (saved[path] !~ /[dL]/) batch("drop old", path)
+        for (n = 1; n <= dropped; n++) batch("drop old", to_drop[n])
         end_batches()
-        for (n = 1; n <= count; n++) if (saved[order[n]] == "C") batch("keep old", order[n])
+        for (n = 1; n <= copies; n++) {
+          batch("keep old", path = to_copy[n])
+          if (copies <= 100) { written[parent(path)]; if (!is_link[n]) written[path] }
+        }
         end_batches()
+        for (path in written) to_flush = to_flush " " quoted(ENVIRON["record"] "/old" path)
+        print "set --" to_flush
       }
       print "copies=" copies + 0 " guarded=" guarded + 0 "\n[ -n \"$unlinkable\" ] || {\n" notes ":; }"
     }'
@@ -168,25 +173,23 @@ plan() {
 # Ends by printing where the record is, unless it is `dry` or nothing could be saved.
 save() {
   export LC_ALL=C dry
-  user=$(id) unlinkable=''
-  case $user in *\'*) user="uid=$(id -u) $(id -G)" ;; esac
+  unlinkable=''
   measure_room
   steps=$(plan 1) || give_up failed
-  eval "$steps" 3>>"$record/written"
+  eval "$steps"
   # Another mount, another user's file, or a file system with no links.
   if [ -n "$unlinkable" ]; then
     erase "$record/old"
     unlinkable=''
     steps=$(plan 0) || give_up failed
-    eval "$steps" 3>"$record/written"
+    eval "$steps"
   fi
   [ "$guarded" = 0 ] || echo 'guarded|//'
   cd "$record" || exit
   [ -z "$dry" ] || { cd / && erase "$record"; echo 'surveyed|//'; exit; }
-  { printf "tool=%s mask=%s user='%s'\n%s\n" "$tool" "$mask" "$user" "$sealing" >seal; } 2>/dev/null || give_up disk
+  { printf 'tool=%s mask=%s\n%s\n' "$tool" "$mask" "$sealing" >seal; } 2>/dev/null || give_up disk
   if [ -z "$durable" ]; then :
   elif [ "$copies" -gt 100 ]; then sync -f . || sync
-  elif [ "$copies" = 0 ]; then sync "$store" . before seal
-  else list "$store" . before seal >>written; xargs -0 sync <written; fi 2>/dev/null
+  else sync "$@" "$store" . before seal; fi 2>/dev/null
   printf 'saved|%s//\n' "$record"
 }

@@ -5,7 +5,7 @@
 # given a file, it ended when that was made.
 # shellcheck disable=SC2016,SC2154 # awk's text is not the shell's; the caller sets the facts
 compare() {
-  describe_roots N | record=$record user=$user awk -v ended="$ended" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
+  describe_roots N | record=$record awk -v ended="$ended" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
     function hidden(path) { if (closures) while (path = parent(path)) if (path in closed) return 1 }
     function same_file() { return was[5] == now[5] && was[4] == now[4] && was[7] "" == now[7] "" }
     # A write within one tick of the clock leaves the times as they were.
@@ -21,38 +21,39 @@ compare() {
       if (was[1] == "G") return was[2] ~ /^d/ || substr(was[2], 4, 1) == substr(now[2], 4, 1)
       return was[2] == now[2] && was[3] == now[3]
     }
-    function step(path) { if (!(path in stepped)) { stepped[path]; steps[++changed] = path; implied[parent(path)] } }
+    function step(path) { steps[++changed] = path; implied[parent(path)] }
     BEGIN { record = ENVIRON["record"]; mirror = record "/old" }
     count > 500000 { exit }
     /^E/ { ends++; next }
     /^X/ { unsound = 1; next }
-    { path = path_in($0, field) }
+    { path = path_in($0); split($0, field, "|") }
     /^S/ { clock = field[8]; next }
     /^G/ { $0 = substr($0, 1, length($0) - length(path) - 2); path = substr(path, length(mirror) + 1); $0 = $0 path "//" }
-    !(path in old) && !(path in new) { order[++count] = path }
+    { n = number(path) }
     is_closed(field) { closed[path]; closures = 1 }
-    /^N/ { new[path] = $0; if (field[2] !~ /^d/) moved_to[field[5] "|" field[4] "|" field[7]] = path; next }
-    !(path in old) { old[path] = $0 }
+    /^N/ { new[n] = $0; if (field[2] !~ /^d/) moved_to[field[5] "|" field[4] "|" field[7]] = n; next }
+    !(n in old) { old[n] = $0 }
     END {
       if (ends != 2 || unsound) exit 1
       out = record "/steps"; printf "" >out
-      for (n = 1; n <= count; n++) if ((path = order[n]) in old && !hidden(path)) {
-        path_in(old[path], was); how = was[2] ~ /^d/ ? "M" : was[1]
-        if (path in new) path_in(new[path], now)
+      for (n = 1; n <= count; n++) if (n in old && !hidden(path = path_in(old[n]))) {
+        split(old[n], was, "|"); how = was[2] ~ /^d/ ? "M" : was[1]
+        if (stays = (n in new)) split(new[n], now, "|")
         key = was[5] "|" was[4] "|" was[7]
-        if (path in new && same_content(path)) { how = "M"; settled[path]; if (same_facts()) how = "" }
+        if (stays && same_content(path)) { how = "M"; settled[n]; if (same_facts()) how = "" }
         else if (how ~ /[LU]/ && was[6] == 1 && key in moved_to) { how = "V"; settled[moved_to[key]] }
-        else if (how == "M" || (how == "L" && path in new && was[5] == now[5])) how = "U"
+        else if (how == "M" || (how == "L" && stays && was[5] == now[5])) how = "U"
         if (how ~ /[LCG]/) used += weight(was[4])
         else if (was[1] ~ /[LCG]/ && was[2] !~ /^d/) needless[path]
         if (how == "L" && (was[6] > 1 || !is_mine(was))) how = "H"
-        if (how) { step(path); print how substr(old[path], 2) >out }
+        if (how) { step(path); if (stays) differs[n]; print how substr(old[n], 2) >out }
       }
-      for (n = 1; n <= count; n++) if ((path = order[n]) in new && (path in stepped || !(path in old)) && !hidden(path)) {
-        step(path); print new[path] >out
-        path_in(new[path], now); kb = weight(now[4])
+      for (n = 1; n <= count; n++) if (n in new && (n in differs || !(n in old)) && !hidden(path = path_in(new[n]))) {
+        if (!(n in old)) step(path)
+        print new[n] >out
+        split(new[n], now, "|"); kb = weight(now[4])
         if (ended != "" && now[8] + 0 > ended + 0) late = 1
-        if (path in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) continue
+        if (n in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) continue
         used += kb; room -= kb; batch("copy new", path)
       }
       end_batches()
@@ -93,6 +94,6 @@ seal() {
   { [ "$ended" != 0 ] || echo 'late|//' >>summary.new; } && mv summary.new summary && cat summary || exit
   release
   cd "$record" || exit 0
-  for needless in before written roots.*; do [ ! -s "$needless" ] || : >"$needless"; done
+  for needless in before roots.*; do [ ! -s "$needless" ] || : >"$needless"; done
   [ ! -d git ] || rm -f git/*/index git/*/*.list
 }
