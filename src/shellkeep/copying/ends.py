@@ -77,6 +77,8 @@ async def state_of(end: End) -> str:
 class PlannedCopy:
     source: End
     destination: End
+    left_out: dict[str, str]
+    """Names in the source, and why each is withheld."""
 
     @property
     def is_folder(self) -> bool:
@@ -86,11 +88,6 @@ class PlannedCopy:
         if name in self._ordinary and not is_folder:
             return None
         return self.source.withheld(name, is_folder) or self.destination.withheld(name, is_folder)
-
-    @cached_property
-    def left_out(self) -> dict[str, str]:
-        found = ((name, self.source.withheld(name) or self.destination.withheld(name)) for name in self.source.names)
-        return {name: reason for name, reason in found if reason}
 
     @cached_property
     def kept(self) -> list[str]:
@@ -116,8 +113,20 @@ async def plan_copy(source: End, machine: Machine, to: Location, credentials: Cr
         to.require_file()
     if not to.writable:
         raise InvalidRequest(f"Permission denied: {to.shown} is read-only for this user. Try as_root, or another path.")
-    planned = PlannedCopy(source, await look_at(machine, to, credentials))
+    destination = await look_at(machine, to, credentials)
+    found = ((name, source.withheld(name) or destination.withheld(name)) for name in source.names)
+    return await _plan(source, destination, await asyncio.to_thread(lambda: {name: why for name, why in found if why}))
+
+
+async def plan_again(plan: PlannedCopy) -> PlannedCopy:
+    """For what the destination holds by now."""
+    was = plan.destination
+    return await _plan(plan.source, await look_at(was.machine, was.at, was.credentials), plan.left_out)
+
+
+async def _plan(source: End, destination: End, left_out: dict[str, str]) -> PlannedCopy:
+    planned = PlannedCopy(source, destination, left_out)
     await asyncio.to_thread(lambda: planned.deleted)
-    if max(len(planned.left_out), len(planned.kept)) > _MOST_CREDENTIALS:
+    if max(len(left_out), len(planned.kept)) > _MOST_CREDENTIALS:
         raise InvalidRequest(f"The folder holds over {_MOST_CREDENTIALS:,} credential files. Copy a part without them.")
     return planned

@@ -124,11 +124,11 @@ class CopyIn(Slow[FileResult]):
         return [f"Would copy {_files(count)}, about {_size(source.size)}."]
 
     async def before_save(self) -> None:
-        from shellkeep.copying.ends import plan_copy, state_of
+        from shellkeep.copying.ends import plan_again, state_of
 
-        source, was = self._plan.source, self._plan.destination
+        was = self._plan.destination
         self._saved = await state_of(was)  # first, so that whatever the new plan misses changes it
-        self._plan = await plan_copy(source, was.machine, was.at, was.credentials)
+        self._plan = await plan_again(self._plan)
         if self._plan.destination.names and not was.names:  # it was not judged as destructive
             raise ShellkeepError(f"{was.shown} is no longer empty. Nothing was copied. Look at it, then try again.")
 
