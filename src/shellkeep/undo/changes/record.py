@@ -73,13 +73,13 @@ class ChangeRecord:
 
     async def alike(self, pairs: Sequence[tuple[str, str]]) -> list[bool | None]:
         """Whether each copy holds the same as its path. None if there is no such copy."""
-        answers = await self._ask("undo", join(["alike", *(name for pair in pairs for name in pair)])) if pairs else b""
+        answers = await self._read(["alike"], [name for pair in pairs for name in pair])
         return [None if answer == ord("?") else answer == ord("y") for answer in answers]
 
     async def contents(self, files: Sequence[str], most: int) -> list[bytes | None]:
         """None for one that cannot be read, or has more than `most` bytes."""
         mark = secrets.token_hex(16)
-        output = await self._ask("undo", join(["contents", str(most + 1), mark, *files])) if files else b""
+        output = await self._read(["contents", str(most + 1), mark], files)
         pieces = output.split(mark.encode())[:-1]
         return [piece[1:] if piece[:1] == b"1" and len(piece) <= most + 1 else None for piece in pieces]
 
@@ -102,6 +102,12 @@ class ChangeRecord:
         if shell == ("sh",):
             return await self.machine.script(text, timeout=_TIMEOUT_SECS)
         return await self.machine.script('exec "$@"', *shell, "-c", text, timeout=_TIMEOUT_SECS)
+
+    async def _read(self, call: Sequence[str], files: Sequence[str]) -> bytes:
+        """New contents may still lie in packs."""
+        wants_new = any(name.startswith(self.copy_of("/", "new")) for name in files)
+        first = f"unpack {quote(self.folder)}\n" if wants_new else ""
+        return await self._ask("undo", first + join([*call, *files])) if files else b""
 
     async def _ask(self, library: str, calls: str) -> bytes:
         done = await self.run(f"{script(__file__, library)}\n{calls}")

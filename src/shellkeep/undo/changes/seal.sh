@@ -3,9 +3,15 @@
 # The record's `seal` calls it, so that whoever comes first can run it: the server, a job, or a shell that has lost its server.
 # Prints the summary, or nothing if nothing changed. Given `late`, others may have been at work since the call ended;
 # given a file, it ended when that was made.
-# shellcheck disable=SC2016,SC2154 # awk's text is not the shell's; the caller sets the facts
+# shellcheck disable=SC2015,SC2016,SC2154 # `a && b || c` is meant; awk's text is not the shell's; the caller sets the facts
+# pack NUMBER FOLDER. To copy a new tree of small files takes as long as it took to make; one archive of it does not.
+pack() {
+  to=$record/packs/$1
+  enter "$2" && mkdir -p "$to" && printf %s/ "$2" >"$to/at" &&
+    COPYFILE_DISABLE=1 TAR_OPTIONS='' tar -cf - . >"$to/tar" || unpackable=yes
+} 2>/dev/null
 compare() {
-  describe_roots N | record=$record awk -v ended="$ended" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
+  describe_roots N | record=$record awk -v packs="$1" -v ended="$ended" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" "$common_awk"'
     function hidden(path) { if (closures) while (path = parent(path)) if (path in closed) return 1 }
     function same_file() { return was[5] == now[5] && was[4] == now[4] && was[7] "" == now[7] "" }
     # A write within one tick of the clock leaves the times as they were.
@@ -22,6 +28,7 @@ compare() {
       return was[2] == now[2] && was[3] == now[3]
     }
     function step(path) { steps[++changed] = path; implied[parent(path)] }
+    function is_packed(top) { return packs && top && !(top in partial) && files[top] > 200 && files[top] * 32 > sizes[top] }
     BEGIN { record = ENVIRON["record"]; mirror = record "/old" }
     count > 500000 { exit }
     /^E/ { ends++; next }
@@ -53,9 +60,13 @@ compare() {
         print new[n] >out
         split(new[n], now, "|"); kb = weight(now[4])
         if (ended != "" && now[8] + 0 > ended + 0) late = 1
-        if (n in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) continue
-        used += kb; room -= kb; batch("copy new", path)
+        top = parent(path) in tops ? tops[parent(path)] : 0
+        if (now[2] ~ /^d/) { if (top || !(n in old)) tops[path] = top ? top : n; continue }
+        if (n in settled || now[2] !~ /^[-l]/ || now[4] + 0 > most + 0 || used + kb > limit + 0 || kb >= room + 0) partial[top]
+        else { used += kb; room -= kb; files[top]++; sizes[top] += kb; to_copy[++copies] = path; top_of[copies] = top }
       }
+      for (top in files) if (is_packed(top + 0)) print "pack " top " " quoted(path_in(new[top]))
+      for (n = 1; n <= copies; n++) if (!is_packed(top_of[n])) batch("copy new", to_copy[n])
       end_batches()
       if (close(out)) exit 1
       out = record "/summary.new"; printf "" >out
@@ -86,8 +97,15 @@ seal() {
   : >recalled
   for repository in git/*/; do [ ! -d "$repository" ] || (seal_repository "$record/$repository") || exit; done
   measure_room
-  steps=$(compare) || exit
+  # What git changed is listed path by path, so a new folder may hold more than is known.
+  [ -f roots.flat.G ] && packs=0 || packs=1
+  unpackable=''
+  steps=$(compare "$packs") || exit
   eval "$steps"
+  if [ -n "$unpackable" ]; then
+    cd "$record" && erase packs && steps=$(compare 0) || exit
+    eval "$steps"
+  fi
   cd "$record" || exit
   for repository in git/*/steps; do [ ! -s "$repository" ] || { changed=1; cat "${repository%steps}summary" >>summary.new; }; done
   [ "$changed" != 0 ] || { cd / && erase "$record"; exit 0; }

@@ -5,6 +5,16 @@ export LC_ALL=C
 umask 077
 look() { [ $# = 0 ] || list "$@" | describe N -prune; }
 look_inside() { [ $# = 0 ] || list "$@" | describe N '-mindepth 1 -maxdepth 1'; }
+# The packs of the record $1 become copies like any other. Each appears whole or not at all.
+unpack() {
+  for pack in "$1"/packs/*/tar; do
+    [ -f "$pack" ] && at=$(cat "${pack%tar}at") || continue
+    at=$1/new${at%/} && tree=$pack.$$/${at##*/}
+    mkdir -p "$tree" "${at%/*}" && (cd "$tree" && TAR_OPTIONS='' tar -xmf -) <"$pack" &&
+      { unseal "$tree"; mv "$tree" "${at%/*}/"; } && rm -f "$pack"
+    erase "$pack.$$"
+  done
+} >/dev/null 2>&1
 # For each pair of a copy and a path: y if they hold the same, n if not, and ? if there is no such copy.
 alike() {
   while [ $# -gt 0 ]; do
