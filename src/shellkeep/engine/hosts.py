@@ -63,8 +63,13 @@ class Hosts:
 
     def look_ahead(self) -> None:
         """Begin what the first call on a host would otherwise wait for in full. It connects to none."""
+
+        def load() -> None:
+            preload()
+            Redactor().mask(b"its rules are compiled on first use")
+
         if self._settings.inventory or any(table.ssh for table in self._settings.hosts.values()):
-            self._tasks.start(asyncio.to_thread(preload))
+            self._tasks.start(asyncio.to_thread(load))
         self._inventory.begin(self._settings.inventory, self.local)
 
     async def roster(self) -> Roster:
