@@ -19,8 +19,8 @@ from pathlib import Path
 from tests.support.leaks import unwatched
 from tests.support.services import CACHE, Service, Unavailable, find_program, wait_until
 
-_DEBIAN_PACKAGES = "git,sudo,python3,openssh-server,zsh,fish,procps"
-_DEBIAN_FOLDER = CACHE / "debian-1"  # count up when the packages change
+_DEBIAN_PACKAGES = "git,sudo,sudo-rs,python3,openssh-server,zsh,fish,procps"
+_DEBIAN_FOLDER = CACHE / "debian-2"  # count up when the packages change
 _COMPOSE_PLACES = (CACHE / "compose", Path.home() / ".docker")
 REAPING_INIT = ("sh", "-c", "trap exit TERM; while :; do sleep 3600 & wait; done")
 
@@ -103,7 +103,7 @@ class DockerEngine(Service):
         return self.run(self.busybox_image, *options, **keywords)
 
     def run_debian(self, *options, **keywords):
-        """Debian with bash, git, sudo, python3, sshd, zsh and fish, and DEBIAN_USERS. Its /usr is read-only."""
+        """Debian with bash, git, sudo, sudo-rs, python3, sshd, zsh and fish, and DEBIAN_USERS. Its /usr is read-only."""
         image = self._debian_image
         mounts = ("--volume", f"{_DEBIAN_FOLDER}/usr:/usr:ro", "--tmpfs", "/usr/local/bin:exec,mode=755")
         container = self.run(image, *mounts, "--hostname", "localhost", *options, **keywords)
@@ -216,7 +216,7 @@ def debian_folder():
             partial = Path(tempfile.mkdtemp(prefix="debian-partial-", dir=CACHE))
             partial.chmod(0o755)
             debootstrap = find_program("debootstrap", "debootstrap")
-            command = [debootstrap, "--variant=minbase", f"--include={_DEBIAN_PACKAGES}", "bookworm", partial]
+            command = [debootstrap, "--variant=minbase", f"--include={_DEBIAN_PACKAGES}", "trixie", partial]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 raise Unavailable(f"debootstrap failed: {(done.stdout + done.stderr)[-1000:]}")

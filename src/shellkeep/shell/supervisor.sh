@@ -19,12 +19,13 @@ trap : HUP INT QUIT TERM
   exec <&4 >"$__sk_dir/in" 3>&- 4<&-
   cat
   [ -d "$__sk_dir" ] && [ ! -e "$__sk_dir/spare" ] || exit
-  read -r worker <"$__sk_dir/worker" && kill -KILL "$worker"
+  # No `read`: bash 3.2, which has this text from its own input, aborts here if that is redirected again.
+  worker=$(cat "$__sk_dir/worker") && kill -KILL "$worker"
   kill -TERM 0
   true >"$__sk_dir/lost"
   . ./tree.sh
   end_tree "$TAG" ''
-  ! IFS= read -r afterwards <"$__sk_dir/afterwards" || [ -z "$afterwards" ] || sh "$afterwards" "$__sk_dir/lost" >/dev/null
+  ! afterwards=$(cat "$__sk_dir/afterwards") || [ -z "$afterwards" ] || sh "$afterwards" "$__sk_dir/lost" >/dev/null
   rm -rf "$__sk_dir"
   kill -KILL 0
 ) &
