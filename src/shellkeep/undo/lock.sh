@@ -40,7 +40,8 @@ lock_holder() (
 
 lock_try() {
   if command -v flock >/dev/null; then
-    if [ -n "$1" ]; then command exec 9<"$1"; else command exec 9>>"$lock_file"; fi || return 2
+    # Tried first, as a failed exec ends the shell. After `command exec`, bash 3.2 would spin at its exit.
+    if [ -n "$1" ]; then true 9<"$1" && exec 9<"$1"; else true 9>>"$lock_file" && exec 9>>"$lock_file"; fi || return 2
     flock -n 9
     lock_status=$?
     [ "$lock_status" = 0 ] || exec 9>&-
