@@ -1,4 +1,4 @@
-"""Real sudo and password logins, inside a container."""
+"""Real sudo, sudo-rs and password logins, inside a container."""
 
 import os
 from functools import partial
@@ -8,14 +8,15 @@ import pytest
 
 from shellkeep import ShellkeepError
 from tests.support.agent import audit_events, confirmed, long_sleep, made_up_secret, running
+from tests.support.docker import SUDOS
 from tests.support.fixtures import required
 from tests.support.services import free_port
 
 
-@pytest.fixture(scope="module")
-def box(docker_engine):
+@pytest.fixture(scope="module", params=SUDOS)
+def box(docker_engine, request):
     with required():
-        container = docker_engine.run_debian(network="host")
+        container = docker_engine.run_debian(network="host", sudo=request.param)
     with container:
         container.port = free_port()
         container.sh(f"mkdir -p /run/sshd; /usr/sbin/sshd -f /dev/null -oListenAddress=127.0.0.1:{container.port}")

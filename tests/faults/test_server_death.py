@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import connect, environment, eventually, long_sleep, running
+from tests.support.machines import SETSID
 
 
 def server_environment(tmp_path, place=None):
@@ -36,7 +37,7 @@ async def test_a_killed_server_leaves_no_command_behind_but_its_jobs_go_on(tmp_p
     async with connect(env) as agent:
         session = await agent.session(**place.session_arguments)
         job = await agent.call("session_exec", session_id=session, command=job_command, background=True)
-        command = f"cd {place.folder}; setsid {detached} & (trap '' TERM; {stubborn}) & {foreground}; touch late"
+        command = f"cd {place.folder}; {SETSID} {detached} & (trap '' TERM; {stubborn}) & {foreground}; touch late"
         calls = asyncio.gather(
             agent.call("session_exec", session_id=session, command=command),
             agent.call("server_run", command=one_shot),

@@ -51,9 +51,10 @@ class Agent:
     async def server_pid(self):
         """The parent of a session's supervisor."""
         session = await self.session()
-        done = await self.call("session_exec", session_id=session, command="sed -n s/^PPid://p /proc/$PPID/status")
+        done = await self.call("session_exec", session_id=session, command="echo $PPID")
+        status = Path("/proc", done["stdout"].strip(), "status").read_text()
         await self.call("session_destroy", session_id=session)
-        return int(done["stdout"])
+        return int(status.partition("PPid:")[2].split()[0])
 
 
 @contextlib.asynccontextmanager

@@ -32,6 +32,7 @@ useradd -m -s /bin/dash dashuser
 printf '%s\\n' 'nopass ALL=(ALL) NOPASSWD: ALL' 'withpass ALL=(ALL) ALL' >/etc/sudoers.d/tests
 chpasswd -c SHA512
 """
+SUDOS = ("sudo", "sudo-rs")
 DEBIAN_USERS = ("nopass", "withpass", "nosudo", "zshuser", "fishuser", "dashuser")
 
 
@@ -102,13 +103,15 @@ class DockerEngine(Service):
         """BusyBox alone, with no bash. Its users are root and `app` (1000)."""
         return self.run(self.busybox_image, *options, **keywords)
 
-    def run_debian(self, *options, **keywords):
-        """Debian with bash, git, sudo, sudo-rs, python3, sshd, zsh and fish, and DEBIAN_USERS. Its /usr is read-only."""
+    def run_debian(self, *options, sudo="sudo", **keywords):
+        """Debian with bash, git, python3, sshd, zsh, fish and DEBIAN_USERS. Its /usr is read-only."""
         image = self._debian_image
         mounts = ("--volume", f"{_DEBIAN_FOLDER}/usr:/usr:ro", "--tmpfs", "/usr/local/bin:exec,mode=755")
         container = self.run(image, *mounts, "--hostname", "localhost", *options, **keywords)
         container.password = secrets.token_urlsafe(12)
         container.sh(_ADD_USERS, user="root", stdin="".join(f"{user}:{container.password}\n" for user in DEBIAN_USERS))
+        if sudo != "sudo":
+            container.sh(f"ln -s /usr/bin/{sudo} /usr/local/bin/sudo", user="root")
         return container
 
     @cached_property

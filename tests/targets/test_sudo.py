@@ -6,7 +6,18 @@ from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
 from shellkeep.targets.sudo import SudoTarget
+from tests.support.docker import SUDOS
+from tests.support.fixtures import required
 from tests.targets.running import finish, read_until, run, sh
+
+
+@pytest.fixture(scope="module", params=SUDOS)
+def debian_container(docker_engine, request):
+    with required():
+        container = docker_engine.run_debian(sudo=request.param)
+    with container:
+        assert container.sh("sudo --version").lower().split()[0] == request.param
+        yield container
 
 
 def login(container, user, *variables):
@@ -60,7 +71,7 @@ async def test_the_program_keeps_the_users_locale(debian_container, variables, e
     assert done.stdout == expected
 
 
-async def test_sudoers_options_are_met(docker_engine, debian_container):
+async def test_sudoers_options_are_met(docker_engine):
     with docker_engine.run_debian() as container:
         container.sh("""cat >/etc/sudoers.d/more <<END
 Defaults:withpass timestamp_type=global, lecture=always, pwfeedback
