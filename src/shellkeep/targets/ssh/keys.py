@@ -111,9 +111,10 @@ def sign_without_asking(connection: Any) -> None:
     """
 
     async def send_signed(*request: bytes, key: object = None, **more: object) -> None:
-        offered = getattr(connection._auth, "_keypair", None)
-        if key is None and isinstance(offered, SSHLocalKeyPair) and b"sk-" not in offered.algorithm:
-            await connection._auth._send_signed_request()
+        auth = getattr(connection, "_auth", None)  # these are private, so a version without them just asks
+        offered, sign = getattr(auth, "_keypair", None), getattr(auth, "_send_signed_request", None)
+        if sign and key is None and isinstance(offered, SSHLocalKeyPair) and b"sk-" not in offered.algorithm:
+            await sign()
         else:
             await send(*request, key=key, **more)
 
