@@ -16,7 +16,7 @@ def debian_container(docker_engine, request):
     with required():
         container = docker_engine.run_debian(sudo=request.param)
     with container:
-        assert container.sh("sudo --version").lower().split()[0] == request.param
+        assert container.sh("sudo --version 2>&1").lower().split()[0] == request.param
         yield container
 
 
