@@ -35,7 +35,7 @@ async def test_a_yes_no_prompt_has_the_sessions_state_and_ends_with_its_exit_cod
 @pytest.mark.parametrize("shell", ["bash", "sh"])
 async def test_the_python_repl_survives_ctrl_c_and_ends_on_ctrl_d(start, shell):
     python = await start(PYTHON, ">>> ", shell=shutil.which(shell))
-    assert "\n42\n" in (await python.type("def f():\n return 6 * 7\n\nf()\n", wait_for="42")).text
+    assert "42" in (await python.type("def f():\n return 6 * 7\n\nf()\n", wait_for="42")).text.splitlines()
     assert python.typing.lines == []
     await python.type("import time; print('z' * 3); time.sleep(300)\n", wait_for="zzz")
     assert "KeyboardInterrupt" in (await python.type(None, "ctrl+c", wait_for=">>>")).text
@@ -58,7 +58,7 @@ async def test_less_pages_and_quits(start, place):
     place.sh("seq 500 >lines")
     less = await start("less lines", "^39$")
     assert (await less.type(None, "Down", "Down", wait_for="^41$")).text.startswith("3\n")
-    assert "\n500\n" in (await less.type("G", wait_for="500")).text
+    assert "500" in (await less.type("G", wait_for="500")).text.splitlines()
     await less.type("q")
     assert (await ending(less)).exit_code == 0
 
