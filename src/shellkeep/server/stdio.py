@@ -11,6 +11,7 @@ from typing import Self
 
 import anyio
 from mcp import types
+from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
@@ -51,6 +52,13 @@ class _Wire:
         line = item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
         with anyio.CancelScope(shield=True):  # half a line would spoil the next one too
             await self._output.write(line.encode())
+
+    async def opens_with_handshake(self) -> bool:
+        try:
+            self._lines.appendleft(first := await self._next_line())
+            return types.JSONRPCRequest.model_validate_json(first).method == "initialize"
+        except (anyio.EndOfStream, ValidationError):
+            return False
 
     def hang_up(self) -> None:
         """It also ends a write to a client that has stopped reading."""
@@ -121,4 +129,7 @@ async def serve(keep: Shellkeep) -> None:
 
             for name in ("SIGTERM", "SIGINT", "SIGHUP"):
                 asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
-            await server.run(wire, wire, options)
+            if await wire.opens_with_handshake():  # `run` finds that out too, but then relays each message
+                await serve_loop(server, wire, wire, lifespan_state={}, init_options=options)
+            else:
+                await server.run(wire, wire, options)

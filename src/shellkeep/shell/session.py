@@ -143,6 +143,11 @@ class ShellSession:
         outcome.notes[:0], self._notes = self._notes, []
         return outcome
 
+    async def rouse(self) -> None:
+        """An empty line. A sleeping shell is slow to start on a command, and can wake while that is judged."""
+        if self._channel.has_worker:
+            await self._channel.send("\n")
+
     async def redefined(self, names: Collection[str]) -> set[str]:
         """Those of `names` that no longer run what they ran when the session began."""
         found = self.state.own_commands.intersection(names)

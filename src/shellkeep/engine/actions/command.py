@@ -45,6 +45,8 @@ class Command(ShellText[ExecResult], Slow[ExecResult]):
             self.timeout = DEFAULT_TIMEOUT_SECS
 
     async def judge(self, call: Call) -> Judgement:
+        if self.session and not (self.route.is_far or self.background):
+            await self.session.shell.rouse()
         judged = await super().judge(call)
         if self.session:
             self.housekeeping = await housekeeping_in(self.text, judged.verdict, self.session, self.folder)
