@@ -15,7 +15,7 @@ from shellkeep import __version__, viewer
 from shellkeep.engine.call import Caller
 from shellkeep.errors import ShellkeepError
 from shellkeep.library import Shellkeep
-from shellkeep.results import FileResult
+from shellkeep.results import FileResult, Result
 from shellkeep.server.catalog import describe, instructions, offered
 from shellkeep.server.dialog import ClientDialog
 
@@ -35,7 +35,7 @@ def build(keep: Shellkeep) -> Server[Any]:
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    ) -> dict[str, Any] | types.InputRequiredResult:
         if params.name not in names:
             unknown = f"There is no tool {params.name[:80]} here. The tools are: {', '.join(names)}."
             raise MCPError(types.INVALID_PARAMS, unknown)
@@ -65,19 +65,15 @@ def build(keep: Shellkeep) -> Server[Any]:
             )
         if dialog.comment:
             result.note = f"The user's note with their answer: {dialog.comment}\n{result.note or ''}".rstrip()
-        content: list[types.ContentBlock] = [types.TextContent(text=result.text())]
-        if isinstance(result, FileResult) and result.picture:
-            content.append(types.ImageContent(data=result.picture.base64, mime_type=result.picture.mime_type))
-        fields = result.model_dump(exclude_none=True)
-        return dialog.unasked or types.CallToolResult(content=content, structured_content=fields)
+        return dialog.unasked or _reply(result)
 
     server: Server[Any] = Server(
         "shellkeep",
         version=__version__,
         instructions=instructions(keep.settings),
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
     )
+    server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     server.middleware.clear()  # the SDK's tracing costs time on every call, and the audit log is our record
     return server
 
@@ -104,5 +100,14 @@ def _client(context: ServerRequestContext[Any]) -> str:
     return (told and f"{told.client_info.name} {told.client_info.version}".strip()) or "an MCP client"
 
 
-def _error(text: str) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+def _reply(result: Result) -> dict[str, Any]:
+    """As it is sent. The SDK checks it either way, and would first take a model apart again."""
+    content = [{"type": "text", "text": result.text()}]
+    if isinstance(result, FileResult) and result.picture:
+        content.append({"type": "image", "data": result.picture.base64, "mimeType": result.picture.mime_type})
+    fields = result.model_dump(exclude_none=True)
+    return {"resultType": "complete", "content": content, "structuredContent": fields, "isError": False}
+
+
+def _error(text: str) -> dict[str, Any]:
+    return {"resultType": "complete", "content": [{"type": "text", "text": text}], "isError": True}
