@@ -48,7 +48,7 @@ async def server_env(
     def plan(files: "Files") -> Awaitable["PlannedWrite"]:
         return env.plan_change(files, path, key, new, hide, generated=generate)
 
-    done = await perform(call, FileWrite(what=f"{action} {key} in {path}", plan=plan, **site))
+    done = await perform(call, FileWrite(what=f"{action} {key} in {path}", plan=plan, keys_only=True, **site))
     done.backup_id = None  # no tool writes a whole .env, so change_undo is the way back
     return done
 

@@ -97,6 +97,7 @@ class FileWrite(Slow[FileResult]):
     plan: Callable[["Files"], Awaitable["PlannedWrite"]]
     whole: bool = False
     """It replaces all of the file, as `>` would."""
+    keys_only: bool = False
     backup: bool = True
     validate: str | None = None
     change: "PlannedWrite" = field(init=False)
@@ -113,6 +114,10 @@ class FileWrite(Slow[FileResult]):
     @property
     def commands(self) -> Sequence[str]:
         return [self.validate] if self.validate else ()
+
+    @property
+    def shows_keys_only(self) -> bool:
+        return self.keys_only
 
     @property
     def identity(self) -> object:

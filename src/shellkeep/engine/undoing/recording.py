@@ -257,7 +257,7 @@ class Recording:
             session=action.session.id if action.session else None,
             sandboxed=action.place.sandbox is not None,
             workspace=action.workspace_root,
-            keys_only=call.tool == "server_env" or action.shows_keys_only,
+            keys_only=action.shows_keys_only,
             pushed=bool(self.footprint.pushes),
         )
         self._entry = call.core.history.begin(change)
