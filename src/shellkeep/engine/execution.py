@@ -16,9 +16,9 @@ from shellkeep.output.budget import Budget
 from shellkeep.output.capture import Capture, Rendered, Unseen
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
+from shellkeep.output.text import Stream
 from shellkeep.results import ExecResult, GatedResult, Result, both_streams
 from shellkeep.shell.outcome import Outcome, Stop
-from shellkeep.shell.turn import Stream
 from shellkeep.tasks import Tasks
 
 T = TypeVar("T")

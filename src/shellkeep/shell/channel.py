@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Self
 
 from shellkeep.errors import LinkLost, TargetError
+from shellkeep.output.text import Stream
 from shellkeep.quoting import quote, to_bytes, to_name
 from shellkeep.shell import protocol
 from shellkeep.shell.framing import Deframer, Frame, FrameKind, new_nonce
-from shellkeep.shell.turn import Escort, Stream, Turn
+from shellkeep.shell.turn import Escort, Turn
 from shellkeep.targets.base import Completed, Process, Reader, Target, one_line
 from shellkeep.tasks import Tasks
 

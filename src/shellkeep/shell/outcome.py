@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from shellkeep.errors import LinkLost
+from shellkeep.output.text import Stream
 from shellkeep.shell.channel import Channel
 from shellkeep.shell.machine import Machine
-from shellkeep.shell.turn import Stream
 
 Stop = asyncio.Future[None]
 """Resolved to end a command early."""

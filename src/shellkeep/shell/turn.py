@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
+from shellkeep.output.text import Stream
 from shellkeep.quoting import join
 from shellkeep.shell.framing import new_nonce
 from shellkeep.targets.base import Completed
 
-Stream = Literal["stdout", "stderr"]
 Sink = Callable[[Stream, bytes], None]
 
 # A command's leftover child may write into the midst of a report. Its length shows that.
