@@ -17,6 +17,7 @@ from shellkeep.errors import InvalidRequest, SettingsError
 from shellkeep.quoting import split_words
 
 ENV_PREFIX = "SHELLKEEP_"
+MB = 1 << 20
 LOCAL = "local"
 KUBERNETES_NAME = r"[a-z0-9][a-z0-9.-]{0,252}"
 

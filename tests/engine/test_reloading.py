@@ -162,6 +162,49 @@ async def test_new_secrets_are_hidden_at_once(write, work, table):
             await run("cat vault.dat")
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_an_open_workspace_lets_go_of_a_file_that_has_become_a_credential(write, work, when):
+    vault = work / "vault.dat"
+    vault.write_text("first words\n")
+    async with Shellkeep(environ=write(ask="never")) as keep:
+        session = (await keep.session_create("local", workspace=str(work))).session_id
+        first = (await keep.session_checkpoint(session)).checkpoint_id
+        if when == "before":
+            vault.write_text("second words\n")
+        await asyncio.sleep(0.05)  # so that the checkpoint trusts the file's times
+        await keep.session_checkpoint(session)
+        write(ask="never", credential_patterns=["vault.dat"])
+        if when == "after":
+            vault.write_text("second words\n")
+        assert "words" not in repr(await keep.session_diff(session, first))
+        await keep.session_restore(session, first)
+    assert vault.read_text() == "second words\n"
+
+
+@pytest.mark.parametrize("stricter", [{"credential_patterns": ["vault.dat"]}, {"checkpoint_file_mb": 1}])
+async def test_an_open_workspace_takes_in_a_file_that_is_no_longer_left_out(write, work, stricter):
+    content = "first words\n" * 100_000
+    (work / "vault.dat").write_text(content)
+    async with Shellkeep(environ=write(ask="never", **stricter)) as keep:
+        session = (await keep.session_create("local", workspace=str(work))).session_id
+        await keep.session_checkpoint(session)
+        write(ask="never")
+        await keep.session_checkpoint(session)
+        (work / "vault.dat").unlink()
+        await keep.session_restore(session)
+    assert (work / "vault.dat").read_text() == content
+
+
+async def test_an_open_workspace_keeps_as_many_checkpoints_as_are_now_wanted(write, work):
+    async with Shellkeep(environ=write(auto_checkpoints_kept=1)) as keep:
+        session = (await keep.session_create("local", workspace=str(work))).session_id
+        await keep.session_exec(session, "touch one")
+        write(auto_checkpoints_kept=3)
+        for name in ("two", "three", "four"):
+            await keep.session_exec(session, f"touch {name}")
+        assert len((await keep.session_checkpoints(session)).checkpoints) == 3
+
+
 async def test_what_needs_a_restart_is_named_and_the_rest_holds(write, tmp_path):
     async with Shellkeep(environ=write(), overrides={"reply_within": 7}) as keep:
         write(state_dir=str(tmp_path / "elsewhere"), max_sessions=1, reply_within=9)

@@ -24,14 +24,12 @@ from shellkeep.probes.own_files import own_paths
 from shellkeep.requests.controls import Controls
 from shellkeep.requests.notices import Notices
 from shellkeep.requests.tickets import Tickets
-from shellkeep.settings import Settings, config_path
+from shellkeep.settings import MB, Settings, config_path
 
 if TYPE_CHECKING:
     from shellkeep.shell.jobs import Jobs
     from shellkeep.shell.machine import Machine
     from shellkeep.undo.changes.history import History
-
-MB = 1 << 20
 
 
 def credentials_for(settings: Settings) -> Credentials:

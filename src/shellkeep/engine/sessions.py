@@ -19,7 +19,7 @@ from shellkeep.gate.policy import Rules
 from shellkeep.output.budget import Budget
 from shellkeep.output.redact import Redactor
 from shellkeep.output.secrets.credential_files import could_be_secret
-from shellkeep.settings import Settings
+from shellkeep.settings import MB, Settings
 from shellkeep.shell.session import ShellSession
 from shellkeep.shell.state import ShellState
 from shellkeep.tasks import Tasks
@@ -177,6 +177,9 @@ class Sessions:
         self._settings = settings
         for session in self.open.values():
             session.rules = session.rules.under(session.route.host.rules)
+            if workspace := session.workspace:
+                workspace.max_file_bytes = settings.checkpoint_file_mb * MB
+                workspace.keep_automatic = settings.auto_checkpoints_kept
 
     def get(self, session_id: str) -> Session:
         if session := self.open.get(session_id.strip()):

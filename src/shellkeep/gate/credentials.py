@@ -4,7 +4,7 @@ import copy
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -95,6 +95,11 @@ class Credentials:
         for_host = copy.copy(self)
         for_host._exempt = _operator_globs((*self._exempt_globs, *globs))
         return for_host
+
+    @property
+    def terms(self) -> Hashable:
+        """While this stays equal, so does every answer."""
+        return self._added, self._exempt, frozenset(self._own)
 
     def why(self, path: str) -> str | None:
         """What the file holds ("a private key"), if it is a credential file or one of our own."""

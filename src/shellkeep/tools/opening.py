@@ -9,7 +9,6 @@ from pydantic import Field
 
 from shellkeep.engine.action import Operation, Permit
 from shellkeep.engine.call import Call
-from shellkeep.engine.core import MB
 from shellkeep.engine.hops import route_to
 from shellkeep.engine.hops.sandbox import Sandbox
 from shellkeep.engine.pipeline import perform
@@ -22,6 +21,7 @@ from shellkeep.output.budget import Budget
 from shellkeep.quoting import to_text
 from shellkeep.results import SessionCreated
 from shellkeep.scripts import script
+from shellkeep.settings import MB
 from shellkeep.shell.session import ShellSession
 from shellkeep.targets.ssh import SshTarget
 from shellkeep.tools.arguments import AsRoot, Confirm

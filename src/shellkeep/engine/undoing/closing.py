@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from shellkeep.engine.call import Call
-from shellkeep.engine.core import MB, Core
+from shellkeep.engine.core import Core
 from shellkeep.engine.execution import Receipt
 from shellkeep.engine.hops import stored_route
 from shellkeep.engine.place import Place
@@ -17,6 +17,7 @@ from shellkeep.errors import ShellkeepError
 from shellkeep.output.redact import Redactor
 from shellkeep.paths import folders_above, parent
 from shellkeep.quoting import to_text
+from shellkeep.settings import MB
 from shellkeep.undo.changes.contents import to_stored
 from shellkeep.undo.changes.history import Change, History, OpenChange
 from shellkeep.undo.changes.record import ChangeRecord

@@ -11,7 +11,6 @@ from typing import Any
 
 from shellkeep.engine.action import Action, Permit
 from shellkeep.engine.call import Call
-from shellkeep.engine.core import MB
 from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.checkpointing import Checkpointing
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
@@ -20,6 +19,7 @@ from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_p
 from shellkeep.gate.verdict import Risk, Source, Use, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.results import Undo
+from shellkeep.settings import MB
 from shellkeep.shell.turn import Escort
 from shellkeep.undo import Locked, NothingChanged
 from shellkeep.undo.changes.history import Change, OpenChange

@@ -1,7 +1,7 @@
 """Which paths a checkpoint covers, as far as their names decide it."""
 
 import posixpath
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property
 
 from shellkeep.errors import InvalidRequest
@@ -44,6 +44,10 @@ class Coverage:
             raise InvalidRequest("checkpoint_ignores: a pattern holds a NUL or is not valid Unicode. Remove it.")
         self._prefixes = tuple(path + "/" for path in self.paths)
         self._on_the_way = {path[:end] for path in self.paths for end, letter in enumerate(path) if letter == "/"}
+
+    @property
+    def terms(self) -> Hashable:
+        return tuple(self.paths), tuple(self.ignores), self.credentials.terms
 
     def exclusion(self, path: str, is_folder: bool) -> PathKind | None:
         """Why this session never touches the path, given that it may enter the folder above."""

@@ -29,6 +29,8 @@ class Survey:
         self._store = store
         self._scope = scope
         self._max_file_bytes = max_file_bytes
+        self.terms = (scope.terms, max_file_bytes)
+        """It judges a path again only when that changes, so on other terms it must be dropped."""
         self.entries: Manifest = {}
         self.uncopied: Manifest = {}
         """The entries that are not covered."""

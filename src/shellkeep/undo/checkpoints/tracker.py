@@ -40,8 +40,8 @@ class Tracker:
         self.expected: set[str] = set()
         """Files that have probably changed. The next scan copies them too, which spares a round trip."""
         self.scanned_at = self._seen_at = 0.0
+        self.max_file_bytes = max_file_bytes
         self._scope = scope
-        self._max_file_bytes = max_file_bytes
         self._survey: Survey | None = None
         self._loaded: Saved | None = None
         self._save_sent: tuple[Unsaved, Errand] | None = None
@@ -53,7 +53,7 @@ class Tracker:
     def just_seen(self, scanned_at: float | None) -> Survey | None:
         """The files as of that scan, if it was the last and its look has only just ended."""
         is_fresh = scanned_at == self.scanned_at and time.monotonic() - self._seen_at < _FRESH_SECS
-        return self._survey if is_fresh else None
+        return self._valid_survey() if is_fresh else None
 
     async def compare(
         self, checkpoint_id: str | None, busy: Mapping[str, str], hindrance: Hindrance, keep_as: str | None = None
@@ -122,10 +122,10 @@ class Tracker:
 
     async def scan_errand(self) -> Errand | None:
         """The scan for a `compare` with `keep_as`."""
-        if not (survey := self._survey):
+        if not (survey := self._valid_survey()):
             return None
         likely = survey.likely(self.expected)
-        order = await self.store.order_scan(survey.folders, survey.stats, likely, self._max_file_bytes)
+        order = await self.store.order_scan(survey.folders, survey.stats, likely, self.max_file_bytes)
         errand = await self.store.errand("scan", order.job, guarded=False, nonce=order.nonce)
         self._scan_sent = (order, errand) if errand else None
         return errand
@@ -149,25 +149,30 @@ class Tracker:
         if saving and (answer := saving[1].output):
             self._note_saved(saving[0], answer)
         store, epoch = self.store, self.store.epoch
-        survey, self._survey = self._survey, None
+        survey, self._survey = self._valid_survey(), None
         expected, self.expected = self.expected, set()
         if survey is None:
             await store.read_state()
             await self._load_latest()
             known = self.latest.entries if self.latest else {}
-            survey = Survey(store, self._scope, self._max_file_bytes, known, self._vouches())
-            epoch = store.epoch
+            survey = Survey(store, self._scope, self.max_file_bytes, known, self._vouches())
+            epoch, scanning = store.epoch, None
         self.scanned_at = time.monotonic()
         if scanning and (answer := scanning[1].output):
             scan = await store.read_scan(scanning[0], answer)
         else:
             paths: Collection[str] = survey.stats or (self.latest.entries if self.latest else ())
-            scan = await store.scan(survey.folders, paths, survey.likely(expected), self._max_file_bytes)
+            scan = await store.scan(survey.folders, paths, survey.likely(expected), self.max_file_bytes)
         if store.epoch != epoch:  # its copies may have been deleted as unused
             return await self._scan()
         self._survey = survey
         await self._load_latest()
         return survey, scan
+
+    def _valid_survey(self) -> Survey | None:
+        """None too if the settings have changed what is covered."""
+        is_valid = self._survey and self._survey.terms == (self._scope.terms, self.max_file_bytes)
+        return self._survey if is_valid else None
 
     def _vouches(self) -> bool:
         """An undo checkpoint may hold files that are ignored."""

@@ -54,8 +54,7 @@ class Workspace:
         self.kept = Kept(machine, root)
         self._machine = machine
         self._scope = Coverage(root, paths, ignores, credentials)
-        self._max_file_bytes = max_file_bytes
-        self._keep_automatic = keep_automatic
+        self.max_file_bytes, self.keep_automatic = max_file_bytes, keep_automatic
         self._lock = asyncio.Lock()
         self._holder = ""
         self._restores, self._looks = Tasks(), Tasks()
@@ -96,7 +95,7 @@ class Workspace:
             if automatic and (latest := await tracker.unchanged_since(survey)):
                 return Taken(latest.checkpoint.id, False, reasons=reasons)
             autos = [ref for ref in tracker.store.refs if ref.kind == "automatic"] if automatic else []
-            drop = autos[: max(0, len(autos) + 1 - self._keep_automatic)]
+            drop = autos[: max(0, len(autos) + 1 - self.keep_automatic)]
             draft = await tracker.draft(survey, label, "automatic" if automatic else "named", drop)
             if not (errand := await tracker.save_errand(draft) if by_errand else None):
                 await tracker.save(draft)
@@ -215,8 +214,9 @@ class Workspace:
             if self._tracker is None:
                 store = await Store.open(self._machine, self.root)
                 self._scope.data_folder = store.data_folder
-                self._tracker = Tracker(store, self._scope, self._max_file_bytes)
+                self._tracker = Tracker(store, self._scope, self.max_file_bytes)
             tracker = self._tracker
+            tracker.max_file_bytes = self.max_file_bytes
             tracker.store.wait_until(deadline, what)
             return await _retry(lambda: operation(tracker), self.root)
         finally:
