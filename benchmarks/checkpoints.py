@@ -4,6 +4,7 @@ Each round times both, so that they share whatever else the machine is doing.
 """
 
 import asyncio
+import contextlib
 import os
 import shutil
 import statistics
@@ -72,13 +73,20 @@ async def measure(files, per_folder, firsts):
                     "ms",
                     must,
                 )
-            rounds = []
-            for _ in range(5):
-                session = await ours.session(workspace=str(root))
-                rounds.append((await timed(checkpoint(ours, session)), await timed(status())))
-                await ours.call("session_destroy", session_id=session)
-            times = map(statistics.median, zip(*rounds, strict=True))
-            yield Row(f"A new session's first checkpoint, against `git status` ({shape})", *times, "ms", 5)
+            for where, a_server in (
+                ("the same server", lambda: contextlib.nullcontext(ours)),
+                ("a new server", lambda: server("shellkeep", folder=ours.folder)),
+            ):
+                rounds = []
+                for _ in range(5):
+                    async with a_server() as one:
+                        session = await one.session(workspace=str(root))
+                        rounds.append((await timed(checkpoint(one, session)), await timed(status())))
+                        await one.call("session_destroy", session_id=session)
+                times = map(statistics.median, zip(*rounds, strict=True))
+                yield Row(
+                    f"A new session's first checkpoint in {where}, against `git status` ({shape})", *times, "ms", 5
+                )
 
 
 async def checkpoint(ours, session):

@@ -170,6 +170,7 @@ class Sessions:
         self._audit = audit
         self._opening = 0
         self._endings: dict[str, str] = {}
+        self._last_workspace: Workspace | None = None
         self._closing = Tasks()
         self._expiry: asyncio.TimerHandle | None = None
 
@@ -180,6 +181,10 @@ class Sessions:
             if workspace := session.workspace:
                 workspace.max_file_bytes = settings.checkpoint_file_mb * MB
                 workspace.keep_automatic = settings.auto_checkpoints_kept
+
+    def workspaces(self) -> Iterator["Workspace"]:
+        """Those of the open sessions, and of the last to end."""
+        return filter(None, (self._last_workspace, *(session.workspace for session in self.open.values())))
 
     def get(self, session_id: str) -> Session:
         if session := self.open.get(session_id.strip()):
@@ -214,6 +219,7 @@ class Sessions:
 
     def end(self, session: Session, why: str) -> asyncio.Task[list[int]]:
         del self.open[session.id]
+        self._last_workspace = session.workspace or self._last_workspace
         self._endings[session.id] = session.ended = why
         if len(self._endings) > _ENDINGS_KEPT:
             del self._endings[next(iter(self._endings))]

@@ -79,7 +79,7 @@ async def session_create(
             call.redactor = place.redactor
             root = await place.resolve_folder(workspace, place.facts.login_folder) if workspace else None
             session_id = f"{transport}-{secrets.token_hex(4)}"
-            files = _workspace(route.host, place, root, paths or [], checkpoint_ignores or []) if root else None
+            files = _workspace(call, route.host, place, root, paths or [], checkpoint_ignores or []) if root else None
             if container is None and (sandbox or server.sandbox_forced):
                 route = Route(server, (Sandbox(root, owner=session_id),))
                 undo.push_async_callback(server.close_behind, route.hops)
@@ -142,7 +142,7 @@ def _as_root(rules: Rules) -> Part:
     return Part("a new session as root", Risk.CHANGE, f"{unasked[rules.ask]} would then run as root without asking")
 
 
-def _workspace(host: "Host", place: Place, root: str, paths: list[str], ignores: list[str]) -> "Workspace":
+def _workspace(call: Call, host: "Host", place: Place, root: str, paths: list[str], ignores: list[str]) -> "Workspace":
     from shellkeep.undo.checkpoints.workspace import Workspace
 
     settings = host.settings
@@ -154,6 +154,7 @@ def _workspace(host: "Host", place: Place, root: str, paths: list[str], ignores:
         credentials=host.credentials,
         max_file_bytes=settings.checkpoint_file_mb * MB,
         keep_automatic=settings.auto_checkpoints_kept,
+        others=call.core.sessions.workspaces,
     )
 
 

@@ -1,12 +1,14 @@
 """What makes a look quicker must not change what it finds."""
 
 import asyncio
+import random
 
 import pytest
 
 from shellkeep.gate.credentials import Credentials
 from shellkeep.undo.checkpoints import walking
 from shellkeep.undo.checkpoints.store import Store
+from tests.undo.checkpoints.damage import damage
 from tests.undo.checkpoints.helpers import picture, sh, statuses, workspace, write
 
 
@@ -20,6 +22,18 @@ def jobs(monkeypatch):
 
     monkeypatch.setattr(Store, "run", counted)
     return names
+
+
+@pytest.fixture(params=["same server", "another server"])
+def next_session(request, new_machine, root):
+    machine, earlier = new_machine(), []
+
+    def make(**options):
+        its_machine = machine if request.param == "same server" else new_machine()
+        earlier.append(workspace(its_machine, root, others=lambda: earlier, **options))
+        return earlier[-1]
+
+    return make
 
 
 async def test_expected_files_are_copied_with_the_scan_unless_they_are_not_covered(space, root, base, jobs):
@@ -51,18 +65,13 @@ async def test_expected_files_are_copied_with_the_scan_unless_they_are_not_cover
         ("rm -r x/y; ln -s .. x/y", []),
     ],
 )
-async def test_a_new_session_sees_what_changed_since_the_last(new_machine, work, change, skipped):
-    root, machine = work, new_machine()
-
-    def session():
-        return workspace(machine, root)
-
+async def test_a_new_session_sees_what_changed_since_the_last(next_session, root, change, skipped):
     write(root, {".gitignore": "*.log", "x/.gitignore": "!kept.log\n", "x/kept.log": "", "x/a": "", "x/y/z/b": ""})
     await asyncio.sleep(0.05)  # so that the checkpoint trusts the files' times
     before = picture(root)
-    first = await session().checkpoint(None)
+    first = await next_session().checkpoint(None)
     sh(root, change)
-    space = session()
+    space = next_session()
     assert (await space.checkpoint(None)).skipped == skipped
     if not skipped:
         await space.restore(first.id)
@@ -72,11 +81,50 @@ async def test_a_new_session_sees_what_changed_since_the_last(new_machine, work,
 @pytest.mark.parametrize(
     "stricter", [{"credentials": Credentials(["*.conf"])}, {"ignores": ["*.conf"]}, {"max_file_bytes": 1}]
 )
-async def test_a_new_session_takes_over_no_file_that_its_own_rules_leave_out(new_machine, work, stricter):
-    write(work, {"x/app.conf": "12", "x/other": ""})
+async def test_a_new_session_takes_over_no_file_that_its_own_rules_leave_out(next_session, root, stricter):
+    write(root, {"x/app.conf": "12", "x/other": ""})
     await asyncio.sleep(0.05)
-    await workspace(new_machine(), work).checkpoint(None)
-    assert (await workspace(new_machine(), work, **stricter).checkpoint(None)).skipped == ["x/app.conf"]
+    await next_session().checkpoint(None)
+    assert (await next_session(**stricter).checkpoint(None)).skipped == ["x/app.conf"]
+
+
+async def test_a_new_session_reads_nothing_that_another_of_its_server_has_read(new_machine, root, jobs):
+    machine = new_machine()
+    write(root, {".gitignore": "*.log", "x/a": ""})
+    await asyncio.sleep(0.05)
+    await (first := workspace(machine, root)).checkpoint(None)
+    jobs.clear()
+    await workspace(machine, root, others=lambda: [first]).checkpoint(None)
+    assert jobs == ["scan", "saved"]
+
+
+async def test_a_new_session_copies_again_what_was_lost_with_the_store(next_session, root, base):
+    write(root, {"x/a": "kept"})
+    await asyncio.sleep(0.05)
+    await next_session().checkpoint(None)
+    sh(base, "rm -r data/checkpoints")
+    await (space := next_session()).checkpoint(None)
+    sh(root, "rm -r x")
+    await space.restore()
+    assert (root / "x/a").read_text() == "kept"
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_sessions_that_learn_from_each_other_each_see_the_true_tree(new_machine, root, base, seed):
+    chance, machine, spaces, states = random.Random(seed), new_machine(), [], {}
+    write(base, {"outside/a": ""})
+    for _ in range(16):
+        for _ in range(chance.randint(0, 10)):
+            damage(chance, root, base / "outside")
+        if not spaces or chance.random() < 0.4:
+            spaces.append(space := workspace(machine, root, others=lambda: spaces))
+        else:
+            space = chance.choice(spaces)
+        if states and chance.random() < 0.4:
+            await space.restore(wanted := chance.choice(list(states)))
+            assert picture(root) == states[wanted]
+        else:
+            states[(await space.checkpoint(None, automatic=True)).id] = picture(root)
 
 
 @pytest.mark.parametrize("tools", ["native", "busybox"], indirect=True)

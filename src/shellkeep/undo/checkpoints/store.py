@@ -1,6 +1,7 @@
 """A workspace's private git directory on the target: running jobs there, and keeping checkpoints in it."""
 
 import asyncio
+import copy
 import hashlib
 import json
 import os
@@ -152,6 +153,12 @@ class Store:
             raise ShellkeepError(f"Checkpoints have no folder on {machine.target.label}: {_last_line(done.stderr)}.")
         tool, uid, groups, data_folder, _ = to_name(done.stdout).split("\0")
         return cls(machine, root, data_folder, tool, User(uid, frozenset(groups.split())))
+
+    def learn_from(self, other: "Store") -> None:
+        self.epoch, self._rules = other.epoch, dict(other._rules)
+        if scan := other._last_scan:
+            self._last_scan = scan._replace(halves=list(map(copy.copy, scan.halves)))
+            self._last_folders, self._last_count = other._last_folders, other._last_count
 
     def wait_until(self, deadline: float, what: str) -> None:
         """Until when jobs wait for the lock, and what they tell others who wait for it."""

@@ -5,7 +5,9 @@ into node_modules or .git, however large they are.
 """
 
 import asyncio
+import copy
 from collections.abc import Collection, Iterable
+from typing import Self
 
 from shellkeep.paths import parent
 from shellkeep.undo.checkpoints import listing
@@ -47,6 +49,13 @@ class Survey:
         self._lost_folder = False
         self._base = known
         self._touched = set(known)  # every path where `entries` may differ from `_base`
+
+    def copy_for(self, store: Store, scope: Coverage) -> Self:
+        """For another session. What the two hold in common is never changed in place."""
+        twin = copy.copy(self)
+        vars(twin).update({name: held.copy() for name, held in vars(self).items() if isinstance(held, set | dict)})
+        twin._store, twin._scope, twin._base = store, scope, self._base  # `differing_from` knows it by identity
+        return twin
 
     async def update(self, scan: Scan, known: Manifest, wanted: list[Manifest], keep_as: str | None = None) -> None:
         """Take in a scan of `folders`, and copy what is new into the store.
@@ -187,8 +196,8 @@ class Survey:
                 self._put(path, Entry(kind, stat.mode, stat.owner))
                 if old != self.entries.get(path):
                     to_copy[path] = stat
-            elif (copy := old or known.get(path)) and copy.signature == stat.signature():
-                self._put(path, copy)
+            elif (held := old or known.get(path)) and held.signature == stat.signature():
+                self._put(path, held)
             else:
                 to_copy[path] = stat
         return self._forget_orphans(entered) if self._lost_folder else entered

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -46,6 +46,14 @@ class Tracker:
         self._loaded: Saved | None = None
         self._save_sent: tuple[Unsaved, Errand] | None = None
         self._scan_sent: tuple[ScanOrder, Errand] | None = None
+
+    def learn_from(self, others: Iterable["Tracker"]) -> None:
+        """Start from what another session last saw of these files. The next scan tells what has changed since."""
+        ours = (self.store.folder, self.store.user)
+        alike = [each for each in others if (each.store.folder, each.store.user) == ours and self._fits(each._survey)]
+        if (other := max(alike, key=lambda each: each.scanned_at, default=None)) and other._survey:
+            self.store.learn_from(other.store)
+            self.latest, self._survey = other.latest, other._survey.copy_for(self.store, self._scope)
 
     async def look(self, wanted: Sequence[Saved] = ()) -> Survey:
         return await self._take_in(*await self._scan(), wanted)
@@ -171,8 +179,10 @@ class Tracker:
 
     def _valid_survey(self) -> Survey | None:
         """None too if the settings have changed what is covered."""
-        is_valid = self._survey and self._survey.terms == (self._scope.terms, self.max_file_bytes)
-        return self._survey if is_valid else None
+        return self._survey if self._fits(self._survey) else None
+
+    def _fits(self, survey: Survey | None) -> bool:
+        return survey is not None and survey.terms == (self._scope.terms, self.max_file_bytes)
 
     def _vouches(self) -> bool:
         """An undo checkpoint may hold files that are ignored."""

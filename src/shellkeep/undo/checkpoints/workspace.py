@@ -37,7 +37,10 @@ _Result = TypeVar("_Result")
 
 
 class Workspace:
-    """`root` is absolute and free of symbolic links. A call raises Locked once it has waited `patience` seconds."""
+    """`root` is absolute and free of symbolic links. A call raises Locked once it has waited `patience` seconds.
+
+    `others` gives those of the server's other sessions, since one of them may have read these files already.
+    """
 
     def __init__(
         self,
@@ -49,10 +52,11 @@ class Workspace:
         credentials: Credentials,
         max_file_bytes: int,
         keep_automatic: int,
+        others: Callable[[], Iterable["Workspace"]] = tuple,
     ) -> None:
         self.root = root
         self.kept = Kept(machine, root)
-        self._machine = machine
+        self._machine, self._others = machine, others
         self._scope = Coverage(root, paths, ignores, credentials)
         self.max_file_bytes, self.keep_automatic = max_file_bytes, keep_automatic
         self._lock = asyncio.Lock()
@@ -215,6 +219,8 @@ class Workspace:
                 store = await Store.open(self._machine, self.root)
                 self._scope.data_folder = store.data_folder
                 self._tracker = Tracker(store, self._scope, self.max_file_bytes)
+                idle = (each for each in self._others() if each._machine is self._machine and not each._lock.locked())
+                self._tracker.learn_from(each._tracker for each in idle if each._tracker)
             tracker = self._tracker
             tracker.max_file_bytes = self.max_file_bytes
             tracker.store.wait_until(deadline, what)
