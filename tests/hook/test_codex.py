@@ -1,23 +1,17 @@
 """The real Codex, from what `shellkeep setup` prints to a command taken back."""
 
 import re
-import subprocess
 
 import pytest
 
 from tests.hook.clients import logged
 from tests.hook.codex.client import HERE, Codex
-from tests.support.fixtures import required
-from tests.support.services import Unavailable
+from tests.support.fixtures import need_npm_packages
 
 
 @pytest.fixture(scope="module", autouse=True)
 def installed(bubblewrap):
-    with required():
-        try:
-            subprocess.run(["npm", "install", "--no-package-lock", "--no-audit", "--silent"], cwd=HERE, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise Unavailable(f"Codex could not be installed: {error}") from None
+    need_npm_packages(HERE)
 
 
 def test_through_the_hook(person):

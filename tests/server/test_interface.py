@@ -9,8 +9,7 @@ from mcp import MCPError, types
 
 from shellkeep.library import TOOLS
 from tests.support.agent import PROGRAM, connect, environment
-from tests.support.fixtures import need, required
-from tests.support.services import Unavailable
+from tests.support.fixtures import need, need_npm_packages
 
 ARGUMENTS = {
     "execute_command": "command working_directory? timeout_ms? capture_output? confirm?",
@@ -167,11 +166,7 @@ async def test_only_the_chosen_families_are_offered(tmp_path):
 
 def test_the_typescript_client_accepts_every_result(tmp_path):
     here = Path(__file__).parent / "typescript"
-    with required():
-        try:
-            subprocess.run(["npm", "install", "--no-package-lock", "--no-audit", "--silent"], cwd=here, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise Unavailable(f"the TypeScript SDK could not be installed: {error}") from None
+    need_npm_packages(here)
     (tmp_path / "work").mkdir()
     done = subprocess.run(
         ["node", here / "client.mjs", *PROGRAM],

@@ -17,7 +17,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tests.support.leaks import unwatched
-from tests.support.services import CACHE, Service, Unavailable, find_program, wait_until
+from tests.support.services import CACHE, Service, Unavailable, find_program, set_up_time, wait_until
 
 _DEBIAN_PACKAGES = "git,sudo,sudo-rs,python3,openssh-server,zsh,fish,procps"
 _DEBIAN_FOLDER = CACHE / "debian-2"  # count up when the packages change
@@ -212,7 +212,7 @@ def debian_folder():
     if os.geteuid() != 0:
         raise Unavailable("only root can build the Debian image")
     CACHE.mkdir(parents=True, exist_ok=True)
-    with _DEBIAN_FOLDER.with_suffix(".lock").open("w") as lock:
+    with set_up_time(), _DEBIAN_FOLDER.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not _DEBIAN_FOLDER.exists():
             # An interrupted build may leave /proc mounted inside, so each build gets a new folder.

@@ -1,6 +1,7 @@
 """Real places to run things in. A server that this machine cannot provide skips its tests, or fails them in CI."""
 
 import contextlib
+import fcntl
 import os
 import secrets
 import subprocess
@@ -19,7 +20,7 @@ from tests.support import machines
 from tests.support.docker import Container
 from tests.support.kubernetes import RunningPod
 from tests.support.parallel import cluster_for, docker_engine_for
-from tests.support.services import Unavailable, find_program
+from tests.support.services import Unavailable, find_program, set_up_time
 from tests.support.sshd import Sshd
 
 PLACES = ("local", "ssh", "docker", "docker-ssh", *machines.EXTRA)
@@ -40,6 +41,15 @@ def required():
 def need(program, package):
     with required():
         return find_program(program, package)
+
+
+def need_npm_packages(folder):
+    """Those that the folder's package.json names. Workers take turns, as two installs would spoil each other."""
+    command = [need("npm", "npm"), "install", "--no-package-lock", "--no-audit", "--silent"]
+    with required(), set_up_time(), (folder / "package.json").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if subprocess.run(command, cwd=folder).returncode:
+            raise Unavailable(f"npm could not install what {lock.name} names")
 
 
 @pytest.fixture(scope="session")

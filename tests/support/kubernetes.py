@@ -26,7 +26,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from tests.support.docker import REAPING_INIT, busybox_archive
 from tests.support.leaks import unwatched
-from tests.support.services import CACHE, Service, Unavailable, find_program, wait_until
+from tests.support.services import CACHE, Service, Unavailable, find_program, set_up_time, wait_until
 
 _PROGRAMS = CACHE / "kubernetes" / "bin"
 _NODE_ADDRESS = "192.0.2.1"  # on its own loopback device, since a node may not have a loopback address
@@ -125,7 +125,7 @@ class Cluster(Service):
             raise Unavailable("only root can start a cluster")
         if not (_PROGRAMS / "kubelet").exists():
             raise Unavailable("Kubernetes is not installed. .ci/run installs it.")
-        with (self.folder / "lock").open("w") as lock:
+        with set_up_time(), (self.folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (self.folder / "ready").exists():
                 self._stop()

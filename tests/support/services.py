@@ -1,7 +1,9 @@
 """What the test servers share."""
 
+import contextlib
 import os
 import shutil
+import signal
 import socket
 import time
 
@@ -9,6 +11,7 @@ import platformdirs
 
 # Read at import, before any test changes HOME.
 CACHE = platformdirs.user_cache_path("shellkeep-tests")
+_SET_UP_SECS = 1800
 
 
 class Unavailable(Exception):
@@ -27,6 +30,17 @@ class Service:
 
     def __exit__(self, *_):
         self.close()
+
+
+@contextlib.contextmanager
+def set_up_time():
+    """Give what is built or started once for the whole suite a time limit of its own, in place of the test's."""
+    left, _ = signal.getitimer(signal.ITIMER_REAL)
+    signal.setitimer(signal.ITIMER_REAL, _SET_UP_SECS if left else 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, left)
 
 
 def find_program(name, package):
