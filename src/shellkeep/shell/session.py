@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from shellkeep.errors import InvalidRequest, LinkLost, TargetError
-from shellkeep.quoting import join, quote, to_name, to_text
+from shellkeep.quoting import join, quote, to_bytes, to_name, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.channel import Channel
 from shellkeep.shell.hints import Hints, all_names, may_define_function
@@ -23,6 +23,8 @@ _LASTING_FLAGS = "avx"  # we switch these off around our own work; -e and -u sta
 # only if both still work inside it, which depends on the version of bash.
 _ERREXIT_WORKS_IN_CONDITION = r"(\builtin eval 'set -e; false; exit 0' && :) || echo yes"
 _MANY_VARIABLES = 2000
+_SEND_AGAIN = "Nothing ran: cd where you need to be, and send it again."
+_LONGEST_PATH = 1023  # that every system can look up
 
 
 class ShellSession:
@@ -110,12 +112,12 @@ class ShellSession:
             if moved := self._moved:
                 self._moved = ""
                 if not is_read:  # it was meant for another folder, and could do real harm in this one
-                    raise InvalidRequest(f"{moved} Nothing ran: cd where you need to be, and send it again.")
+                    raise InvalidRequest(f"{moved} {_SEND_AGAIN}")
                 self._notes.append(moved)
             if stop.done():
                 return Outcome(stopped=True)
             channel, turn = self._channel, Turn(sink)
-            await self._send(turn, command, hints, relay=relay, escort=escort)
+            await self._send(turn, command, hints, relay=relay, escort=escort, is_read=is_read)
             try:
                 outcome = await see_through(self.machine, channel, stop, self.state.children)
             except LinkLost:
@@ -135,6 +137,12 @@ class ShellSession:
             await channel.release_relay()
             if escort and escort.held:
                 return outcome
+            if (
+                not is_read
+                and channel.has_worker
+                and await channel.ask(f"if {self._astray}; then \\command echo yes; fi")
+            ):
+                raise await self._return_to_folder()
             if not relay and channel.has_worker:
                 await self.machine.interrupt(channel, self.state.children)
             relay = False
@@ -177,7 +185,31 @@ class ShellSession:
             await self._channel.abort()
         return survivors
 
-    async def _send(self, turn: Turn, command: str, hints: Hints, *, relay: bool, escort: Escort | None) -> None:
+    @property
+    def _astray(self) -> str:
+        """A condition: the shell's folder is no longer the one that its path names. It may also be merely closed."""
+        builtin, folder = self._channel.dialect.builtin, quote(self.state.folder)
+        if len(to_bytes(self.state.folder)) > _LONGEST_PATH:
+            return f"{builtin} false"
+        return f"{builtin} test ! . -ef {folder} && {{ {builtin} test -e . || {builtin} test ! -e {folder}; }}"
+
+    async def _return_to_folder(self) -> InvalidRequest:
+        lost = self.state.folder
+        self.state = replace(self.state, folder=await self._enter_nearest(lost))
+        return InvalidRequest(
+            f"The folder {to_text(lost)} is gone: it was deleted, moved or replaced while the shell was in it. The "
+            f"session is now in {'the new ' if self.state.folder == lost else ''}{to_text(self.state.folder)}. "
+            f"{_SEND_AGAIN}"
+        )
+
+    async def _enter_nearest(self, folder: str) -> str:
+        cd = f"{self._channel.dialect.builtin} cd --"
+        climb = " || ".join(f"{cd} {quote(str(each))}" for each in (folder, *PurePosixPath(folder).parents))
+        return to_name(await self._channel.ask(f"{climb}; {self._channel.dialect.builtin} pwd")).removesuffix("\n")
+
+    async def _send(
+        self, turn: Turn, command: str, hints: Hints, *, relay: bool, escort: Escort | None, is_read: bool
+    ) -> None:
         dialect = self._channel.dialect
         before = "" if self.state.exit_hook_set else f"{dialect.builtin} {self._exit_trap()}; "
         after = ""
@@ -191,6 +223,8 @@ class ShellSession:
             before += f"__sk_only=({' '.join(names | self.state.variables.keys())}); "
         begin = f"__sk_begin {turn.nonce} {self.status} {self._flags} && \\:"
         body = f"{before}{begin}; {dialect.evaluate(command)}{self._eval_suffix}"
+        if not is_read:  # it was judged, previewed and saved by the folder's path
+            body = f"if {self._astray}; then \\:; else {body}; fi"
         body = escort.around(turn, body) if escort else body
         unlisted = self._may_have_functions and dialect is not BASH
         saves = hints.state or unlisted or self.state.traps or not self.state.exit_hook_set
@@ -287,8 +321,7 @@ class ShellSession:
         if bare:
             self._notes.append("The session's variables and functions kept its shell from working, and were dropped.")
             wanted = replace(self.start, folder=wanted.folder)
-        climb = "".join(f" || cd -- {quote(str(parent))}" for parent in PurePosixPath(wanted.folder).parents)
-        folder = to_name(await self._channel.ask(f"cd -- {quote(wanted.folder)}{climb}; pwd")).removesuffix("\n")
+        folder = await self._enter_nearest(wanted.folder)
         if folder != wanted.folder:
             self._moved = f"The folder {to_text(wanted.folder)} is gone; the session is now in {to_text(folder)}."
         self.state = replace(

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from shellkeep import Refused
+from shellkeep import InvalidRequest, Refused
 from tests.support.agent import audit_events
 from tests.undo.changes.test_git import DIRTY, REPOSITORY, STATE
 
@@ -211,3 +211,23 @@ async def test_an_ignored_file_that_git_overwrites_is_saved(open_bench, place, r
     assert {*bench.at("local.cfg", "data/seed")} <= {*done.changed}
     await bench.undo(done.change_id)
     assert bench.tree() == before
+
+
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+@pytest.mark.parametrize("loss", ["mv d ../moved", "mv d ../moved; mkdir d; echo new >d/x"], ids=["moved", "replaced"])
+async def test_nothing_is_changed_unsaved_in_a_folder_that_has_moved_from_under_the_shell(open_bench, loss, shell):
+    bench = await open_bench(workspace=True, session={"shell": shell}, trust_undo=True, ask="destructive")
+    for command in ("rm x", "echo lost >x"):
+        bench.sh("rm -rf d ../moved; mkdir d; echo x >d/x")
+        await bench.run(f"cd {bench.place.folder}/d")
+        bench.sh(loss)
+        before = bench.tree()
+        with pytest.raises(InvalidRequest, match=r"moved or replaced.*Nothing ran"):
+            await bench.run(command)
+        assert (bench.sh("cat ../moved/x"), bench.tree(), (await bench.keep.change_list()).changes) == (
+            "x\n",
+            before,
+            [],
+        )
+    done = await bench.run("touch here")
+    assert (done.changed, done.note) == (bench.at("d/here" if "mkdir" in loss else "here"), None)
