@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from shellkeep.gate.footprint import Footprint
-from shellkeep.gate.verdict import Effect, Part, Risk, Verdict
+from shellkeep.gate.verdict import Effect, How, Part, Risk, Verdict
 
 Reach = Literal["refs", "state", "files", "ignored"]
 """Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files."""
@@ -23,9 +23,33 @@ _LOCAL = {
 def reach_of(verdict: Verdict) -> Reach:
     effects = [part.effect for part in verdict.parts if part.effect and part.risk is not Risk.READ]
     git = [each for each in effects if each.kind.startswith("git")]
-    if any(map(_takes_ignored, git)):
+    if any(map(_takes_ignored, git)) or _may_expose_ignored(verdict):
         return "ignored"
     return "refs" if not git else "state" if all(_subcommand(each) in _LEAVE_FILES for each in git) else "files"
+
+
+def _may_expose_ignored(verdict: Verdict) -> bool:
+    """The save goes by the ignore rules and index of the start, which one part can change for the next."""
+    changing = [part.effect for part in verdict.parts if part.risk is not Risk.READ and not _only_deletes(part)]
+    rules_changed = staged = False
+    for effect in changing * (1 if verdict.ordered else 2):
+        subcommand = _subcommand(effect) if effect else ""
+        if effect and subcommand == "add":
+            staged |= rules_changed or _may_have(effect, "-f", "--f")
+        elif subcommand == "config" or subcommand not in _LEAVE_FILES:
+            sweeps = subcommand == "clean" or (effect and subcommand == "stash" and _may_have(effect, "-u", "--in"))
+            if staged or (rules_changed and sweeps):
+                return True
+            rules_changed = True
+    return False
+
+
+def _only_deletes(part: Part) -> bool:
+    """By name, and no ignore rules but those that go with the folder that they are for."""
+    return part.exact and all(
+        touch.how is How.REMOVED and not (touch.glob or touch.find or re.search("(?i)git|ignore|exclude", touch.path))
+        for touch in part.touches
+    )
 
 
 def revisions_in(verdict: Verdict) -> list[str]:
@@ -38,9 +62,9 @@ def revisions_in(verdict: Verdict) -> list[str]:
 
 def without_git_paths(verdict: Verdict, footprint: Footprint) -> Footprint:
     """The paths that these commands name are patterns for git, and are saved with their repository."""
-    own = {touch for part in verdict.parts if _is_local(part) for touch in part.touches}
+    own = {touch for part in verdict.parts if _names_patterns(part) for touch in part.touches}
     if own:
-        own -= {touch for part in verdict.parts if not _is_local(part) for touch in part.touches}
+        own -= {touch for part in verdict.parts if not _names_patterns(part) for touch in part.touches}
     return footprint._replace(touches=tuple(touch for touch in footprint.touches if touch not in own))
 
 
@@ -49,6 +73,11 @@ def only_local_git(verdict: Verdict, footprint: Footprint) -> bool:
     local = {part.text for part in verdict.parts if _is_local(part)}
     local -= {part.text for part in verdict.parts if not (_is_local(part) or part.risk is Risk.READ)}
     return not verdict.estimated and all(gap.text in local for gap in footprint.gaps)
+
+
+def _names_patterns(part: Part) -> bool:
+    """`git mv` takes plain paths, and moves or replaces whatever is there, ignored or not."""
+    return bool(part.effect and _subcommand(part.effect) != "mv") and _is_local(part)
 
 
 def _is_local(part: Part) -> bool:
@@ -64,7 +93,11 @@ def _is_local(part: Part) -> bool:
 
 def _takes_ignored(effect: Effect) -> bool:
     options = {"clean": ("-x", "-X", "-e", "--ex"), "stash": ("-a", "--a")}.get(_subcommand(effect), ())
-    return bool(options) and (effect.arguments is None or any(_has_option(effect, option) for option in options))
+    return bool(options) and _may_have(effect, *options)
+
+
+def _may_have(effect: Effect, *options: str) -> bool:
+    return effect.arguments is None or any(_has_option(effect, option) for option in options)
 
 
 def _has_option(effect: Effect, option: str) -> bool:

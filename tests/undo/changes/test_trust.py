@@ -231,3 +231,61 @@ async def test_nothing_is_changed_unsaved_in_a_folder_that_has_moved_from_under_
         )
     done = await bench.run("touch here")
     assert (done.changed, done.note) == (bench.at("d/here" if "mkdir" in loss else "here"), None)
+
+
+@pytest.fixture(params=[False, True], ids=["plain", "sandbox"])
+async def coding(request, open_bench, place):
+    if request.param:
+        request.getfixturevalue("bubblewrap")
+    place.sh(f"{REPOSITORY} echo data/ >>.gitignore; mkdir data; echo rows >data/rows")
+    config = {"ask": "destructive", "trust_undo": True, "workspace": place.folder}
+    return await open_bench(workspace=True, session={"sandbox": request.param}, settings=config)
+
+
+async def test_an_ignored_file_that_an_earlier_part_exposes_to_git_is_saved(coding):
+    before = coding.tree(), coding.sh(STATE)
+    for command in (
+        "git reset --hard && git clean -fd",
+        "rm .gitignore; git clean -fd",
+        "git checkout . && git stash -u",
+        "git reset --hard && git add -A && git reset --hard",
+        "git add -f data && git rm -rf data",
+        "for n in 1 2; do git clean -fd; git reset --hard; done",
+    ):
+        done = await coding.run(command)
+        done = await coding.run(command, confirm=True) if done.preview and "for" in command else done
+        assert coding.at("data/rows")[0] in (done.changed or ()), (command, done.text())
+        await coding.undo(done.change_id)
+        assert (coding.tree(), coding.sh(STATE)) == before, command
+    # It could not be saved, and these have no need to.
+    coding.sh("truncate -s 60M data/big; echo data/ >.git/info/exclude")
+    for command in ("rm c && git clean -fd", "git add -A && git stash -u", "git clean -fd && git reset --hard"):
+        assert (await coding.run(command)).status == "done", command
+    assert (await coding.run("git reset --hard && git clean -fd")).preview
+
+
+async def test_git_mv_saves_and_asks_about_ignored_files_as_mv_does(coding):
+    coding.sh("echo log >src/deep/x.log")
+    before = coding.tree(), coding.sh(STATE)
+    for command, asks in {
+        "git mv -f c data/rows": 1,
+        "git mv src lib": 1,
+        "git mv c src": 0,
+        "git mv src/a .": 0,
+    }.items():
+        done = await coding.run(command)
+        assert bool(done.preview) == asks, done.text()
+        undone = await coding.undo((await coding.run(command, confirm=True) if asks else done).change_id)
+        assert (undone.conflicts, coding.tree(), coding.sh(STATE)) == ([], *before), command
+
+
+async def test_git_asks_once_the_session_has_pointed_it_at_another_repository(coding, tmp_path):
+    coding.sh(f"git clone -q . {tmp_path}/other; echo mine >{tmp_path}/other/c")
+    other = tmp_path / "other"
+    for variable in (f"GIT_DIR={other}/.git", f"GIT_WORK_TREE={other}", f"GIT_INDEX_FILE={other}/.git/index"):
+        await coding.run(f"export {variable}")
+        asked = await coding.run("git reset --hard")
+        assert asked.status == "needs_confirmation", variable
+        assert "the repository's refs" not in asked.preview
+        await coding.run(f"unset {variable.partition('=')[0]}")
+    assert (await coding.run("git reset --hard")).change_id

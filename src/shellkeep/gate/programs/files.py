@@ -57,7 +57,7 @@ def copy(call: Invocation) -> None:
     if sources == ["/dev/null"] and call.name == "cp":
         call.rate(Risk.DESTRUCTIVE, "empties a file")
     for source in sources:
-        call.use(source, Use.MOVE if call.name == "mv" else Use.COPY)
+        call.use(source, Use.MOVE if call.name in ("mv", "git mv") else Use.COPY)
     for destination in destinations:
         is_template = len(sources) == 1 and re.search(r"example|sample|template|dist|tmpl|default", sources[0])
         creates = call.name == "cp" and is_template and credentials.may_create(shape_of(destination))

@@ -4,6 +4,7 @@ import re
 
 from shellkeep.gate.analysis.invocation import Invocation
 from shellkeep.gate.analysis.values import HOLE, Glob, Trust, Unknown, after
+from shellkeep.gate.programs.files import copy
 from shellkeep.gate.verdict import Effect, Risk, Use
 
 _HARMLESS_SETTING = (
@@ -11,6 +12,7 @@ _HARMLESS_SETTING = (
     r"|status\.\w+|column\.\w+|user\.(name|email)|i18n\.\w+)(=|$)|(core\.pager|pager\.\w+)=(cat|false|)$"
     r"|core\.fsmonitor=(false)?$"
 )
+_PLACES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 _PATCHES = ("-p", "-u", "--patch", "-L", "-c", "--cc", "-U", "--unified", "--word-diff", "--patch-with-stat", "-W")
 _SUMMARIES = ("--stat", "--name-only", "--name-status", "--numstat", "--shortstat", "--quiet", "-s", "--no-patch")
 
@@ -24,7 +26,7 @@ def git(call: Invocation) -> None:
             if found:
                 call.run_code(after(setting, found.end()))
     folders = call.scope.folders
-    moved = options.outer_flags.keys() & {"--git-dir", "--work-tree"}
+    moved = options.outer_flags.keys() & {"--git-dir", "--work-tree"} or call.scope.context.changed_variables & _PLACES
     is_known = all(type(word) is str or isinstance(word, Glob) for word in options.own)
     arguments = tuple(map(str, options.own)) if is_known else None
     call.effect = Effect(call.name, () if moved or any(HOLE in folder for folder in folders) else folders, arguments)
@@ -92,6 +94,11 @@ def refs(call: Invocation) -> None:
     filters = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
     if options.operands and not options.has(*filters):
         call.rate(Risk.CHANGE, "creates a name")
+
+
+def move(call: Invocation) -> None:
+    if call.risk is not Risk.READ:
+        copy(call)
 
 
 def restore(call: Invocation) -> None:

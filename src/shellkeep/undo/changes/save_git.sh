@@ -23,7 +23,8 @@ save_repository() {
     reach=$2
     shift 2
     touching L ''
-    [ "$reach" = ignored ] || endangered "$@" | each_listed "$top"
+    # With ignored files, the others come first: the limit of all copies may not have room for both.
+    if [ "$reach" = ignored ]; then dirty --directory --exclude-standard; else endangered "$@"; fi | each_listed "$top"
     [ "$reach" = ignored ] && set -- || set -- --exclude-standard
     { dirty --directory "$@" >"$kept/roots.list" && dirty --directory >"$kept/all.list" &&
       lettered x <"$kept/all.list" >"$kept/dirty.list"; } 2>/dev/null || gap failed "$top"
