@@ -1,6 +1,10 @@
 """Refs, HEAD, the index and the stash belong to a change."""
 
+import asyncio
+
 import pytest
+
+from tests.support.agent import eventually
 
 pytestmark = pytest.mark.parametrize("place", ["local"], indirect=True)
 
@@ -98,3 +102,39 @@ async def test_a_push_does_not_come_back_and_says_so(open_bench, tmp_path):
     assert (asked.undo, "push does not come back" in asked.preview) == ("none", True)
     undone = await bench.undo((await bench.run("git push -q origin main", confirm=True)).change_id)
     assert (undone.restored, "push does not come back" in undone.note) == ([], True)
+
+
+async def test_a_file_comes_back_with_its_own_line_ends_and_not_those_of_the_index(open_bench):
+    bench = await open_bench(workspace=True)
+    bench.sh(REPOSITORY + r"git config core.autocrlf input; printf 'dos\r\n' >c; git commit -qam dos")
+    before = bench.tree()
+    await bench.undo(await bench.change("git rm -q c"))
+    assert bench.tree() == before
+
+
+async def test_a_branch_that_another_worktree_has_checked_out_is_left_alone(bench, tmp_path):
+    made, moved = await bench.change("git branch made"), await bench.change("git branch -f topic main")
+    bench.sh(f"git worktree add -q {tmp_path}/one made; git worktree add -q {tmp_path}/two topic")
+    before = bench.sh("git for-each-ref")
+    assert (await bench.undo(made)).conflicts == bench.at(".git/refs/heads/made")
+    assert (await bench.undo(moved)).conflicts == bench.at(".git/refs/heads/topic")
+    assert bench.sh("git for-each-ref") == before
+    undone = await bench.undo(await bench.change(f"git -C {tmp_path}/two reset -q --hard HEAD~1"))
+    assert (undone.conflicts, bench.sh(f"git for-each-ref; git -C {tmp_path}/two status -s")) == ([], before)
+
+
+async def test_a_commit_by_another_call_is_no_part_of_a_long_command(open_bench, tmp_path):
+    one, other = await open_bench(workspace=True), await open_bench(workspace=True)
+    one.sh(
+        f"{REPOSITORY} cd {tmp_path}; mkfifo go; echo 'touch {tmp_path}/began; cat {tmp_path}/go; eval \"$1\"' >long"
+    )
+    for work in (":", "echo more >>run; git branch own"):
+        long = asyncio.create_task(one.run(f"sh {tmp_path}/long '{work}'"))
+        await eventually((tmp_path / "began").exists)
+        commit = await other.change("echo more >>c; git commit -qam other")
+        state = one.sh(f"git rev-parse main; git ls-files -s; cat c; rm {tmp_path}/began; echo >{tmp_path}/go")
+        done = await long
+        assert done.changed == (None if work == ":" else one.at("run", ".git/refs/heads/own"))
+    assert (await one.undo(done.change_id)).restored == done.changed
+    assert one.sh("git rev-parse main; git ls-files -s; cat c") == state
+    assert (await one.undo(commit)).conflicts == []

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import math
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from shellkeep.engine.call import Call
@@ -31,6 +33,7 @@ _PATHS_KEPT = 1000
 _SETTLE_SECS = 10
 _HANDED_OVER_SECS = 3600
 _DAY = 86400
+_GIT_STATE = re.compile(r"\.git/(.+/)?(HEAD|index|refs/.+)$")
 
 
 async def close_change(
@@ -54,12 +57,19 @@ async def close_change(
 
     found, steps = await asyncio.gather(sealed(), altered())
     stored = to_stored(workspace.root, steps) if workspace else []
-    if stored:
-        stored = _without(stored, {path for other in history.beside(entry.change) for path in other.paths})
+    git_state = {*filter(_GIT_STATE.search, found.paths)} if checkpoint else set()
+    theirs = history.paths_beside(entry.change) if stored or git_state else set()
+    stored = _without(stored, theirs)
+    if shared := git_state & theirs:
+        found = replace(
+            found, paths=[each for each in found.paths if each not in shared], count=found.count - len(shared)
+        )
     if late:  # where the record has seen the end, it alone counts
         stored = _without(stored, set(found.paths))
     if not (found.count or stored):
         entry.delete()
+        if shared:
+            await record.remove([record.id])
         if workspace and steps:
             await workspace.kept.release([record.id])
         return None

@@ -1,5 +1,6 @@
 """All that is known of one change, whether its own record or its workspace's checkpoints hold the contents."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -38,6 +39,10 @@ class Contents:
             step.path: step for step in found[0] if step.path not in steps or not step.before or step.before.inode
         }
         repositories = [*map(RepositoryChange.read, found[1])]
+        if repositories and change.checkpoint and change.count == len(change.paths):
+            # The record also saw what other calls did to git meanwhile, which the change's paths leave out.
+            theirs = await asyncio.to_thread(history.paths_beside, change) - {*change.paths}
+            repositories = [*filter(None, (each.only(lambda path: path not in theirs) for each in repositories))]
         return cls(change, record, [steps[path] for path in sorted(steps)], repositories)
 
     def below(self, path: str) -> Self:

@@ -151,11 +151,11 @@ class History:
         """Newest first, the open ones too."""
         return filter(None, (_read(self._folder / name) for name in self._names()))
 
-    def beside(self, change: Change) -> Iterator[Change]:
-        """The closed changes at the same place that began after this one."""
+    def paths_beside(self, change: Change) -> set[str]:
+        """Those of the closed changes at the same place that began after this one."""
         later = takewhile(lambda name: name > self._path(change).name, self._names())
         found = filter(None, (_read(self._folder / name) for name in later))
-        return (other for other in found if other.route == change.route and not other.is_open)
+        return {path for other in found if other.route == change.route and not other.is_open for path in other.paths}
 
     def find(self, change_id: str) -> Change | None:
         return next((_read(self._folder / name) for name in self._names() if f"-{change_id}." in name), None)

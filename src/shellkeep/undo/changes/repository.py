@@ -1,8 +1,9 @@
 """Taking back what a change did to a repository's refs, HEAD, stash and index, each entry by itself."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 
 from shellkeep.errors import ShellkeepError
@@ -56,9 +57,12 @@ class RepositoryChange:
         return cls(folder, top, before, after)
 
     def below(self, path: str) -> "RepositoryChange":
+        return self.only(lambda each: is_within(each, path))
+
+    def only(self, is_kept: Callable[[str], bool]) -> "RepositoryChange":
         def part(state: GitState) -> GitState:
-            refs = {name: value for name, value in state.refs.items() if is_within(f"{self.folder}/{name}", path)}
-            stash, index = (is_within(f"{self.folder}/{name}", path) for name in (_STASH, _INDEX))
+            refs = {name: value for name, value in state.refs.items() if is_kept(f"{self.folder}/{name}")}
+            stash, index = (is_kept(f"{self.folder}/{name}") for name in (_STASH, _INDEX))
             return GitState(refs, state.stash if stash else [], state.index if index else {})
 
         return RepositoryChange(self.folder, self.top, part(self.before), part(self.after))
@@ -88,18 +92,24 @@ class RepositoryUndo:
     conflicts: dict[str, str]
 
     @classmethod
-    async def plan(cls, record: ChangeRecord, change: RepositoryChange, *, pushed: bool, late: bool) -> Self:
+    async def plan(
+        cls, record: ChangeRecord, change: RepositoryChange, *, tops: Collection[str], pushed: bool, late: bool
+    ) -> Self:
+        """`tops` are the work trees of all the change's repositories."""
         old = change.before
         needed = [*(value for value in old.refs.values() if "/" not in value), *(each.split()[0] for each in old.stash)]
         needed += (entry.split()[1] for each in old.index.values() for entry in each if not entry.startswith("16"))
-        done = await record.run(_text(change.folder, f"state && missing {join(needed)}"))
+        done = await record.run(_text(change.folder, f"state && worktrees && missing {join(needed)}"))
         lines = records(done.stdout)
         undo = cls(RepositoryChange(change.folder, change.top, GitState(), GitState()), {})
         if done.exit_code:
             undo.conflicts[change.folder] = "git no longer takes it for a repository"
             return undo
         now, lost = GitState.read(lines), {line[1:] for line in lines if line[:1] == "m"}
+        held = {branch[1:]: top[1:] for top, branch in pairwise(lines) if (top[:1], branch[:1]) == ("w", "b")}
+        held.pop(now.refs["HEAD"], None)
         undo._plan_refs(change, now, lost, pushed, late)
+        undo._spare_branches(held, tops)
         undo._plan_stash(change, now, lost, late)
         undo._plan_index(change, now, lost, late)
         return undo
@@ -146,6 +156,14 @@ class RepositoryUndo:
             else:
                 self.doing.before.refs |= {name: present} if present else {}
                 self.doing.after.refs |= {name: was} if was else {}
+
+    def _spare_branches(self, held: dict[str, str], tops: Collection[str]) -> None:
+        """Worktrees share their branches. One that moved under another worktree would no longer match its files."""
+        for name in held.keys() & self.doing.before.refs.keys():
+            del self.doing.before.refs[name]
+            self.doing.after.refs.pop(name, None)
+            if held[name] not in tops:  # or else that worktree's own part of the undo sees to it
+                self.conflicts[self._path(name)] = "another worktree has it checked out"
 
     def _plan_stash(self, change: RepositoryChange, now: GitState, lost: set[str], late: bool) -> None:
         old, left = change.before.stash, change.after.stash

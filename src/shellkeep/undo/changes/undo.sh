@@ -38,6 +38,8 @@ contents() {
 # lay_out KIND BLOB COPY...: what a workspace's checkpoints kept goes where a record's own copies lie.
 lay_out() {
   while [ $# -gt 0 ]; do
+    # A copy that git made from its index has been through the repository's filters, and may have other line ends.
+    case $1$3 in -"${2%/blobs/*}"/old/*) [ ! -f "$3" ] || cmp -s "$2" "$3" || rm -f "$3" || exit ;; esac
     if [ ! -e "$3" ] && [ ! -L "$3" ]; then
       [ -d "${3%/*}" ] || mkdir -p "${3%/*}"
       if [ "$1" = l ]; then link=$(cat "$2"; echo .) && ln -s -- "${link%.}" "$3"; else ln "$2" "$3" || cp "$2" "$3"; fi || exit

@@ -8,6 +8,8 @@ open_repository() {
   export GIT_DIR="$1" GIT_WORK_TREE="$empty" GIT_COMMITTER_NAME=Shellkeep GIT_COMMITTER_EMAIL=
 }
 state() { refs && own_git ls-files -s -z | lettered i; }
+# For each worktree, its folder and then the branch that it has checked out.
+worktrees() { own_git worktree list --porcelain | sed -n -e 's|^worktree \(.*\)|w\1//|p' -e 's|^branch \(.*\)|b\1//|p'; }
 missing() { printf '%s\n' "$@" | own_git cat-file --batch-check | sed -n 's|^\(.*\) missing$|m\1//|p'; }
 # set_ref NAME VALUE EXPECTED, where "" is no such ref.
 set_ref() {

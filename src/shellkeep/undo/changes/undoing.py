@@ -39,8 +39,9 @@ class Reversal:
         now, _ = await asyncio.gather(record.look(paths | above, inside=made), contents.lay_out(steps))
         present = await _compare(record, steps, now)
         fixes, conflicts = await asyncio.to_thread(plan_undo, steps, present, late=change.late)
+        tops = {each.top for each in contents.repositories}
         repositories = [
-            await RepositoryUndo.plan(record, each, pushed=change.pushed, late=change.late)
+            await RepositoryUndo.plan(record, each, tops=tops, pushed=change.pushed, late=change.late)
             for each in contents.repositories
         ]
         for repository in repositories:
