@@ -42,6 +42,16 @@ def test_a_yes_at_the_clients_prompt_and_a_failure_are_logged(person):
     assert len(changes(person)) == 1
 
 
+def test_the_clients_prompt_says_that_edits_made_while_it_is_open_are_not_saved(person):
+    (person.work / "a").write_text("one")
+    client = Client(person, "claude")
+    texts = [client.before(command)[1] for command in ("rm a", "dropdb shop")]
+    assert [("Undo: full" in text, "copy is made as this is asked" in text) for text in texts] == [
+        (True, True),
+        (False, False),
+    ]
+
+
 def test_a_change_whose_end_was_never_reported_can_be_undone(person):
     (person.work / "a").write_text("one")
     Client(person, "claude").before("rm a")

@@ -28,6 +28,8 @@ from shellkeep.settings import Settings
 _LONGEST_WAIT_SECS = 40
 """For a person's answer. It leaves time to save files before the hook's deadline."""
 _PATHS_NAMED = 5
+# No event comes between the yes and the command, so there is no later time to save.
+_SAVED_NOW = "The copy is made as this is asked. If you edit those files meanwhile, say no and have it sent again."
 
 
 def rule_on(event: ShellEvent, environ: Mapping[str, str]) -> Ruling:
@@ -84,7 +86,8 @@ async def _before(call: Call, event: ShellEvent) -> Ruling:
             return decision
         if not event.can_ask:
             return await get_approval(call, replace(case.matter, decide=lambda: decide_on(usual, case.judgement)))
-        preview = (await case.request()).text
+        request = await case.request()
+        preview = request.text if request.undo == "none" else f"{request.text}\n{_SAVED_NOW}"
         call.record.previewed(preview)
         ruling = Ruling("ask", f"Shellkeep asks: run this?\n{preview}")
         return Allow(previewed=True)
