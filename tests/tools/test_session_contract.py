@@ -164,6 +164,16 @@ async def test_a_timeout_keeps_the_state_of_a_shell_that_is_awake_as_its_child_i
 
 
 @on(SHELLS)
+async def test_a_change_elsewhere_runs_from_a_deleted_folder_but_not_from_a_moved_one(run, place):
+    await run("mkdir deleted old; cd deleted; rmdir ../deleted")
+    await run(f"cd {place.folder}/old && touch one")
+    place.sh("mv old new")
+    with pytest.raises(InvalidRequest, match="moved or replaced"):
+        await run("touch two")
+    assert (await run("ls . new")).stdout.split() == [".:", "new", "new:", "one"]
+
+
+@on(SHELLS)
 async def test_a_cancelled_call_ends_its_command(run):
     sleep = long_sleep()
     call = asyncio.ensure_future(run(f"K=1; {sleep}; touch late"))

@@ -187,17 +187,19 @@ class ShellSession:
 
     @property
     def _astray(self) -> str:
-        """A condition: the shell's folder is no longer the one that its path names. It may also be merely closed."""
+        """A condition: the shell's folder was moved or replaced. Not if it is merely closed, or deleted."""
         builtin, folder = self._channel.dialect.builtin, quote(self.state.folder)
         if len(to_bytes(self.state.folder)) > _LONGEST_PATH:
             return f"{builtin} false"
-        return f"{builtin} test ! . -ef {folder} && {{ {builtin} test -e . || {builtin} test ! -e {folder}; }}"
+        test = f"{builtin} test"
+        lives_on = f'/bin/pwd -P >/dev/null 2>&1 || {test} "$?" != 1'
+        return f"{test} ! . -ef {folder} && if {test} -e {folder}; then {test} -e .; else {lives_on}; fi"
 
     async def _return_to_folder(self) -> InvalidRequest:
         lost = self.state.folder
         self.state = replace(self.state, folder=await self._enter_nearest(lost))
         return InvalidRequest(
-            f"The folder {to_text(lost)} is gone: it was deleted, moved or replaced while the shell was in it. The "
+            f"The folder {to_text(lost)} is gone: it was moved or replaced while the shell was in it. The "
             f"session is now in {'the new ' if self.state.folder == lost else ''}{to_text(self.state.folder)}. "
             f"{_SEND_AGAIN}"
         )
