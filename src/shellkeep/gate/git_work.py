@@ -10,6 +10,7 @@ Reach = Literal["refs", "state", "files", "ignored"]
 """Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files."""
 
 _MOST_REVISIONS = 8
+_MAY_HOLD_RULES = re.compile("(?i)git|ignore|exclude")
 _LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
 # With their options that run a program, or reach into other repositories.
 _LOCAL = {
@@ -30,7 +31,7 @@ def reach_of(verdict: Verdict) -> Reach:
 
 def _may_expose_ignored(verdict: Verdict) -> bool:
     """The save goes by the ignore rules and index of the start, which one part can change for the next."""
-    changing = [part.effect for part in verdict.parts if part.risk is not Risk.READ and not _only_deletes(part)]
+    changing = [part.effect for part in verdict.parts if part.risk is not Risk.READ and not _leaves_rules(part)]
     rules_changed = staged = False
     for effect in changing * (1 if verdict.ordered else 2):
         subcommand = _subcommand(effect) if effect else ""
@@ -38,16 +39,17 @@ def _may_expose_ignored(verdict: Verdict) -> bool:
             staged |= rules_changed or _may_have(effect, "-f", "--f")
         elif subcommand == "config" or subcommand not in _LEAVE_FILES:
             sweeps = subcommand == "clean" or (effect and subcommand == "stash" and _may_have(effect, "-u", "--in"))
-            if staged or (rules_changed and sweeps):
+            commits = effect and _has_option(effect, "--continue")
+            if (staged and not commits) or (rules_changed and sweeps):
                 return True
             rules_changed = True
     return False
 
 
-def _only_deletes(part: Part) -> bool:
-    """By name, and no ignore rules but those that go with the folder that they are for."""
-    return part.exact and all(
-        touch.how is How.REMOVED and not (touch.glob or touch.find or re.search("(?i)git|ignore|exclude", touch.path))
+def _leaves_rules(part: Part) -> bool:
+    """It writes or deletes by name, and no ignore rules but those that go with the folder that they are for."""
+    return part.exact and not any(
+        touch.sources or touch.how is How.MOVED or touch.glob or touch.find or _MAY_HOLD_RULES.search(touch.path)
         for touch in part.touches
     )
 

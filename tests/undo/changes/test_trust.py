@@ -247,6 +247,7 @@ async def test_an_ignored_file_that_an_earlier_part_exposes_to_git_is_saved(codi
     for command in (
         "git reset --hard && git clean -fd",
         "rm .gitignore; git clean -fd",
+        "sed -i /data/d .gitignore; git clean -fd",
         "git checkout . && git stash -u",
         "git reset --hard && git add -A && git reset --hard",
         "git add -f data && git rm -rf data",
@@ -260,6 +261,11 @@ async def test_an_ignored_file_that_an_earlier_part_exposes_to_git_is_saved(codi
     # It could not be saved, and these have no need to.
     coding.sh("truncate -s 60M data/big; echo data/ >.git/info/exclude")
     for command in ("rm c && git clean -fd", "git add -A && git stash -u", "git clean -fd && git reset --hard"):
+        assert (await coding.run(command)).status == "done", command
+    for command in (
+        "sed -i s/a/b/ src/a && git add src/a && git stash",
+        "git checkout --theirs . ; git add -A && git rebase --continue",
+    ):
         assert (await coding.run(command)).status == "done", command
     assert (await coding.run("git reset --hard && git clean -fd")).preview
 
