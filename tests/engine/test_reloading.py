@@ -222,3 +222,40 @@ async def test_a_root_session_does_not_outgrow_its_yes(write):
         assert (await run("id -u")).stdout == "0\n"
         write()
         assert (await run("touch a")).status == ASKS
+
+
+TIGHTENED = [
+    ("server_file_write", {"path": "a", "content": "new"}, {"file_roots": ["/nowhere"]}),
+    ("server_file_write", {"path": "a", "content": "new"}, {"credential_patterns": ["a"]}),
+    ("server_run", {"command": "cp a b"}, {"credential_patterns": ["a"]}),
+    ("server_run", {"command": "cp a b"}, {"sandbox": True}),
+    ("server_run", {"command": "ssh web touch b; cp a b"}, {"read_only": True}),
+    ("server_copy", {"path": "a", "to_path": "b", "to_host": "local"}, {"file_roots": ["/nowhere"]}),
+]
+
+
+@pytest.mark.parametrize(("tool", "arguments", "tighter"), TIGHTENED)
+async def test_a_limit_that_comes_while_a_call_waits_stops_it(write, work, table, tool, arguments, tighter):
+    def settings(general, own):
+        return write(ask="changes", hosts={"web": table | {"stacks": str(work)} | own}, **general)
+
+    async def dialog(question):
+        settings(*((tighter, {}) if "credential_patterns" in tighter else ({}, tighter)))
+        return True
+
+    (work / "a").write_text("old")
+    host = "local" if "read_only" in tighter else "web"
+    async with Shellkeep(environ=settings({}, {}), dialog=dialog) as keep:
+        with pytest.raises(Refused, match=r"changed while it waited|web is read-only"):
+            await getattr(keep, tool)(host=host, **arguments)
+    assert (os.listdir(work), (work / "a").read_text()) == (["a"], "old")
+
+
+async def test_a_setting_that_does_not_bear_on_a_waiting_call_lets_it_run(write, work, table):
+    async def dialog(question):
+        write(ask="changes", deny=["rm"], hosts={"web": table | {"file_roots": []}})
+        return True
+
+    async with Shellkeep(environ=write(ask="changes"), dialog=dialog) as keep:
+        await keep.server_file_write("a", content="new", host="local")
+    assert (work / "a").read_text() == "new"

@@ -11,6 +11,7 @@ from shellkeep.engine.housekeeping import Housekeeping
 from shellkeep.engine.place import Place
 from shellkeep.engine.route import Route
 from shellkeep.engine.sessions import Session
+from shellkeep.engine.terms import Terms
 from shellkeep.errors import InvalidRequest
 from shellkeep.gate.footprint import Footprint, footprint
 from shellkeep.gate.policy import Allow, Rules
@@ -73,6 +74,7 @@ class Action(ABC, Generic[T]):
     """A person's own: they are always asked, and no pause holds them back."""
     keeps_copies: bool = True
     place: Place = field(init=False)
+    judged_on: tuple[Terms, ...] = field(init=False, default=())
     housekeeping: Housekeeping = field(init=False, default_factory=Housekeeping)
 
     sure_change: ClassVar[str] = ""
@@ -107,6 +109,11 @@ class Action(ABC, Generic[T]):
     def as_root(self) -> bool:
         """Whether any of it is done as root."""
         return self.route.as_root
+
+    @property
+    def terms(self) -> tuple[Terms, ...]:
+        """What the settings now say of each host that it works on."""
+        return (self.route.host.terms,)
 
     @property
     def shell(self) -> ShellSession | None:

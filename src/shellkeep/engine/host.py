@@ -72,8 +72,7 @@ class Host:
         tables, settings = list(terms.tables.values()), terms.settings
         also_paused_as = [*terms.tables, *([self.via.name] if self.via and not self.known_as else [])]
         self.rules = Rules.for_host(self.known_as or self.name, settings, tables, also_paused_as)
-        self.sandbox_forced = settings.sandbox or any(table.sandbox for table in tables)
-        self.file_roots = next((t.file_roots for t in tables if t.file_roots is not None), settings.file_roots)
+        self.sandbox_forced, self.file_roots = terms.sandbox_forced, terms.file_roots
         trust = [settings.trust_undo if table.trust_undo is None else table.trust_undo for table in tables]
         self.trusts_undo = all(trust) if tables else settings.trust_undo
         self._sandboxes_are_lax = terms is not self._first_terms and terms.confines_more_than(self._first_terms)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, assert_never
 
@@ -149,6 +149,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
 
 async def _locate(call: Call, action: Action[Any]) -> None:
     route, session = action.route, action.session
+    action.judged_on = action.judged_on or action.terms  # its route is as old as the first try
     action.place = place = action.reached or (session.place if session else await route.reach())
     action.folder = action.folder or (session.shell.state.folder if session else place.folder)
     call.redactor = action.redactor
@@ -189,11 +190,22 @@ async def _confirm_standing(case: Case[Any], allowed: Allow) -> None:
         return
     async with _unsaved_on_error(case):
         await case.call.core.refresh()
-        match case.decide_again():
+        match await _decide_after_wait(case):
             case Refuse(reason):
                 raise Refused(reason)
             case Ask() if isinstance(case.decision, Allow) or _has_lapsed(allowed.grant, case.call):
                 raise Refused("The grant or rule that let this run has ended, so nothing ran. Send it again to ask.")
+
+
+async def _decide_after_wait(case: Case[Any]) -> Decision:
+    action, judgement = case.action, case.judgement
+    revised = [(then, now) for then, now in zip(action.judged_on, action.terms, strict=False) if then is not now]
+    if revised and (remotes := {part.remote for part in judgement.verdict.parts if part.remote}):
+        judgement = replace(judgement, remotes=await case.call.core.hosts.rules_behind(remotes))
+    decision = decide_on(action, judgement)
+    if not (action.narrows or isinstance(decision, Refuse)) and any(a.grounds != b.grounds for a, b in revised):
+        return Refuse("The settings that it was judged by changed while it waited, so nothing ran. Send it again.")
+    return decision
 
 
 def _has_lapsed(grant: str | None, call: Call) -> bool:

@@ -31,6 +31,21 @@ class Terms:
         by_table = {name: _wiring(table) for name, table in self.tables.items()}
         return _wiring(self.settings), {name: keys for name, keys in by_table.items() if keys}
 
+    @property
+    def grounds(self) -> object:
+        """What a route and a verdict are made from. The policy, which can be asked again, sees none of it."""
+        settings = self.settings
+        return self.file_roots, self.sandbox_forced, self._openings, settings.credential_patterns, settings.rules
+
+    @property
+    def file_roots(self) -> list[str] | None:
+        own = (table.file_roots for table in self.tables.values() if table.file_roots is not None)
+        return next(own, self.settings.file_roots)
+
+    @property
+    def sandbox_forced(self) -> bool:
+        return self.settings.sandbox or any(table.sandbox for table in self.tables.values())
+
     def keeping_limits_of(self, earlier: Self) -> Self:
         """For a host that a table has ceased to name. Its open sessions must not gain by that."""
         left = {name: HostSettings(**table.model_dump(include=_LIMITS)) for name, table in earlier.tables.items()}

@@ -11,6 +11,7 @@ from shellkeep.engine.actions.files import files_for, run_covered
 from shellkeep.engine.call import Call
 from shellkeep.engine.execution import until
 from shellkeep.engine.pipeline import examine
+from shellkeep.engine.terms import Terms
 from shellkeep.errors import InvalidRequest, LinkLost, Refused, ShellkeepError
 from shellkeep.gate.classify import Context, classify_words
 from shellkeep.gate.git_work import steers_git
@@ -66,6 +67,10 @@ class CopyIn(Slow[FileResult]):
     @property
     def as_root(self) -> bool:
         return self.route.as_root or self.source.as_root
+
+    @property
+    def terms(self) -> tuple[Terms, ...]:
+        return *super().terms, *self.source.terms
 
     @property
     def shown(self) -> str:
