@@ -259,3 +259,20 @@ async def test_a_setting_that_does_not_bear_on_a_waiting_call_lets_it_run(write,
     async with Shellkeep(environ=write(ask="changes"), dialog=dialog) as keep:
         await keep.server_file_write("a", content="new", host="local")
     assert (work / "a").read_text() == "new"
+
+
+@pytest.mark.parametrize("moved", ["stacks", "ssh"])
+async def test_a_yes_for_a_group_does_not_follow_a_host_that_has_moved(write, work, table, new_sshd, tmp_path, moved):
+    def settings(**second):
+        first = table | {"stacks": str(work), "groups": ["web"]}
+        return write(hosts={"one": first, "two": first | second})
+
+    async with Shellkeep(environ=settings()) as keep:
+        assert (await keep.server_run("touch a", "@web")).status == ASKS
+        if moved == "ssh":
+            other = new_sshd()
+            settings(ssh=other.address, key_path=str(other.key_path))
+        else:
+            settings(stacks=str(tmp_path))
+        assert (await keep.server_run("touch a", "@web", confirm=True)).status == ASKS
+        assert (await keep.server_run("touch a", "@web", confirm=True)).exit_code == 0

@@ -35,7 +35,9 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
         raise Refused(refusals[0].reason)
     yes, first = None, members[0].action
     seen = [] if first.alike_everywhere else going
-    particulars = [(case.action.route.host.name, case.action.identity) for case in seen]
+    # Where each name leads is known without a login, so it also binds a host that has not answered.
+    whereabouts = [(host.traits, host.terms.wiring) for host in (member.action.route.host for member in members)]
+    particulars = whereabouts, [(case.action.route.host.name, case.action.identity) for case in seen]
     subject = [member.name for member in members], first.route.traits, first.route.as_root, first.shown, _blocks(seen)
 
     def decide_again() -> Decision:
