@@ -173,3 +173,18 @@ async def test_a_persons_order_stops_the_hosts_that_still_wait(open_fleet, fleet
         (folder / "go").touch()
     assert sorted(statuses(await calling)) == ["done", "failed"]
     assert sum((folder / "began").exists() for folder in fleet.values()) == 1
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("server_run", {"command": "rm app.conf"}), ("server_file_write", {"path": "app.conf", "content": "new"})],
+)
+@pytest.mark.parametrize(("declined", "again"), [("web2", "@web"), ("web1,web2", "web2,web1")])
+async def test_a_no_holds_in_a_group_and_in_any_order(open_fleet, fleet, tool, arguments, declined, again):
+    keep = await open_fleet()
+    send = getattr(keep, tool)
+    with Desk(keep.settings, "page") as desk:
+        desk.decline((await send(host=declined, **arguments)).request_id, "not there")
+    with pytest.raises(ShellkeepError, match=r"declined.*not there"):
+        await send(host=again, **arguments)
+    assert (await send(host="web1,web3", **arguments)).status == "needs_confirmation"

@@ -1,7 +1,7 @@
 """The pipeline's step that gets a yes: an earlier answer, the client's dialog, or a person who is listening."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -30,6 +30,8 @@ class Matter:
     draw_up: Callable[[], Awaitable[Request]]
     decide: Callable[[], Decision]
     """The policy's decision now, which a grant or a pause changes while the call waits."""
+    includes: Sequence[object] = ()
+    """The subjects of its hosts, if it is for several. A no to one of them holds for the whole."""
 
 
 async def get_approval(call: Call, matter: Matter) -> Allow:
@@ -75,7 +77,7 @@ class _Asking:
         raise ConfirmationRequired(self.matter.risk, text, self.ticket.id, self.undo)
 
     def _earlier_answer(self) -> Allow | None:
-        for ticket in self.tickets.about(self.subject):
+        for ticket in self.tickets.about(self.subject, *map(digest, self.matter.includes)):
             if ticket.state is State.DECLINED:
                 if not (self.dialog and ticket.by == "dialog"):
                     self._refuse(ticket)

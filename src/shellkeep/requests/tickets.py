@@ -106,9 +106,11 @@ class Tickets:
         order = (State.DECLINED, State.APPROVED, State.WAITING)
         return min(self._open(key), key=lambda ticket: order.index(ticket.state), default=None)
 
-    def about(self, subject: str) -> list[Ticket]:
-        """This server's open requests to do that, however their calls were worded."""
-        return [ticket for ticket in self._open(f".{subject}.") if ticket.owner == (self._scope or None)]
+    def about(self, *subjects: str) -> list[Ticket]:
+        """This server's open requests to do any of these, however their calls were worded."""
+        wanted = set(subjects)
+        names = [name for name in self._folder.names() if name.endswith(_OPEN) and wanted & set(name.split("."))]
+        return [t for t in self._current(names) if not t.is_closed and t.owner == (self._scope or None)]
 
     def waiting(self) -> list[Ticket]:
         """The unanswered requests of all servers, oldest first."""

@@ -37,8 +37,9 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
     seen = [] if first.alike_everywhere else going
     # Where each name leads is known without a login, so it also binds a host that has not answered.
     whereabouts = [(host.traits, host.terms.wiring) for host in (member.action.route.host for member in members)]
-    particulars = whereabouts, [(case.action.route.host.name, case.action.identity) for case in seen]
-    subject = [member.name for member in members], first.route.traits, first.route.as_root, first.shown, _blocks(seen)
+    particulars = whereabouts, [(_host_name(case), case.action.identity) for case in seen]
+    names, blocks = sorted(member.name for member in members), _blocks(sorted(seen, key=_host_name))
+    subject = names, first.route.traits, first.route.as_root, first.shown, blocks
 
     def decide_again() -> Decision:
         now = [*(case.decide_again() for case in going), *late]
@@ -47,7 +48,8 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
 
     if Ask() in decisions and (Ask() in late or not await _all_trusted(going)):
         draw_up = partial(_draw_up, call, members, going, verdict)
-        yes = await get_approval(call, Matter(verdict.risk, subject, particulars, draw_up, decide_again))
+        asking = [case.subject for case in going if isinstance(case.decision, Ask)]
+        yes = await get_approval(call, Matter(verdict.risk, subject, particulars, draw_up, decide_again, asking))
         record_approval(call, yes)
     elif any(isinstance(decision, Allow) and decision.grant for decision in decisions):
         settle_by_grant(call, subject)
@@ -60,6 +62,10 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
         raise Refused("On this host it needs an approval of its own, so it did not run. Send it there alone.")
 
     return covered
+
+
+def _host_name(case: Case[Any]) -> str:
+    return case.action.route.host.name
 
 
 async def _all_trusted(cases: list[Case[Any]]) -> bool:
