@@ -6,7 +6,7 @@ import pytest
 
 from shellkeep import ShellkeepError
 from shellkeep.requests.desk import Desk
-from tests.support.agent import confirmed, eventually, made_up_secret
+from tests.support.agent import audit_events, confirmed, eventually, made_up_secret
 
 NAMES = ["web1", "web2", "web3", "web4"]
 CONF = "name = shop\nport = 80\nworkers = 2\n"
@@ -188,3 +188,24 @@ async def test_a_no_holds_in_a_group_and_in_any_order(open_fleet, fleet, tool, a
     with pytest.raises(ShellkeepError, match=r"declined.*not there"):
         await send(host=again, **arguments)
     assert (await send(host="web1,web3", **arguments)).status == "needs_confirmation"
+
+
+@pytest.mark.parametrize("way", ["asked", "denied", "sourced", "no container"])
+async def test_a_value_that_one_host_knows_is_masked_in_the_record_of_the_whole_call(open_fleet, fleet, state, way):
+    secret = made_up_secret()
+    (fleet["web2"] / ".env").write_text(f"DB_PASSWORD={secret}\n")
+    keep = await open_fleet(deny=["ln"], docker="false")
+    if way == "sourced":
+        await keep.server_run(f". ./.env; echo {secret} >f", "@web")
+    else:
+        await keep.server_env(".env", host="web2")
+    if way == "asked":
+        await confirmed(keep.server_run, f"echo {secret} >f", "@web", batch=1)
+    elif way == "denied":
+        with pytest.raises(ShellkeepError, match="deny rule"):
+            await keep.server_run(f"ln {secret} f", "@web")
+    elif way == "no container":
+        with pytest.raises(ShellkeepError):
+            await keep.docker_exec(container="gone", command=f"echo {secret}", host="web2")
+    stored = repr([audit_events(state), [path.read_text() for path in state.glob("approvals/*.*.*.*")]])
+    assert (secret in stored, "[REDACTED:" in stored) == (False, True)

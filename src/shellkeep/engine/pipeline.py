@@ -150,6 +150,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
 async def _locate(call: Call, action: Action[Any]) -> None:
     route, session = action.route, action.session
     action.judged_on = action.judged_on or action.terms  # its route is as old as the first try
+    call.redactor = route.host.redactor  # for the record of a hop that fails
     action.place = place = action.reached or (session.place if session else await route.reach())
     action.folder = action.folder or (session.shell.state.folder if session else place.folder)
     call.redactor = action.redactor

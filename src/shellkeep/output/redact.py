@@ -56,6 +56,16 @@ class Redactor:
         """A redactor that knows these values too, and whatever this one learns later."""
         return Redactor(values, self)
 
+    def joined(self, others: Iterable["Redactor"]) -> "Redactor":
+        """A redactor that also knows the values that the others know now."""
+        redactor, seen = self.including(()), set(self._lineage())
+        for each in {each for other in others for each in other._lineage()} - seen:
+            redactor._values |= each._values
+        return redactor
+
+    def _lineage(self) -> list["Redactor"]:
+        return [self, *(self._parent._lineage() if self._parent else ())]
+
     def about(self, commands: Sequence[str]) -> "Redactor":
         """For what is said of these commands: their syntax shows, and their secrets do not, however quoted."""
         if all(self._is_plain(command) for command in commands):

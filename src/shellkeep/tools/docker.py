@@ -42,6 +42,7 @@ async def docker_exec(
     check_text(command)
     words = None if shell else split_words(command, instead="shell=true")
     route = route_to(await call.core.hosts.one(host), container, user=user or None)
+    call.redactor = route.host.redactor  # for the record, if the container cannot be entered
     place = await route.reach()
     action = Command(
         stands_alone=True,

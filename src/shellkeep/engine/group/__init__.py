@@ -23,6 +23,7 @@ async def perform_all(call: Call, actions: Sequence[Action[T]], fold: Fold[T, R]
     """The actions differ only in their routes and rules. One host's failure is its outcome, for `fold` to word."""
     # What the text alone tells is settled first, so that a host that is slow to answer need not be waited for.
     outline = await actions[0].outline(call)
+    call.redactor = call.redactor.joined(action.route.host.redactor for action in actions)
     call.locate(host="several hosts", command=actions[0].shown)
     call.judged(outline)
     if outline.risk is not Risk.BLOCKED:  # or else it may create a new .env, which only each host can tell

@@ -14,6 +14,7 @@ from shellkeep.engine.pipeline import Case, decide_on
 from shellkeep.errors import Refused
 from shellkeep.gate.policy import Allow, Ask, Decision, Refuse
 from shellkeep.gate.verdict import Verdict
+from shellkeep.quoting import to_bytes, to_text
 from shellkeep.requests.request import Request
 
 _EFFECTS_SHOWN = 5
@@ -26,9 +27,11 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
     late = [decide_on(member.action, Judgement(outline)) for member in members if not member.examining.done()]
     decisions = [*(case.decision for case in cases), *late]
     verdict = max((case.judgement.verdict for case in going or cases), key=lambda v: v.risk.rank, default=outline)
+    call.redactor = call.redactor.joined(case.action.redactor for case in cases)
     environments = (case.action.place.facts.environment for case in cases)
     call.redactor = call.redactor.including(value for each in environments for value in secret_values(each))
     call.redactor = call.redactor.about(members[0].action.commands)
+    _share_secrets_of_text(call, members)
     call.judged(verdict)
     refusals = [decision for decision in decisions if isinstance(decision, Refuse)]
     if refusals and len(refusals) == len(decisions):
@@ -62,6 +65,15 @@ async def approve_together(call: Call, members: list[Participant[T]], outline: V
         raise Refused("On this host it needs an approval of its own, so it did not run. Send it there alone.")
 
     return covered
+
+
+def _share_secrets_of_text(call: Call, members: list[Participant[T]]) -> None:
+    """Each host's record holds the same text, though perhaps only one host knows it for a secret."""
+    first = members[0].action
+    text = to_bytes("\n".join([first.shown, *first.commands]))
+    if secrets := [to_text(value) for value in call.redactor.known_in(text) if value in text]:
+        for member in members:
+            member.call.redactor = member.call.redactor.including(secrets)
 
 
 def _host_name(case: Case[Any]) -> str:
