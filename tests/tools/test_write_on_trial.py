@@ -6,7 +6,16 @@ import subprocess
 import pytest
 
 from shellkeep import InvalidRequest, Refused, ShellkeepError
-from tests.support.agent import audit_events, connect, engine, environment, eventually, long_sleep, running
+from tests.support.agent import (
+    audit_events,
+    connect,
+    engine,
+    environment,
+    eventually,
+    long_sleep,
+    made_up_secret,
+    running,
+)
 from tests.support.proxy import Proxy
 
 LOAD = "cat conf >>loaded"
@@ -149,3 +158,13 @@ async def test_the_host_rolls_back_by_itself_with_the_server_dead_and_the_link_g
     assert (door.sshd.config.read_text(), door.lets_in()) == ("DenyUsers *\n", False)
     await eventually(lambda: door.sshd.config.read_text() == "# settings\n")
     await eventually(door.lets_in)
+
+
+@pytest.mark.parametrize("step", ["validate", "apply", "verify"])
+async def test_what_a_secret_store_prints_in_any_step_is_masked(keep, work, state, step):
+    secret, store = made_up_secret(), work / "kubectl"
+    store.write_text(f"#!/bin/sh\necho {secret}\n")
+    store.chmod(0o755)
+    with pytest.raises(ShellkeepError, match="REDACTED") as failure:
+        await edit(keep, **{step: f"{store} get secret db -o yaml; false"})
+    assert secret not in f"{failure.value} {audit_events(state)}"

@@ -17,6 +17,7 @@ from shellkeep.engine.pipeline import Case, examine
 from shellkeep.engine.place import Place
 from shellkeep.errors import InvalidRequest, ShellkeepError, TargetError
 from shellkeep.gate.verdict import Verdict
+from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import ExecResult, both_streams
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ class _Proceedings:
         self._deadline = time.monotonic() + write.revert_after
         self._old_link_works = True
         self._last: TrialState | None = None
+        self._apply_redactor = permit.redactor
 
     async def see_through(self, apply: Case[None] | None, verify: Case[ExecResult] | None) -> None:
         try:
@@ -162,18 +164,24 @@ class _Proceedings:
             return
         assert isinstance(apply.action, Apply)
         apply.action.start = self._trial.start
+        if apply.judgement.prints_secrets:
+            self._apply_redactor = self._apply_redactor.of_secret_store()
         try:
             await run_covered(apply, self._permit)
             state = await self._wait("", "status")
         except BaseException as error:
             apply.call.record_failure(error)
             raise
-        apply.call.record.output("stdout", self._permit.redactor.redact(state.output))
+        apply.call.record.output("stdout", self._masked(state.output))
         apply.call.record_end(state.applied)
         if state.outcome and time.monotonic() >= self._deadline - 1:
             raise TimeoutError
         if state.applied != 0:
-            raise _Rejected(f"apply failed with exit code {state.applied}", state.output)
+            raise _Rejected(f"apply failed with exit code {state.applied}", self._masked(state.output))
+
+    def _masked(self, output: str) -> str:
+        """What apply printed comes from the guard, and not through a command's own capture."""
+        return to_text(self._apply_redactor.mask(to_bytes(output)))
 
     async def _verify_and_keep(self, verify: Case[ExecResult] | None, fresh: Place) -> bool:
         if verify:
@@ -237,7 +245,7 @@ class _Proceedings:
         if state and state.outcome == "kept":  # the word got through, and its answer did not
             return
         state = state or self._last
-        outputs = [output, state.second_output if state and state.reapplied else ""]
+        outputs = [output, self._masked(state.second_output) if state and state.reapplied else ""]
         shown = (self._permit.redactor.redact(text).strip()[-_OUTPUT_CHARS:] for text in outputs)
         raise CheckFailed("\n".join(filter(None, [f"{why}{self._outcome(state)}", *shown])))
 
