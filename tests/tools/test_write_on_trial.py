@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from shellkeep import InvalidRequest, Refused, ShellkeepError
+from shellkeep.requests.desk import Desk
 from tests.support.agent import (
     audit_events,
     connect,
@@ -168,3 +169,27 @@ async def test_what_a_secret_store_prints_in_any_step_is_masked(keep, work, stat
     with pytest.raises(ShellkeepError, match="REDACTED") as failure:
         await edit(keep, **{step: f"{store} get secret db -o yaml; false"})
     assert secret not in f"{failure.value} {audit_events(state)}"
+
+
+WAITS = "touch began; until [ -e go ]; do sleep 0.05; done"
+
+
+@pytest.mark.parametrize(
+    ("steps", "told"),
+    [
+        ({"apply": WAITS, "verify": "touch after"}, "verify could not run, so .* restored.* apply ran again"),
+        ({"validate": WAITS, "apply": "touch after"}, "was written, but apply could not run.* puts the old"),
+        ({"validate": f"{WAITS}; false", "apply": "touch after"}, "check failed.* restored.*apply could not run"),
+    ],
+    ids=["before verify", "before apply", "before apply on the old file"],
+)
+async def test_a_pause_between_the_steps_is_told_with_what_became_of_the_file(keep, work, steps, told):
+    editing = asyncio.ensure_future(edit(keep, **steps))
+    await eventually((work / "began").exists)
+    with Desk(keep.settings, "page") as desk:
+        desk.pause()
+    (work / "go").touch()
+    with pytest.raises(ShellkeepError, match=f"(?s){told}.*paused"):
+        await editing
+    await eventually(lambda: (work / "conf").read_text() == "old\n")
+    assert not (work / "after").exists()

@@ -15,7 +15,7 @@ from shellkeep.engine.actions.shell_text import ShellText
 from shellkeep.engine.call import Call
 from shellkeep.engine.pipeline import Case, examine
 from shellkeep.engine.place import Place
-from shellkeep.errors import InvalidRequest, ShellkeepError, TargetError
+from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetError
 from shellkeep.gate.verdict import Verdict
 from shellkeep.quoting import to_bytes, to_text
 from shellkeep.results import ExecResult, both_streams
@@ -125,7 +125,11 @@ class WriteOnTrial(FileWrite):
             return await super().take_out_of_use(permit)
         again = Command(text=self.apply, route=self.route, rules=self.rules, folder=self.folder, blocking=True)
         again.place, again.timeout = self.place, self.revert_after
-        done = await run_covered(Case(self._apply.call, again, self._apply.judgement, self._apply.decision), permit)
+        step = Case(self._apply.call, again, self._apply.judgement, self._apply.decision)
+        try:
+            done = await run_covered(step, permit)
+        except Refused as refusal:
+            return f"apply could not run on the old file, so a service may still have the new one. Of apply: {refusal}"
         return f"apply then ran on the old file, with exit code {done.exit_code}."
 
 
@@ -171,6 +175,12 @@ class _Proceedings:
             state = await self._wait("", "status")
         except BaseException as error:
             apply.call.record_failure(error)
+            if isinstance(error, Refused):
+                name = self._write.change.place.shown
+                error.args = (
+                    f"{name} was written, but apply could not run, so the host puts the old file back. "
+                    f"Of apply: {error}",
+                )
             raise
         apply.call.record.output("stdout", self._masked(state.output))
         apply.call.record_end(state.applied)
@@ -186,7 +196,10 @@ class _Proceedings:
     async def _verify_and_keep(self, verify: Case[ExecResult] | None, fresh: Place) -> bool:
         if verify:
             verify.action.place = fresh
-            done = await run_covered(verify, self._permit)
+            try:
+                done = await run_covered(verify, self._permit)
+            except Refused as refusal:
+                raise _Rejected("verify could not run", f"Of verify: {refusal}") from None
             if done.exit_code:
                 output = both_streams(done.stdout or "", done.stderr or "")
                 raise _Rejected(f"verify failed with exit code {done.exit_code}", output)
