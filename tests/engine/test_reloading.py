@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from shellkeep import InvalidRequest, Refused, Shellkeep
+from shellkeep.requests.desk import Desk
 from tests.support.agent import audit_events, connect, environment, eventually, made_up_secret
 
 ASKS = "needs_confirmation"
@@ -276,3 +277,16 @@ async def test_a_yes_for_a_group_does_not_follow_a_host_that_has_moved(write, wo
             settings(stacks=str(tmp_path))
         assert (await keep.server_run("touch a", "@web", confirm=True)).status == ASKS
         assert (await keep.server_run("touch a", "@web", confirm=True)).exit_code == 0
+
+
+async def test_a_removed_hosts_session_stays_under_its_groups_pause_and_not_under_its_grant(write, work, table):
+    async with Shellkeep(environ=write(hosts={"one": table | {"groups": ["Web"]}})) as keep:
+        run = await shell(keep, "ssh", "one")
+        with Desk(keep.settings, "page") as desk:
+            desk.grant("@web", 600)
+            desk.pause("@web")
+            write()
+            with pytest.raises(Refused, match="paused"):
+                await run(f"touch {work}/a")
+            desk.resume()
+        assert (await run(f"touch {work}/a")).status == ASKS

@@ -70,7 +70,8 @@ class Host:
         """Take the rules that hold from now on, in open sessions too."""
         self.terms, self.settings = terms, terms.settings
         tables, settings = list(terms.tables.values()), terms.settings
-        also_paused_as = [*terms.tables, *([self.via.name] if self.via and not self.known_as else [])]
+        groups = [f"@{group}" for table in tables for group in table.groups]
+        also_paused_as = [*terms.tables, *groups, *([self.via.name] if self.via and not self.known_as else [])]
         self.rules = Rules.for_host(self.known_as or self.name, settings, tables, also_paused_as)
         self.sandbox_forced, self.file_roots = terms.sandbox_forced, terms.file_roots
         trust = [settings.trust_undo if table.trust_undo is None else table.trust_undo for table in tables]

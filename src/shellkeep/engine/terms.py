@@ -48,7 +48,8 @@ class Terms:
 
     def keeping_limits_of(self, earlier: Self) -> Self:
         """For a host that a table has ceased to name. Its open sessions must not gain by that."""
-        left = {name: HostSettings(**table.model_dump(include=_LIMITS)) for name, table in earlier.tables.items()}
+        kept = {*_LIMITS, "groups"}  # for a group's pause. Its grants go by the settings alone.
+        left = {name: HostSettings(**table.model_dump(include=kept)) for name, table in earlier.tables.items()}
         return replace(self, tables=self.tables | {name: left[name] for name in left.keys() - self.tables.keys()})
 
     def confines_more_than(self, earlier: Self) -> bool:
