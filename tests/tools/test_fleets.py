@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from shellkeep import ShellkeepError
+from shellkeep.requests.controls import Controls
 from shellkeep.requests.desk import Desk
 from tests.support.agent import audit_events, confirmed, eventually, made_up_secret
 
@@ -209,3 +210,22 @@ async def test_a_value_that_one_host_knows_is_masked_in_the_record_of_the_whole_
             await keep.docker_exec(container="gone", command=f"echo {secret}", host="web2")
     stored = repr([audit_events(state), [path.read_text() for path in state.glob("approvals/*.*.*.*")]])
     assert (secret in stored, "[REDACTED:" in stored) == (False, True)
+
+
+async def test_a_host_that_waits_for_its_turn_is_stopped_without_waiting_for_the_others(open_fleet, fleet, state):
+    keep = await open_fleet(ask="never", max_parallel_hosts=1)
+    calling = asyncio.ensure_future(keep.server_run(WAITS, "web1,web2"))
+
+    def of_second(name):
+        events = audit_events(state)
+        calls = {event["call"] for event in events if event.get("host") == "web2"}
+        return [event for event in events if event["event"] == name and event["call"] in calls]
+
+    await eventually(lambda: (fleet["web1"] / "began").exists() and of_second("started"))
+    (queued,) = of_second("started")
+    Controls(state).order_end(queued["server"], queued["call"])
+    await eventually(lambda: of_second("failed"), "it still waits for its turn")
+    (fleet["web1"] / "go").touch()
+    result = await calling
+    assert (statuses(result), "nothing ran" in result.hosts[1].error) == (["done", "failed"], True)
+    assert not (fleet["web2"] / "began").exists()

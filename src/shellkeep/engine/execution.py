@@ -148,7 +148,7 @@ class Execution(Generic[T]):
     ) -> None:
         record, timer = self.charge.record, None
         try:
-            async with slots:
+            async with slots if isinstance(slots, contextlib.nullcontext) else self._unless_stopped(slots):
                 timer = self._loop.call_later(timeout, self._time_out) if timeout else None
                 self._result = await work()
             if self.exit_code is None and isinstance(self._result, Result):  # no command, so this is all its output
@@ -171,6 +171,15 @@ class Execution(Generic[T]):
         (record.refused if isinstance(self.error, Refused) else record.failed)(str(self.error))
         if isinstance(self.error, LinkLost) and (so_far := both_streams(output.stdout, output.stderr)):
             self.error = LinkLost(f"{self.error}\nOutput before that:\n{so_far}")
+
+    @contextlib.asynccontextmanager
+    async def _unless_stopped(self, slots: contextlib.AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
+        """A stop ends the wait for a turn. The work then finds that it is stopped, and clears up after itself."""
+        async with contextlib.AsyncExitStack() as held:
+            with contextlib.suppress(ShellkeepError):
+                async with until(self.charge.stop, ""):
+                    await held.enter_async_context(slots)
+            yield
 
     def _time_out(self) -> None:
         self.timed_out = not self.charge.stop.done()

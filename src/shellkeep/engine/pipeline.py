@@ -118,6 +118,9 @@ async def carry_out(case: Case[T], approve: Callable[[Case[T]], Awaitable[Allow]
 
     async def work() -> T:
         if call.waits_for_slot:  # behind a group's other hosts, for any length of time
+            if permit.stop.done():
+                async with _unsaved_on_error(case):
+                    raise ShellkeepError("It was stopped before its turn, so nothing ran.")
             await _confirm_standing(case, allowed)
         async with recording.around(permit) if recording else contextlib.nullcontext():
             result = await action.run(permit)
