@@ -290,3 +290,13 @@ async def test_a_removed_hosts_session_stays_under_its_groups_pause_and_not_unde
                 await run(f"touch {work}/a")
             desk.resume()
         assert (await run(f"touch {work}/a")).status == ASKS
+
+
+async def test_a_yes_for_a_copy_does_not_follow_a_source_that_has_moved(write, work, table, new_sshd):
+    (work / "a").touch()
+    other, copy = new_sshd(), {"path": f"{work}/a", "to_path": f"{work}/b", "host": "web", "to_host": "local"}
+    async with Shellkeep(environ=write(hosts={"web": table})) as keep:
+        assert (await keep.server_copy(**copy)).status == ASKS
+        write(hosts={"web": {"ssh": other.address, "key_path": str(other.key_path)}})
+        assert (await keep.server_copy(**copy, confirm=True)).status == ASKS
+        assert (await keep.server_copy(**copy, confirm=True)).status == "done"

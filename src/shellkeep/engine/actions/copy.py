@@ -80,7 +80,7 @@ class CopyIn(Slow[FileResult]):
     def identity(self) -> object:
         plan = self._plan
         return (
-            self.source.route.host.name,
+            self.source.route.host.traits,
             plan.source.shown,
             plan.destination.at.path,
             plan.destination.at.kind,
