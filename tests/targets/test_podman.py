@@ -1,5 +1,6 @@
 """Podman in Docker's place, with storage of its own."""
 
+import asyncio
 import os
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import tempfile
 import pytest
 
 from shellkeep import TargetError
+from shellkeep.targets import docker
 from shellkeep.targets.docker import DockerTarget
 from shellkeep.targets.local import LocalTarget
 from tests.support.agent import confirmed, long_sleep, running
@@ -55,6 +57,21 @@ class TestPodman(contract.OnPipes, contract.OnTerminal):
     @pytest.fixture
     def target(self, podman):
         return DockerTarget(LocalTarget(), "box", program=podman)
+
+
+async def test_a_cancelled_start_lets_podman_pass_on_the_end_of_input(podman, monkeypatch):
+    monkeypatch.setattr(docker, "_LINGER_SECS", 120)
+    clients = []
+
+    class Watched(LocalTarget):
+        async def spawn(self, *arguments, **options):
+            clients.append(await super().spawn(*arguments, **options))
+            starting.cancel()
+            return clients[0]
+
+    starting = asyncio.ensure_future(DockerTarget(Watched(), "box", program=podman).spawn(["cat"]))
+    await asyncio.wait([starting])
+    assert (starting.cancelled(), await clients[0].wait()) == (True, 1)  # from the shell, which read nothing
 
 
 async def test_the_tools_work_through_podman(podman, open_engine):

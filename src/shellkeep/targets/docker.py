@@ -13,6 +13,7 @@ from shellkeep.targets.local import LocalTarget
 _NAME = r"/?[A-Za-z0-9][A-Za-z0-9_.-]{0,254}"
 _KILLED = 137
 _PROBE_SECS = 5.0
+_LINGER_SECS = 3.0  # Podman can die of a closed output first, which leaves the shell in the container waiting for good
 # Docker holds back the first key of this sequence, Ctrl-P by default, and has no way to turn it off.
 _DETACH_KEYS = "--detach-keys=ctrl-^,ctrl-_,ctrl-^,ctrl-_,ctrl-^"
 
@@ -57,7 +58,7 @@ class DockerTarget(Target):
         self.label = f"container {container}" + ("" if isinstance(inner, LocalTarget) else f" on {inner.label}")
 
     async def spawn(self, argv: Sequence[str], *, terminal: TerminalSize | None = None) -> Process:
-        handshake = Handshake(argv, terminal)
+        handshake = Handshake(argv, terminal, linger_secs=_LINGER_SECS)
         options = ["--tty", _DETACH_KEYS] if terminal else []
         if self._user:
             options.append(f"--user={self._user}")

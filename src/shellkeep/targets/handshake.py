@@ -6,6 +6,7 @@ Nothing runs until the marker has been seen, so a start that fails is safe to re
 """
 
 import asyncio
+import contextlib
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -45,7 +46,9 @@ class NotStarted(Exception):
 class Handshake:
     """One start of one program: have the hop run `sh` with `sh_arguments`, then `complete` it."""
 
-    def __init__(self, argv: Sequence[str], terminal: TerminalSize | None = None) -> None:
+    def __init__(self, argv: Sequence[str], terminal: TerminalSize | None = None, *, linger_secs: float = 0) -> None:
+        """After a cancel, the hop has `linger_secs` to pass on the end of input before its output is closed too."""
+        self._linger_secs = 0 if terminal else linger_secs
         token = secrets.token_hex(8)
         self._line = _exec_line(argv)
         self._terminal = terminal
@@ -73,8 +76,14 @@ class Handshake:
             except TimeoutError:
                 raise NotStarted(stdout.noise + stderr.noise, None, stalled=True) from None
             raise NotStarted(stdout.noise + b"\n" + stderr.noise, exit_code)
-        except BaseException:
-            await hop.close()
+        except BaseException as error:
+            try:
+                if self._linger_secs and isinstance(error, asyncio.CancelledError):
+                    hop.close_stdin()
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(hop.wait(), self._linger_secs)
+            finally:
+                await hop.close()
             raise
 
     async def _arrive(self, stdout: "_Preamble", stderr: "_Preamble") -> bool:
