@@ -1,6 +1,7 @@
 """What a command's git parts can reach in their repositories. Pure."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from shellkeep.gate.footprint import Footprint
@@ -60,6 +61,17 @@ def revisions_in(verdict: Verdict) -> list[str]:
     moving = (each for each in effects if _subcommand(each) not in _LEAVE_FILES)
     words = (word.partition("=")[2] if word[:1] == "-" else word for each in moving for word in each.arguments or ())
     return [word for word in dict.fromkeys(words) if word and word[0] != "-"][:_MOST_REVISIONS]
+
+
+def removals_in(verdict: Verdict) -> Iterator[tuple[str, ...]]:
+    """For each `git rm` that deletes files, a folder in which it may run, and its patterns, if they are known."""
+    for part in verdict.parts:
+        if (effect := part.effect) and effect.kind == "git rm" and part.risk is not Risk.READ and not part.away:
+            words = effect.arguments or ()
+            end = words.index("--") if "--" in words else len(words)
+            patterns = [*(word for word in words[:end] if word[:1] != "-"), *words[end + 1 :]]
+            if "--cached" not in words[:end]:
+                yield from ((folder or ".", *patterns) for folder in effect.folders)
 
 
 def without_git_paths(verdict: Verdict, footprint: Footprint) -> Footprint:

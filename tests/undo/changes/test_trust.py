@@ -295,3 +295,19 @@ async def test_git_asks_once_the_session_has_pointed_it_at_another_repository(co
         assert "the repository's refs" not in asked.preview
         await coding.run(f"unset {variable.partition('=')[0]}")
     assert (await coding.run("git reset --hard")).change_id
+
+
+async def test_a_submodule_that_git_moves_or_removes_asks_and_comes_back_whole(coding, tmp_path):
+    coding.sh(f"""
+    git clone -q . {tmp_path}/library; git -c protocol.file.allow=always submodule -q add {tmp_path}/library lib/sub
+    git commit -qam library; echo mine >lib/sub/x.log
+    """)
+    state = f"{STATE} cat lib/sub/.git .git/modules/lib/sub/config; git -C lib/sub status -s --ignored"
+    before = coding.tree(), coding.sh(state)
+    for command in ("git rm -f lib/sub", "cd lib && git rm -rf -- 's*'", "git mv lib/sub moved"):
+        await coding.run(f"cd {coding.place.folder}")
+        assert (await coding.run(command)).preview, command
+        undone = await coding.undo((await coding.run(command, confirm=True)).change_id)
+        assert (undone.conflicts, coding.tree(), coding.sh(state)) == ([], *before), command
+    for command in ("git rm -f c", "git reset --hard", "git rm -f --cached lib/sub"):
+        assert (await coding.run(command)).change_id, command

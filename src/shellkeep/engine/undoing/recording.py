@@ -15,7 +15,7 @@ from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.checkpointing import Checkpointing
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
 from shellkeep.errors import LinkLost, ShellkeepError
-from shellkeep.gate.git_work import Reach, reach_of, revisions_in, without_git_paths
+from shellkeep.gate.git_work import Reach, reach_of, removals_in, revisions_in, without_git_paths
 from shellkeep.gate.verdict import Risk, Source, Use, Verdict
 from shellkeep.quoting import to_bytes
 from shellkeep.results import Undo
@@ -311,6 +311,7 @@ class Recording:
             touches=self.footprint.touches,
             repositories=self.repositories,
             revisions=revisions_in(self.verdict),
+            removals=list(removals_in(self.verdict)),
             start=action.folder,
             home=(shell and shell.state.values.get("HOME")) or place.facts.home,
             glob_options=[each for each in shell.state.options if _steers_globs(each)] if shell and self._globs else [],

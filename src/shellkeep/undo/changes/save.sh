@@ -105,6 +105,10 @@ plan() {
   { printf '%s\n' "$probed"; describe_roots; } | record=$record seen=$seen awk -v links="$1" -v doubt="$doubt" -v most="$file_bytes" -v limit="$limit_kb" -v room="$room" \
     "$common_awk"'
     function gap(reason, path) { if (gaps[reason]++ < 6) notes = notes "gap " reason " " quoted(path) "\n" }
+    function is_seen(path) {
+      while (!index(ENVIRON["seen"], "<" parent(path) ">")) if ((path = parent(path)) !~ /\/modules(\/|$)/) return 0
+      return 1
+    }
     function device(field) { return substr(field[5], 1, index(field[5], ":")) }
     count > 250000 { exit }
     /^E/ { whole = 1; next }
@@ -124,7 +128,7 @@ plan() {
         linkable = links && device(field) == here
         if (index(name = tolower(path), "/.git")) {
           if (name ~ /\/\.git(\/.*)?\/(hooks|config[^\/]*|commondir)$/)
-            if (ways != "C" || !index(ENVIRON["seen"], "<" parent(path) ">")) guarded = 1  # not if only saved for git
+            if (ways != "C" || !is_seen(path)) guarded = 1  # not if only saved for git
           if (name ~ /\/\.git$/) guarded = 1
         }
         if (type == "-" && field[6] > 1 && ways ~ /[WwMm]/) guarded = 1

@@ -34,4 +34,15 @@ save_repository() {
   for name in config rebase-merge rebase-apply sequencer MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD; do
     root "$git_folder/$name"
   done
+  # A submodule's settings say where its work tree is.
+  [ ! -d "$git_folder/modules" ] ||
+    find "$git_folder/modules" -name objects -prune -o -name config -type f -print0 2>/dev/null | each_listed ''
+}
+# submodules FOLDER PATTERN...: `git rm` deletes one whole, and the index knows none of its files.
+submodules() {
+  absolute "$1"
+  shift
+  touching L ''
+  (cd "$path" 2>/dev/null && own_git ls-files -s -z -- "$@") | tr '\0\n' '\n\1' |
+    LC_ALL=C sed -n 's/^160000 [0-9a-f]* [0-3].//p' | tr '\n\1' '\0\n' | each_listed "$path"
 }

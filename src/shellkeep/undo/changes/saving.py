@@ -41,6 +41,8 @@ class Wanted:
     touches: Sequence[Touch]
     repositories: Mapping[str, Reach]
     revisions: Sequence[str] = ()
+    removals: Sequence[Sequence[str]] = ()
+    """The folder and patterns of each `git rm`."""
     start: str
     home: str
     glob_options: Sequence[str]
@@ -171,6 +173,7 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
     dirty = ["tell=", *_calls([Touch(path, How.REMOVED, recursive=True) for path in wanted.discardable])]
     calls = [
         *_calls(wanted.touches),
+        *(join(["submodules", *each]) for each in wanted.removals),
         *dirty,
         *(join(["repository", *each, *wanted.revisions]) for each in repositories.items()),
     ]
