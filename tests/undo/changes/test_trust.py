@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from shellkeep import InvalidRequest, Refused
+from shellkeep import InvalidRequest, Refused, ShellkeepError
 from tests.support.agent import audit_events
 from tests.undo.changes.test_git import DIRTY, REPOSITORY, STATE
 
@@ -311,3 +311,12 @@ async def test_a_submodule_that_git_moves_or_removes_asks_and_comes_back_whole(c
         assert (undone.conflicts, coding.tree(), coding.sh(state)) == ([], *before), command
     for command in ("git rm -f c", "git reset --hard", "git rm -f --cached lib/sub"):
         assert (await coding.run(command)).change_id, command
+
+
+async def test_a_save_that_blocks_ends_with_the_commands_timeout(coding):
+    coding.sh("mkfifo src/.gitignore; echo mine >c")
+    with pytest.raises(ShellkeepError, match=r"timed out .* while its files were saved, so nothing ran"):
+        await coding.run("git reset --hard", timeout_secs=1)
+    coding.sh("rm src/.gitignore")
+    assert (coding.sh("cat c"), (await coding.keep.change_list()).changes) == ("mine\n", [])
+    assert (await coding.run("git reset --hard")).change_id

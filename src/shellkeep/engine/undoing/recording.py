@@ -127,7 +127,7 @@ class Recording:
         """For a call that has not begun: its escort failed, or the files have changed since they were saved."""
         self._drop_entry()
         if self._checkpointing and self._checkpointing.fell_through(self.escort):
-            async with until(permit.stop, self._why_unsaved):
+            async with until(permit.stop, self.why_unsaved):
                 await self._checkpointing.take(foreseen=False, by_errand=False)
         self.saving, self.escort, self._is_escorted = None, None, False
         await self._prepare(permit, first=False)
@@ -207,7 +207,7 @@ class Recording:
     async def _prepare(self, permit: Permit, *, first: bool = True) -> None:
         action, workspace = self.action, self.workspace
         by_errand = action.takes_escort and action.route.is_far
-        async with until(permit.stop, self._why_unsaved):
+        async with until(permit.stop, self.why_unsaved):
             if first and workspace and self.takes_checkpoint:
                 label = self.call.redact_for_others(action.shown)
                 self._checkpointing = Checkpointing(permit, workspace, label, is_all=bool(self.footprint.gaps))
@@ -231,7 +231,7 @@ class Recording:
             await self.discard()
             raise ShellkeepError(f"Could not back up {lack}. {self.action.without_copies}")
 
-    def _why_unsaved(self) -> str:
+    def why_unsaved(self) -> str:
         if self.workspace and self.workspace.busy:
             return f"Nothing ran. {self.workspace.busy}"
         return "It timed out or was stopped while its files were saved, so nothing ran."
