@@ -138,3 +138,14 @@ async def test_a_commit_by_another_call_is_no_part_of_a_long_command(open_bench,
     assert (await one.undo(done.change_id)).restored == done.changed
     assert one.sh("git rev-parse main; git ls-files -s; cat c") == state
     assert (await one.undo(commit)).conflicts == []
+
+
+async def test_nothing_is_staged_on_a_branch_that_was_checked_out_later(bench):
+    main = bench.sh("git rev-parse main")
+    for command in ("git reset -q HEAD~1", "git reset -q --hard HEAD~1", "git checkout -q topic"):
+        change = await bench.change(command)
+        bench.sh("git checkout -qB later")
+        undone = await bench.undo(change)
+        assert bench.sh("git diff --cached --name-only; git rev-parse main") == main, command
+        assert bench.at(".git/index")[0] in undone.conflicts
+        bench.sh("git checkout -qf main")

@@ -111,7 +111,10 @@ class RepositoryUndo:
         undo._plan_refs(change, now, lost, pushed, late)
         undo._spare_branches(held, tops)
         undo._plan_stash(change, now, lost, late)
-        undo._plan_index(change, now, lost, late)
+        if _has_switched(change, now.refs["HEAD"], held):
+            undo._spare_index(change, now)
+        else:
+            undo._plan_index(change, now, lost, late)
         return undo
 
     @property
@@ -177,6 +180,11 @@ class RepositoryUndo:
             del present[-1], wanted[-1]
         self.doing.before.stash, self.doing.after.stash = present, wanted
 
+    def _spare_index(self, change: RepositoryChange, now: GitState) -> None:
+        paths = {*change.before.index, *change.after.index}
+        if any(now.index.get(path) != change.before.index.get(path) for path in paths):
+            self.conflicts[self._path(_INDEX)] = "another branch has been checked out since"
+
     def _plan_index(self, change: RepositoryChange, now: GitState, lost: set[str], late: bool) -> None:
         for path in {*change.before.index, *change.after.index}:
             was, left, present = (state.index.get(path, []) for state in (change.before, change.after, now))
@@ -190,6 +198,15 @@ class RepositoryUndo:
 
     def _path(self, name: str) -> str:
         return f"{self.doing.folder}/{name}"
+
+
+def _has_switched(change: RepositoryChange, head: str, held: Collection[str]) -> bool:
+    """Whether the change moved the commit that its index went with, and `head` is now somewhere else."""
+    before, after = change.before.refs, change.after.refs
+    if "HEAD" in after:
+        return head not in (before.get("HEAD"), after["HEAD"])
+    moved = {name for name in before.keys() & after.keys() if name.startswith("refs/heads/") and name not in held}
+    return bool(moved) and head not in moved
 
 
 async def discardable(machine: Machine, folder: str, reach: Reach, revisions: Sequence[str]) -> list[str]:
