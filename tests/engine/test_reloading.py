@@ -150,6 +150,21 @@ async def test_the_workspaces_own_session_is_opened_anew_in_a_forced_sandbox(wri
         assert [each.sandbox for each in (await keep.session_list()).sessions] == [True]
 
 
+async def test_a_sandboxed_session_ends_with_its_workspace_folder(write, work, bubblewrap):
+    moved = work.with_name("moved")
+    async with Shellkeep(environ=write(workspace=str(work), sandbox=True)) as keep:
+        named = await shell(keep, "local", workspace=str(work))
+        await keep.session_exec(command="echo old >file")
+        work.rename(moved)
+        work.mkdir()
+        with pytest.raises(Refused, match="workspace folder was deleted, moved or replaced"):
+            await named("echo lost >file")
+        done = await keep.session_exec(command="echo new >file")
+        assert "moved or replaced. This is a new one" in done.note
+        assert [(folder / "file").read_text() for folder in (moved, work)] == ["old\n", "new\n"]
+        assert (await keep.session_destroy(named.args[0])).destroyed
+
+
 async def test_new_secrets_are_hidden_at_once(write, work, table):
     secret, content = made_up_secret(), "plain words\n"
     (work / "vault.dat").write_text(content)

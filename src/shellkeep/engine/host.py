@@ -81,12 +81,11 @@ class Host:
         self.credentials.__dict__ = dict(vars(terms.credentials.exempting(terms.exempt)))
 
     def objection_to(self, place: Place) -> str | None:
-        """Why a session that was opened there on other terms may not go on."""
+        """What has happened since a session was opened there, so that it may not go on."""
         if self._sandboxes_are_lax if place.sandbox else self.sandbox_forced:
-            return (
-                f"Refused: the operator has tightened the sandbox of {self.name} since this session was opened. "
-                "Destroy the session and create another."
-            )
+            return "the operator tightened the sandbox"
+        if place.sandbox and place.sandbox.has_lost_workspace:
+            return "the sandbox's workspace folder was deleted, moved or replaced"
         return None
 
     def _use(self, target: Target) -> None:

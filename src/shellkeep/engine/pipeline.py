@@ -134,7 +134,7 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
         return Refuse(judgement.objection)
     host, session = action.route.host, action.session
     if session and not action.narrows and (objection := host.objection_to(session.place)):
-        return Refuse(objection)
+        return Refuse(f"Refused: {objection} after this session was opened. Destroy the session and create another.")
     rules = action.rules.under(host.rules)
     unaffected = action.narrows or action.in_person or (judgement.verdict.risk is Risk.READ and not action.as_root)
     decision = decide(

@@ -20,9 +20,9 @@ async def session_for(call: Call, session_id: str | None) -> Session:
     async with sessions.opening_default:
         earlier = sessions.defaults.get(folder)
         if earlier and earlier.id in sessions.open:
-            if earlier.busy or not earlier.route.host.objection_to(earlier.place):
+            if earlier.busy or not (objection := earlier.route.host.objection_to(earlier.place)):
                 return sessions.get(earlier.id)
-            sessions.end(earlier, "was ended, as the operator tightened the sandbox")  # no tool may be there to do it
+            sessions.end(earlier, f"was ended, as {objection}")  # no tool may be there to do it
         arguments = {"transport": "local", "workspace": str(folder)}
         opened = await Tool(session_create).invoke(call.core, Caller(), arguments)
         sessions.defaults[folder] = session = sessions.get(opened.session_id or "")

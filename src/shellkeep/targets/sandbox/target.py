@@ -6,6 +6,7 @@ mounted writable are those that were mount points from the start, which it can n
 
 import asyncio
 import contextlib
+import os
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -16,9 +17,10 @@ from typing import NamedTuple, Self
 import anyio
 
 from shellkeep.errors import InvalidRequest, Refused, ShellkeepError, TargetError
-from shellkeep.quoting import to_text
+from shellkeep.quoting import to_bytes, to_text
 from shellkeep.scripts import script
 from shellkeep.targets.base import Process, Target, TerminalSize
+from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.sandbox.causes import Causes
 from shellkeep.targets.sandbox.outside import (
     FOLDER_PREFIX,
@@ -79,6 +81,7 @@ class SandboxTarget(Target):
         self._pinned: set[str] = set()
         self._preparing = asyncio.Lock()
         self._keeps_temporary = False
+        self._first_inode = self._inode()
 
     @classmethod
     async def open(
@@ -126,6 +129,18 @@ class SandboxTarget(Target):
         async with self._preparing:
             mounts = await self._mounts()
         return self._confine(mounts, argv, shared=self._sharing.works, terminal=terminal)
+
+    @property
+    def has_lost_workspace(self) -> bool:
+        """Mounts stay with a folder when it moves, and saves go by its path. Only seen on this machine."""
+        return self._inode() != self._first_inode
+
+    def _inode(self) -> tuple[int, int] | None:
+        if self.workspace and isinstance(self.inner, LocalTarget):
+            with contextlib.suppress(OSError):
+                found = os.stat(to_bytes(self.workspace))
+                return found.st_dev, found.st_ino
+        return None
 
     def keep_temporary(self) -> None:
         """Leave the temporary folder to a job. A later sandbox prunes it a day on, once nothing runs in it."""
