@@ -56,6 +56,8 @@ locate() {
   done
 }
 root() {
+  # `cp -a` writes a file through a link, and puts a link in its place.
+  [ "$follows" != both ] || [ ! -L "$1" ] || (follows='' class=C; root "$1")
   locate "$1"
   case $path/ in
     /proc/* | /sys/* | /dev/[!s]* | /dev/s[!h]*) gap special "$path"; return ;;

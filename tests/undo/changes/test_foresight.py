@@ -1,0 +1,32 @@
+"""Commands that reach other paths than their words seem to name. Each is saved in full, or does not say that it is."""
+
+import pytest
+
+HERE = pytest.mark.parametrize("place", ["local"], indirect=True)
+GNU_AND_BUSYBOX = pytest.mark.parametrize("place", ["local", "docker"], indirect=True)
+
+FILES = """
+mkdir -p d/sub empty hollow/in/most; echo a >a; echo x >d/x; echo y >d/sub/y; chmod 750 d/sub hollow/in
+ln -s a link; ln -s nowhere dangling; ln -s d dlink; ln -s d/sub sublink
+"""
+
+
+@pytest.fixture
+async def bench(open_bench):
+    bench = await open_bench(ask="changes")
+    bench.sh(FILES)
+    return bench
+
+
+async def comes_back(bench, command, undo="full"):
+    before = bench.tree()
+    assert (await bench.run(command)).undo == undo, command
+    done = await bench.run(command, confirm=True)
+    assert bench.tree() != before, done.text()
+    undone = await bench.undo(done.change_id)
+    assert (undone.conflicts, bench.tree()) == ([], before), command
+
+
+@GNU_AND_BUSYBOX
+async def test_a_link_that_a_copy_replaces(bench):
+    await comes_back(bench, "cp -a dangling link")
