@@ -30,3 +30,9 @@ async def comes_back(bench, command, undo="full"):
 @GNU_AND_BUSYBOX
 async def test_a_link_that_a_copy_replaces(bench):
     await comes_back(bench, "cp -a dangling link")
+
+
+@GNU_AND_BUSYBOX
+async def test_a_tree_that_takes_the_name_of_what_an_earlier_part_removed(bench):
+    for command in ("rmdir empty; mv d empty", "rm dlink && cp -r hollow dlink", "rm dlink; mkdir -p dlink/new/in"):
+        await comes_back(bench, command)

@@ -66,6 +66,8 @@ root() {
   esac
   case $1 in */../*) ;; "$bound"/*) case $path/ in "$bound"/*) ;; *) gap out "$1" ;; esac ;; esac
   if [ -z "$cut" ] && { [ -e "$path" ] || [ -L "$path" ]; }; then own=$class; else own=C; fi
+  # A later part may put a tree in the place of a link.
+  [ ! -L "$path" ] || case $own in l) own=L ;; c) own=C ;; esac
   case $own in [LCW]) case $store/ in "${path%/}"/*) gap store "$path"; return ;; esac ;; esac
   case $class in [LlCc]) [ -n "$open" ] || gap unwritable "$path" ;; esac
   [ "$own$path" != "$last" ] || return 0
@@ -81,7 +83,18 @@ root() {
 touching() { class=$1 follows=$2; }
 names() { for wanted; do each root "$wanted"; done; }
 # into DESTINATION KEEPS_LINK SOURCE...: a folder gets the last name of each source.
-into() { destination=$1 keeps_link=$2; shift 2; for source; do each into_one "$destination"; done; }
+into() {
+  destination=$1 keeps_link=$2
+  shift 2
+  each vacated "$destination"
+  for source; do each into_one "$destination"; done
+}
+# If an earlier part removes the folder, the source takes its name.
+vacated() {
+  [ -d "$1" ] && { [ -s "$record/roots.flat.l" ] || [ -s "$record/roots.flat.c" ]; } || return 0
+  locate "$1"
+  ! cat "$record"/roots.flat.[lc] | tr '\0' '\n' | LC_ALL=C grep -qxF -e "$path" || root "$1"
+}
 into_one() {
   [ -d "$1" ] && { [ -z "$keeps_link" ] || [ ! -L "$1" ]; } || { root "$1"; return; }
   inside=$1
