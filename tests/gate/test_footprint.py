@@ -70,6 +70,7 @@ def test_file_operations_are_wholly_understood(command, touched):
         "touch a.o; rm *.o",
         'for f in *.c; do touch "$f.o"; done',
         "find -L . -delete",
+        "chmod 777 a; find . -perm 777 -delete",
         "find . -exec rm {} other ';'",
         "git reset --hard",
     ],

@@ -1,6 +1,7 @@
 """What a command changes, as far as its text tells: the paths that it touches, and where that account falls short."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 
 _MAX_ORDERED = 200
 """Each path is compared with all that came before it, so their number needs a bound."""
+_TESTS_METADATA = re.compile(r"-(perm|(no)?(user|group)|[ug]id|\w+able|c(time|min|newer)|newerc\w)")
 
 
 class Gap(NamedTuple):
@@ -64,10 +66,12 @@ def _made_on_the_way(parts: Sequence[Part], *, ordered: bool) -> Iterator[Gap]:
 
 
 def _makes(touch: Touch) -> bool:
-    return touch.how in (How.REPLACED, How.WRITTEN, How.CREATED)
+    return touch.how in (How.REPLACED, How.WRITTEN, How.CREATED, How.METADATA)
 
 
 def _depends(touch: Touch, made: Touch) -> bool:
+    if made.how is How.METADATA:
+        return any(map(_TESTS_METADATA.fullmatch, touch.find))
     if touch.glob or touch.find or any(source.glob for source in touch.sources):
         return True
     path, made_path = (posixpath.normpath(each.path).casefold() for each in (touch, made))

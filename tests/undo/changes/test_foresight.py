@@ -36,3 +36,9 @@ async def test_a_link_that_a_copy_replaces(bench):
 async def test_a_tree_that_takes_the_name_of_what_an_earlier_part_removed(bench):
     for command in ("rmdir empty; mv d empty", "rm dlink && cp -r hollow dlink", "rm dlink; mkdir -p dlink/new/in"):
         await comes_back(bench, command)
+
+
+@HERE
+async def test_folders_that_become_empty_and_are_then_found(bench):
+    for command in ("find . -type d -empty -delete", "rm d/sub/y; find d -empty -delete"):
+        await comes_back(bench, command)

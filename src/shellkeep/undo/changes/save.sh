@@ -77,6 +77,14 @@ root() {
   else printf 'name|%s//\n' "$path"; fi
   case $own in [LCWM]) depth=deep ;; *) depth=flat ;; esac
   printf '%s\0' "$path" >>"$record/roots.$depth.$own" || gap disk ''
+  [ -z "$prunes" ] || folders_above "$path"
+}
+# They may become empty, and `find -empty` then deletes what it does not list now.
+folders_above() {
+  while set -- "${1%/*}"; do
+    case $1 in "$confined"/* | "${confined:-/}") ;; *) return 0 ;; esac
+    printf '%s\0' "$1" >>"$record/roots.flat.w" || gap disk ''
+  done
 }
 
 # touching CLASS FOLLOWS, for the calls that come after it.

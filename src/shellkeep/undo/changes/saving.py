@@ -165,6 +165,7 @@ def saving_text(wanted: Wanted, store: str, change_id: str, *, dry: bool = False
         bound=wanted.bound or "//",
         confined=wanted.confined or "",
         doubt=int(not wanted.understood),
+        prunes="yes" if any("-empty" in touch.find for touch in wanted.touches) else "",
         durable="yes" if wanted.durable else "",
         dry="yes" if dry else "",
         tell="yes" if tell else "",
