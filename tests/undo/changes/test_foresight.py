@@ -42,3 +42,10 @@ async def test_a_tree_that_takes_the_name_of_what_an_earlier_part_removed(bench)
 async def test_folders_that_become_empty_and_are_then_found(bench):
     for command in ("find . -type d -empty -delete", "rm d/sub/y; find d -empty -delete"):
         await comes_back(bench, command)
+
+
+@GNU_AND_BUSYBOX
+async def test_the_way_back_up_through_a_link(bench):
+    await comes_back(bench, "cd d/sub && cd .. && rm x")
+    await bench.run(f"cd {bench.place.folder}/sublink")
+    await comes_back(bench, "cd .. && rm a", "partial")

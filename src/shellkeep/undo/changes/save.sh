@@ -55,7 +55,11 @@ locate() {
     case $link in /*) path=$link ;; *) path=$real/$link ;; esac
   done
 }
+# `cd link/..` leads back to where the link is, and any other `link/..` to the folder above its target. Enters the former.
+# shellcheck disable=SC3013 # every sh that we run in has -ef
+forks() { case $1 in */../*) cd -L "${1%/../*}/.." 2>/dev/null && [ ! . -ef "${1%/../*}/.." ] ;; *) false ;; esac; }
 root() {
+  if forks "$1"; then gap unknown "$1"; root "$PWD/${1##*/../}"; fi
   # `cp -a` writes a file through a link, and puts a link in its place.
   [ "$follows" != both ] || [ ! -L "$1" ] || (follows='' class=C; root "$1")
   locate "$1"

@@ -4,6 +4,7 @@
 repository() { save_repository "$@" || [ "$2" = refs ] || echo 'repository|//'; }
 save_repository() {
   absolute "$1"
+  ! forks "$path/" || gap unknown "$path"
   cd "$path" 2>/dev/null || return
   places=$(own_git rev-parse --absolute-git-dir --show-toplevel)
   own=${places%%
