@@ -49,3 +49,10 @@ async def test_the_way_back_up_through_a_link(bench):
     await comes_back(bench, "cd d/sub && cd .. && rm x")
     await bench.run(f"cd {bench.place.folder}/sublink")
     await comes_back(bench, "cd .. && rm a", "partial")
+
+
+@HERE
+async def test_a_file_whose_name_is_a_tilde(open_bench, place, monkeypatch):
+    monkeypatch.setenv("HOME", f"{place.folder}/home")
+    place.sh("mkdir -p home 'd/~'; echo x >'d/~/x'")
+    await comes_back(await open_bench(ask="changes"), "cd d && rm '~/x'", "partial")

@@ -106,11 +106,20 @@ class PathLog:
         if use in USUAL_WAYS:
             self.wipes |= any(self._wipes(each, record) for each in (full, *others))
             if not (away or scope.away):
-                known = dict.fromkeys(each for each in (full, *others) if HOLE not in each)
+                known = dict.fromkeys(each for each in (full, *others, *self._by_name(path, use)) if HOLE not in each)
                 self.touches += [Touch(each, USUAL_WAYS[use], is_glob, recursive) for each in known]
         if why := self._why(path, full if away else scope.absolute(full), record, away or scope.away):
             self._refused.append((str(path), why, record, away or scope.away))
         return True
+
+    def _by_name(self, path: str, use: Use) -> list[str]:
+        """With the home known, a `~` that is left was quoted, or stands where only some shells expand it."""
+        if not (self._scope.context.home and shape_of(path).partition("/")[0] == "~"):
+            return []
+        self.uses.insert(-1, PathUse("*", use, known=False))
+        if isinstance(path, Glob):
+            return [join_path(escape_glob(folder), f"./{path.pattern}") for folder in self._scope.folders]
+        return [join_path(folder, f"./{shape_of(path)}") for folder in self._scope.folders]
 
     def overwrites(self) -> None:
         """Say that the latest path loses what it held."""
