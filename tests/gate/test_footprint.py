@@ -54,6 +54,8 @@ def test_file_operations_are_wholly_understood(command, touched):
         "sh -c 'rm f{a,b}'",
         "dash -c 'rm f{1..3}'",
         "ls | xargs rm",
+        "declare -l f; f=A; rm $f",
+        "for n in 1 2; do rm x; cd d; done",
         "cp --backup a b",
         "cp a *",
         "chown -RL me d",

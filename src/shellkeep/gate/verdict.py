@@ -182,6 +182,8 @@ class Verdict:
     """A word, such as a substitution, that was judged by what it most likely expands to."""
     unset: frozenset[str] = frozenset()
     """The variables that it expands here and that neither it nor its context sets."""
+    braced: str | None = None
+    """A word whose braces were expanded, as bash would."""
     risk: Risk = field(init=False, repr=False, compare=False)
     """That of its worst part."""
 

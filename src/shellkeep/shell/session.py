@@ -81,6 +81,10 @@ class ShellSession:
         return self._channel.shell_path
 
     @property
+    def traps(self) -> dict[str, str]:
+        return {**self.state.traps, **self._scoped_traps}
+
+    @property
     def changed_variables(self) -> frozenset[str]:
         if self._changed[0] is not self.state:
             self._changed = self.state, self.state.changed_variables(self.start)
@@ -318,7 +322,7 @@ class ShellSession:
         await self._restore(bare=bare)
 
     async def _restore(self, *, bare: bool) -> None:
-        wanted = replace(self.state, traps={**self.state.traps, **self._scoped_traps})
+        wanted = replace(self.state, traps=self.traps)
         statements = [] if bare else [self._exit_trap(), *wanted.restoration(self.start, with_traps=True)]
         if bare:
             self._notes.append("The session's variables and functions kept its shell from working, and were dropped.")

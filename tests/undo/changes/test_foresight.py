@@ -29,7 +29,7 @@ async def comes_back(bench, command, undo="full"):
 
 @GNU_AND_BUSYBOX
 async def test_a_link_that_a_copy_replaces(bench):
-    await comes_back(bench, "cp -a dangling link")
+    await comes_back(bench, "cp -af dangling link")
 
 
 @GNU_AND_BUSYBOX
@@ -56,3 +56,34 @@ async def test_a_file_whose_name_is_a_tilde(open_bench, place, monkeypatch):
     monkeypatch.setenv("HOME", f"{place.folder}/home")
     place.sh("mkdir -p home 'd/~'; echo x >'d/~/x'")
     await comes_back(await open_bench(ask="changes"), "cd d && rm '~/x'", "partial")
+
+
+@HERE
+@pytest.mark.parametrize(
+    ("earlier", "command"),
+    [
+        ("set -f", "rm [a]"),
+        ("set +B", "rm {a,link}"),
+        ("shopt -s cdable_vars; v=d", "cd v && rm x"),
+        ("shopt -s nullglob", "ln -sf none* d/x"),
+        ("shopt -s lastpipe", "true | cd d; rm x"),
+        ("declare -l f", "f=A; rm $f"),
+        ("declare -n f=g; g=a", "rm $f"),
+        ("readonly f=a", "export f=b; rm $f"),
+        ("trap 'rm d/x' ERR", "rm link missing"),
+    ],
+)
+async def test_a_session_that_reads_the_command_otherwise(bench, earlier, command):
+    if (await bench.run(earlier)).preview:
+        await bench.run(earlier, confirm=True)
+    asked = await bench.run(command)
+    assert (asked.undo, "this session" in asked.preview) == ("partial", True), asked.preview
+    assert ((await bench.run("rm a")).undo == "full") == ("trap" not in earlier)
+
+
+@GNU_AND_BUSYBOX
+async def test_braces_in_a_shell_that_leaves_them(open_bench, place):
+    place.sh(FILES)
+    bench = await open_bench(ask="changes", session={"shell": "sh"})
+    assert (await bench.run("rm {a,link}")).undo == "partial"
+    await comes_back(bench, "echo '{1,2}' >a")

@@ -14,6 +14,7 @@ from shellkeep.engine.call import Call
 from shellkeep.engine.execution import Receipt, until
 from shellkeep.engine.undoing.checkpointing import Checkpointing
 from shellkeep.engine.undoing.closing import close_change, expire_soon, stamp
+from shellkeep.engine.undoing.habits import gaps_in
 from shellkeep.errors import LinkLost, ShellkeepError
 from shellkeep.gate.git_work import Reach, reach_of, removals_in, revisions_in, without_git_paths
 from shellkeep.gate.verdict import Risk, Source, Use, Verdict
@@ -46,6 +47,9 @@ class Recording:
         self.call, self.action, self.verdict = call, action, verdict
         self.id = change_id_for(key) if key else f"chg-{secrets.token_hex(6)}"
         self.footprint = without_git_paths(verdict, action.footprint(verdict))
+        if action.runs_text and self.footprint.touches:
+            habits = gaps_in(action.shown, verdict, self._own_shell, action.shell)
+            self.footprint = self.footprint._replace(gaps=(*self.footprint.gaps, *habits))
         self.saving: Saving | None = None
         self.record: ChangeRecord | None = None
         self.escort: Escort | None = None
@@ -342,10 +346,13 @@ class Recording:
         return any(touch.glob for touch in self.footprint.touches) or any(each.glob for each in sources)
 
     @property
+    def _own_shell(self) -> str:
+        return self.action.shell.shell_path if self.action.shell else self.action.place.facts.shell
+
+    @property
     def _shell(self) -> tuple[str, ...]:
         """Globs need the command's own kind of shell: bash and sh differ on them. With -p it reads no BASH_ENV."""
-        own = self.action.shell
-        path = own.shell_path if own else self.action.place.facts.shell
+        path = self._own_shell
         return (path, "-p") if self._globs and "bash" in posixpath.basename(path) else ("sh",)
 
 

@@ -81,6 +81,8 @@ class Expander:
             else:
                 if ".." in word.source and not re.fullmatch(r"[^{]*\{([1-9]\.\.1?[0-5]|\d\.\.\d)\}[^{]*", word.source):
                     self._walk.estimated = word.source  # see _range
+                if len(choices) > 1:
+                    self._walk.braced = word.source
                 arguments += [field for pieces in choices for field in self._fields(pieces)]
         return arguments
 

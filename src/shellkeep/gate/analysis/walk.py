@@ -31,6 +31,7 @@ class Walk(ABC):
         self.writes_files = self.may_detach = False
         self.ordered = True
         self.estimated: str | None = None
+        self.braced: str | None = None
         self.unset: set[str] = set()
         self.emptied: list[Touch] = []
         """The files that the current pipeline cuts to nothing as it starts."""
@@ -40,7 +41,9 @@ class Walk(ABC):
         parts = tuple(dict.fromkeys(self.parts)) if len(self.parts) > 1 else tuple(self.parts)
         ordered = self.ordered and len(parts) == len(self.parts)
         programs, unset = frozenset(self.programs), frozenset(self.unset)
-        return Verdict(parts, True, programs, self.writes_files, self.may_detach, ordered, self.estimated, unset)
+        return Verdict(
+            parts, True, programs, self.writes_files, self.may_detach, ordered, self.estimated, unset, self.braced
+        )
 
     def afford(self, characters: int) -> bool:
         self._work -= characters

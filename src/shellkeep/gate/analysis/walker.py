@@ -313,6 +313,7 @@ class Walker(Walk):
         scope, folders = self.scope, self.scope.folders
         self.ordered = False
         for turn in range(4):
+            start = len(self.parts)
             scope.enter()
             for body in command.bodies:
                 self._block(body)
@@ -320,6 +321,8 @@ class Walker(Walk):
             if scope.folders != folders:
                 scope.folders = folders
                 scope.may_be_in((HOLE,))
+                if any(part.risk is not Risk.READ for part in self.parts[start:]):
+                    self.estimated = command.source  # the next turn starts in another folder
             if not changed:
                 return
             if not self.afford(len(command.source)):

@@ -58,6 +58,8 @@ def let(call: Invocation) -> None:
 
 def declare(call: Invocation) -> None:
     options = call.options
+    if options.has("-l", "-u"):
+        call.walker.estimated = call.text  # later values change their case
     for word in options.operands:
         name = shape_of(word).partition("=")[0]
         if not re.fullmatch(r"\w+", name):
