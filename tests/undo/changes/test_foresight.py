@@ -87,3 +87,8 @@ async def test_braces_in_a_shell_that_leaves_them(open_bench, place):
     bench = await open_bench(ask="changes", session={"shell": "sh"})
     assert (await bench.run("rm {a,link}")).undo == "partial"
     await comes_back(bench, "echo '{1,2}' >a")
+
+
+@HERE
+async def test_pwd_after_a_cd_that_failed(bench):
+    await comes_back(bench, 'cd missing; rm "$PWD/a"')

@@ -68,8 +68,11 @@ class ShellScope:
         if name in _SET_BY_THE_SHELL or name.isdigit():
             return (Unknown(f"${name}"),)
         if name == "PWD":
-            folder = self.absolute(self.folders[0])
-            return (folder if folder.startswith("/") and HOLE not in folder else Unknown("$PWD", Trust.NAME),)
+            folders = map(self.absolute, self.folders)
+            unknown = Unknown("$PWD", Trust.NAME)
+            return tuple(
+                dict.fromkeys(each if each.startswith("/") and HOLE not in each else unknown for each in folders)
+            )
         if self.parent and self.parent.assigned(name):
             return (*self.parent.values(name), "")  # it may not have been exported
         if name in context.variables:
