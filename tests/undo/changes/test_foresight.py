@@ -92,3 +92,9 @@ async def test_braces_in_a_shell_that_leaves_them(open_bench, place):
 @HERE
 async def test_pwd_after_a_cd_that_failed(bench):
     await comes_back(bench, 'cd missing; rm "$PWD/a"')
+
+
+@pytest.mark.parametrize("place", ["docker"], indirect=True)
+async def test_a_link_that_is_changed_in_place_of_its_folder(bench):
+    await comes_back(bench, "rm -r dlink/")
+    await comes_back(bench, "chown -R 5:5 dlink")

@@ -60,8 +60,10 @@ locate() {
 forks() { case $1 in */../*) cd -L "${1%/../*}/.." 2>/dev/null && [ ! . -ef "${1%/../*}/.." ] ;; *) false ;; esac; }
 root() {
   if forks "$1"; then gap unknown "$1"; root "$PWD/${1##*/../}"; fi
-  # `cp -a` writes a file through a link, and puts a link in its place.
-  [ "$follows" != both ] || [ ! -L "$1" ] || (follows='' class=C; root "$1")
+  # `cp -a` writes a file through a link, and puts a link in its place. `chown -R` changes the link itself.
+  [ "$follows" != both ] || [ ! -L "$1" ] || (case $class in M) touching M '' ;; *) touching C '' ;; esac; root "$1")
+  # BusyBox drops a last slash, and so removes the link.
+  case $class$1 in [LlCc]*[!/]/) [ ! -L "${1%/}" ] || root "${1%/}" ;; esac
   locate "$1"
   case $path/ in
     /proc/* | /sys/* | /dev/[!s]* | /dev/s[!h]*) gap special "$path"; return ;;

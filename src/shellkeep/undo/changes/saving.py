@@ -200,7 +200,8 @@ def _calls(touches: Sequence[Touch]) -> Iterator[str]:
 
     def way(touch: Touch) -> tuple[str, str]:
         letter = unlinked if touch.how in _UNLINKS else "W" if touch.how is How.WRITTEN else "M"
-        follows = "" if touch.how not in (How.WRITTEN, How.METADATA) else "both" if touch.may_link else "yes"
+        both = touch.may_link or (touch.how is How.METADATA and touch.recursive)
+        follows = "" if touch.how not in (How.WRITTEN, How.METADATA) else "both" if both else "yes"
         return letter if touch.recursive else letter.lower(), follows
 
     for (letter, follows), alike in groupby(touches, way):
