@@ -315,3 +315,24 @@ async def test_a_yes_for_a_copy_does_not_follow_a_source_that_has_moved(write, w
         write(hosts={"web": {"ssh": other.address, "key_path": str(other.key_path)}})
         assert (await keep.server_copy(**copy, confirm=True)).status == ASKS
         assert (await keep.server_copy(**copy, confirm=True)).status == "done"
+
+
+@pytest.mark.parametrize("edit", ["removed", "moved", "regrouped"])
+async def test_a_rolling_change_does_not_reach_a_host_that_has_left_the_settings(write, work, new_sshd, edit):
+    one, two, other = new_sshd(), new_sshd(), new_sshd()
+
+    def settings(**servers):
+        tables = {name: {"ssh": each.address, "key_path": str(each.key_path)} for name, each in servers.items()}
+        return write(ask="never", hosts={name: each | {"groups": groups} for name, each in tables.items()})
+
+    groups, command = ["web"], f"touch ~/reached; until [ -e {work}/go ]; do sleep 0.05; done"
+    async with Shellkeep(environ=settings(one=one, two=two), overrides={"reply_within": 600}) as keep:
+        rolling = asyncio.ensure_future(keep.server_run(command, "@web", batch=1))
+        await eventually((one.home / "reached").exists)
+        groups = ["web", "new"]
+        settings(one=one, **{"removed": {}, "moved": {"two": other}, "regrouped": {"two": two}}[edit])
+        (work / "go").touch()
+        done = await rolling
+    goes_on = edit == "regrouped"
+    assert [(each.home / "reached").exists() for each in (two, other)] == [goes_on, False]
+    assert ("no longer lead" in done.result) != goes_on

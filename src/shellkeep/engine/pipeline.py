@@ -207,7 +207,11 @@ async def _decide_after_wait(case: Case[Any]) -> Decision:
     if revised and (remotes := {part.remote for part in judgement.verdict.parts if part.remote}):
         judgement = replace(judgement, remotes=await case.call.core.hosts.rules_behind(remotes))
     decision = decide_on(action, judgement)
-    if not (action.narrows or isinstance(decision, Refuse)) and any(a.grounds != b.grounds for a, b in revised):
+    if action.narrows or isinstance(decision, Refuse):
+        return decision
+    if not action.session and any(now.has_lost_a_name_of(then) for then, now in revised):
+        return Refuse("The settings no longer lead to this host, so nothing ran. See server_hosts.")
+    if any(then.grounds != now.grounds for then, now in revised):
         return Refuse("The settings that it was judged by changed while it waited, so nothing ran. Send it again.")
     return decision
 

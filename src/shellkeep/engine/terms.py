@@ -10,6 +10,8 @@ from shellkeep.settings import HostSettings, Settings
 
 Tables = dict[str, HostSettings]
 
+_ADDRESS = {"ssh", "user", "port", "ssh_arguments", "is_here"}
+_ADDRESS |= {"pod", "selector", "namespace", "context", "container", "via"}
 _LIMITS = {"read_only", "deny", "sandbox", "file_roots"}
 # Any other key is taken to shape a host's links and shells, so that a new key errs towards opening them anew.
 _READ_ON_EACH_CALL = {
@@ -52,6 +54,11 @@ class Terms:
         left = {name: HostSettings(**table.model_dump(include=kept)) for name, table in earlier.tables.items()}
         return replace(self, tables=self.tables | {name: left[name] for name in left.keys() - self.tables.keys()})
 
+    def has_lost_a_name_of(self, earlier: Self) -> bool:
+        """Whether a table that led to this host is gone, or now leads elsewhere."""
+        before, now = earlier.settings.hosts, self.settings.hosts
+        return any(_address(before[name]) != _address(now.get(name)) for name in earlier.tables if name in before)
+
     def confines_more_than(self, earlier: Self) -> bool:
         """Whether a sandbox that was made on the earlier terms lets through what it now should not."""
         return bool(earlier._openings - self._openings) or not (
@@ -73,3 +80,7 @@ class Terms:
 
 def _wiring(table: BaseModel) -> dict[str, object]:
     return table.model_dump(exclude=_READ_ON_EACH_CALL, exclude_defaults=True)
+
+
+def _address(table: HostSettings | None) -> dict[str, object]:
+    return table.model_dump(include=_ADDRESS, exclude_defaults=True) if table else {}
