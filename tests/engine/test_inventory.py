@@ -10,6 +10,7 @@ import pytest
 
 from shellkeep import InvalidRequest, Refused, Settings, ShellkeepError
 from shellkeep.errors import SettingsError
+from shellkeep.requests.desk import Desk
 from shellkeep.targets.base import Completed
 from shellkeep.targets.inventory import read_listing
 from tests.support.agent import PROGRAM, audit_events, connect, environment, made_up_secret
@@ -178,3 +179,22 @@ def test_a_way_that_cannot_be_followed_is_no_way_at_all(variables, named):
 def test_only_an_inventory_can_give_a_table_its_address(tmp_path):
     with pytest.raises(SettingsError, match="has no address"):
         Settings.load(environment(tmp_path, {"hosts": {"a": {"read_only": True}}}))
+
+
+async def test_an_open_session_and_a_waiting_call_follow_an_edit_of_the_groups(inventory, open_engine, sshd, work):
+    def put_in(group):
+        inventory.write_text(f"[{group}]\none {login(sshd)} ansible_private_key_file={sshd.key_path}\n")
+
+    async def dialog(question):
+        put_in("frozen")
+        return True
+
+    put_in("frozen")
+    keep = await open_engine(dialog, inventory=str(inventory), reply_within=600)
+    session = (await keep.session_create("ssh", "one")).session_id
+    with Desk(keep.settings, "page") as desk:
+        desk.pause("@frozen")
+    put_in("web")
+    with pytest.raises(Refused, match="paused"):
+        await keep.session_exec(session, f"touch {work}/a")
+    assert ("frozen" in inventory.read_text(), (work / "a").exists()) == (True, False)

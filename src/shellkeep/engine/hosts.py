@@ -79,6 +79,11 @@ class Hosts:
                 await self._revise()
         return self._roster
 
+    async def bring_up_to_date(self, host: Host) -> None:
+        """For a host that is in hand already: the inventory may have changed its groups, or whose rules it has."""
+        if host.name != LOCAL:
+            await self.roster()
+
     async def names(self, text: str | None) -> list[str]:
         """The hosts that `a`, `a,b` or `@group` stands for, or the default host. A selector is one name."""
         if text and text.strip().lower() == LOCAL:

@@ -152,6 +152,8 @@ def decide_on(action: Action[Any], judgement: Judgement) -> Decision:
 
 async def _locate(call: Call, action: Action[Any]) -> None:
     route, session = action.route, action.session
+    if session and not action.narrows:
+        await call.core.hosts.bring_up_to_date(route.host)
     action.judged_on = action.judged_on or action.terms  # its route is as old as the first try
     call.redactor = route.host.redactor  # for the record of a hop that fails
     action.place = place = action.reached or (session.place if session else await route.reach())
@@ -194,6 +196,8 @@ async def _confirm_standing(case: Case[Any], allowed: Allow) -> None:
         return
     async with _unsaved_on_error(case):
         await case.call.core.refresh()
+        if not case.action.narrows:
+            await case.call.core.hosts.bring_up_to_date(case.action.route.host)
         match await _decide_after_wait(case):
             case Refuse(reason):
                 raise Refused(reason)
