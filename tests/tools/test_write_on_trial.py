@@ -193,3 +193,16 @@ async def test_a_pause_between_the_steps_is_told_with_what_became_of_the_file(ke
         await editing
     await eventually(lambda: (work / "conf").read_text() == "old\n")
     assert not (work / "after").exists()
+
+
+async def test_an_undo_says_that_it_does_not_apply_the_old_file(open_engine, work, state):
+    (work / "conf").write_text("old\n")
+    secret, keep, asking = made_up_secret(), await open_engine(ask="never"), await open_engine()
+    change = (await edit(keep, apply=f"{LOAD}; API_TOKEN={secret} true")).change_id
+    foreseen, asked = await asking.foresee_undo(change), await asking.change_undo(change)
+    done = await asking.change_undo(change, confirm=True)
+    redone = await keep.change_undo(done.change_id)
+    for told in (foreseen.note, asked.preview, done.note, redone.note):
+        assert ("may still have" in told, LOAD in told, secret in told) == (True, True, False)
+    assert (work / "loaded").read_text() == "new\n"
+    assert not any(secret in entry.read_text() for entry in state.glob("changes/*.jsonl"))

@@ -154,6 +154,11 @@ class Action(ABC, Generic[T]):
         return False
 
     @property
+    def applied_with(self) -> str | None:
+        """The command that puts what it writes to use."""
+        return None
+
+    @property
     def is_job(self) -> bool:
         return False
 

@@ -84,14 +84,16 @@ async def change_undo(
 
 
 async def foresee_undo(call: Call, change_id: str, path: str | None) -> UndoResult:
-    from shellkeep.engine.actions.undo import load_contents, report
+    from shellkeep.engine.actions.undo import beyond_undo, load_contents, report
     from shellkeep.undo.changes.undoing import Reversal
 
     change = await _find(call, change_id)
     place = await (await stored_route(call.core.hosts, change.route)).reach()
     call.redactor = place.redactor
     reversal = await Reversal.plan(await load_contents(call, place, change, path))
-    return report(call, reversal.paths, reversal.conflicts)
+    plan = report(call, reversal.paths, reversal.conflicts)
+    plan.note = " ".join(filter(None, [plan.note, *beyond_undo(change)])) or None
+    return plan
 
 
 async def _show(call: Call, change: "Change", path: str | None) -> ChangeList:

@@ -75,6 +75,10 @@ class UndoChange(Slow[UndoResult]):
         return self.change.keys_only
 
     @property
+    def applied_with(self) -> str | None:
+        return self.change.applied_with
+
+    @property
     def without_copies(self) -> str:
         return "An undo destroys nothing that it has not saved, so nothing was undone. Mend that, or undo one path."
 
@@ -92,13 +96,13 @@ class UndoChange(Slow[UndoResult]):
         moving = {fix.moved_from for fix in self._reversal.fixes}
         if any(fix.wanted is None and fix.path not in moving for fix in self._reversal.fixes):
             part = replace(part, risk=Risk.DESTRUCTIVE, reason=f"{part.reason}, and deletes what it made")
-        return Judgement(Verdict((part,)), notes=[NOT_PUSHES] if self.change.pushed else [])
+        return Judgement(Verdict((part,)), notes=beyond_undo(self.change))
 
     async def effects(self, call: Call, verdict: Verdict) -> list[str]:
         idle = (
             [] if self._reversal.fixes or self._reversal.repositories else ["Nothing can be, or needs to be, put back."]
         )
-        return [*idle, *([NOT_PUSHES] if self.change.pushed else [])]
+        return [*idle, *beyond_undo(self.change)]
 
     def meanwhile(self) -> UndoResult:
         return UndoResult(**self.execution.still_going)
@@ -110,6 +114,17 @@ class UndoChange(Slow[UndoResult]):
         if conflicts and self.change.late and self.change.checkpoint:
             permit.receipt.notes.append(f"Checkpoint {self.change.checkpoint} has the whole workspace from before it.")
         return report(permit.call, back, conflicts)
+
+
+def beyond_undo(change: Change) -> list[str]:
+    """What the change did that stays as it is."""
+    notes = [NOT_PUSHES] if change.pushed else []
+    if change.applied_with:
+        notes.append(
+            "An undo does not run apply, so a service may still have the file as it was before the undo. "
+            f"It was applied with `{change.applied_with}`."
+        )
+    return notes
 
 
 def report(call: Call, back: list[str], conflicts: Mapping[str, str]) -> UndoResult:

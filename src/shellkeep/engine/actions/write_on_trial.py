@@ -59,6 +59,10 @@ class WriteOnTrial(FileWrite):
         return [*super().commands, *filter(None, (self.apply, self.verify))]
 
     @property
+    def applied_with(self) -> str | None:
+        return self.apply
+
+    @property
     def takes_escort(self) -> bool:
         """Its record must stay open until the trial has ended."""
         return False

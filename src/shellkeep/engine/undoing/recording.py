@@ -261,6 +261,7 @@ class Recording:
             session=action.session.id if action.session else None,
             sandboxed=action.place.sandbox is not None,
             workspace=action.workspace_root,
+            applied_with=call.redact_for_others(action.applied_with)[:200] if action.applied_with else None,
             keys_only=action.shows_keys_only,
             pushed=bool(self.footprint.pushes),
         )

@@ -47,6 +47,8 @@ class Change:
     handed_over: bool = False
     """Another program runs the command, and reports its end."""
     pushed: bool = False
+    applied_with: str | None = None
+    """The command that put its file to use, which an undo does not run."""
     keys_only: bool = False
     """Its diff shows no values, whatever its files are called."""
     is_open: bool = True
