@@ -336,3 +336,14 @@ async def test_a_rolling_change_does_not_reach_a_host_that_has_left_the_settings
     goes_on = edit == "regrouped"
     assert [(each.home / "reached").exists() for each in (two, other)] == [goes_on, False]
     assert ("no longer lead" in done.result) != goes_on
+
+
+async def test_a_change_on_a_hosts_old_machine_waits_there_and_is_not_called_deleted(write, table, new_sshd, work):
+    other = new_sshd()
+    async with Shellkeep(environ=write(ask="never", hosts={"web": table})) as keep:
+        change = (await keep.server_run(f"touch {work}/a")).change_id
+        write(ask="never", hosts={"web": {"ssh": other.address, "key_path": str(other.key_path)}})
+        with pytest.raises(InvalidRequest, match=r"leads to another machine.*still on the old one"):
+            await keep.change_undo(change)
+        write(ask="never", hosts={"web": table})
+        assert (await keep.change_undo(change)).restored == [f"{work}/a"]

@@ -30,8 +30,9 @@ class Contents:
         found = await record.load() if change.on_target else ([], [])
         if found is None:
             raise InvalidRequest(
-                f"The copies of change {change.id} are no longer on {machine.target.label}, so it can be neither "
-                "shown nor undone. They were deleted there, or went with a container."
+                f"The copies of change {change.id} are not on {machine.target.label}, so it can be neither shown nor "
+                "undone. Either that name now leads to another machine or account, and they are still on the old one, "
+                "or they were deleted or went with a container."
             )
         steps = {step.path: step for step in map(_from_workspace, history.steps(change) or ())}
         # The record knows more, such as what was moved, but for what it has from git, which keeps no modes.
