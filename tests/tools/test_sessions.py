@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shellkeep import Budget, InvalidRequest, Refused, ShellkeepError
-from tests.support.agent import descriptors, eventually, long_sleep, running
+from tests.support.agent import connect, descriptors, environment, eventually, long_sleep, running
 
 WORDS = st.sampled_from(
     ["a", "'b  c'", '"$x"', "$y", "$?", "${x:-none}", "$((1 + 2))", "$(echo sub)", "é", "\\'", "$#"]
@@ -154,3 +154,14 @@ async def test_cut_output_can_be_searched_without_running_again(keep):
 async def test_arguments_that_do_not_fit_are_explained(keep, arguments, message):
     with pytest.raises(InvalidRequest, match=message):
         await keep.session_create(**arguments)
+
+
+async def test_a_search_of_the_temporary_folder_meets_no_shells_input(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    async with connect(environment(tmp_path, TMPDIR=str(temporary))) as agent:
+        idle = await agent.session()
+        tag = (await agent.call("session_exec", session_id=idle, command="echo ${SHELLKEEP_TAG%.*}"))["stdout"].strip()
+        (folder := temporary / f"shellkeep-{tag}").joinpath("note").write_text("needle\n")
+        found = await agent.call("server_run", command=f"grep -Rhs needle {folder}", timeout=40)  # -R opens FIFOs
+        assert (found["exit_code"], found["result"]) == (0, "needle\n")
+        assert (await agent.call("session_exec", session_id=idle, command="echo on"))["stdout"] == "on\n"

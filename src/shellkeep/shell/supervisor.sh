@@ -31,6 +31,8 @@ trap : HUP INT QUIT TERM
 ) &
 exec <"$__sk_dir/in" 4<&-
 printf '\036%s00000000R%s\n' "$TOKEN" "$__sk_shell ${BASH_VERSION-}"; command -v "$__sk_shell"; printf '%s\000' "$__sk_dir"
+# Both its ends are open. Left in place, it would block a search of the folder, and give that our commands.
+rm -f "$__sk_dir/in"
 __sk_died() {
   trap '' PIPE
   [ ! -s "$__sk_dir/state" ] || cat "$__sk_dir/state"
