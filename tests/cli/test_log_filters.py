@@ -1,12 +1,14 @@
 """`shellkeep log` picks whole calls out of what a real engine logged."""
 
 import json
+from contextlib import closing
 from datetime import datetime, timedelta
 
 import pytest
 from typer.testing import CliRunner
 
 from shellkeep import ShellkeepError
+from shellkeep.audit.log import AuditLog
 from shellkeep.cli.app import app
 from tests.support.person import Person
 
@@ -69,3 +71,13 @@ def test_a_call_comes_with_what_later_became_of_it(person):
 def test_a_bad_filter_says_what_to_give(person, flag, value, advice):
     done = person.run("log", flag, value)
     assert (done.returncode != 0, done.stdout, advice in done.stderr) == (True, "", True)
+
+
+@pytest.mark.parametrize(("host", "pods"), [("API", "ab"), ("@shop", "ab"), ("api/b", "b"), ("ap", "")])
+def test_a_selectors_pods_are_found_under_its_name(tmp_path, host, pods):
+    with Person(tmp_path) as person, closing(AuditLog(tmp_path / "state/audit", max_bytes=1 << 20)) as written:
+        person.configure(hosts={"api": {"selector": "app=api", "groups": ["shop"]}})
+        for name in ("api/a", "api/b", "other/api"):
+            written.event("session_opened", host=name)
+        events = map(json.loads, log(person, "--json", "--host", host).splitlines())
+    assert [event["host"] for event in events] == [f"api/{pod}" for pod in pods]

@@ -146,8 +146,10 @@ class Sieve:
         get = story.facts.get
         # A call with no verdict only shows what Shellkeep holds.
         risk = get("risk", "read" if story.fate is Fate.OK else None) if get("call") else None
+        host = str(get("host"))
+        names = host, host.partition("/")[0], *_texts(get("reaches"))  # api/POD is a pod of api
         return (
-            (not hosts or any(name.casefold() in hosts for name in (str(get("host")), *_texts(get("reaches")))))
+            (not hosts or any(name.casefold() in hosts for name in names))
             and (since is None or (story.time is not None and story.time >= since))
             and (until is None or (story.time is not None and story.time < until))
             and (not risks or str(risk) in risks)
