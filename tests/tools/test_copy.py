@@ -286,3 +286,11 @@ async def test_a_copy_is_a_change_that_can_be_undone(place, there, work):
         done = await there.server_copy(path, f"{place.folder}/{to_path}", to_container=place.container)
         assert (await there.change_undo(done.change_id)).conflicts == []
         assert place.sh(look) == before
+
+
+async def test_a_loop_of_links_is_named_and_not_its_folder(keep, work):
+    (work / "a").touch()
+    (work / "loop").symlink_to("loop")
+    for path, to_path in (("a", "loop"), ("loop", "a")):
+        with pytest.raises(InvalidRequest, match="work/loop leads through a loop"):
+            await keep.server_copy(path, to_path)

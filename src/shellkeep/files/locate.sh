@@ -15,7 +15,7 @@ for wanted do
         /proc/self:* | /proc/thread-self:* | /proc/*:*:\[* | *:) ;;
         *)
           links=$((links + 1))
-          [ "$links" -le 40 ] || { kind=loop; break; }
+          [ "$links" -le 40 ] || { kind=loop at=$at/$name; break; }
           printf '%s\0' "$at/$name/$rest"
           case $link in /*) at= ;; esac
           rest=$link/$rest
