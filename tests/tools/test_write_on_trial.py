@@ -206,3 +206,8 @@ async def test_an_undo_says_that_it_does_not_apply_the_old_file(open_engine, wor
         assert ("may still have" in told, LOAD in told, secret in told) == (True, True, False)
     assert (work / "loaded").read_text() == "new\n"
     assert not any(secret in entry.read_text() for entry in state.glob("changes/*.jsonl"))
+
+
+async def test_a_preview_promises_no_old_file_and_no_apply_where_there_is_none(open_engine):
+    asked = await (await open_engine()).server_file_write("added", "x", verify="true")
+    assert "Unless that passes: the host removes the file again within 60 s\n" in asked.preview

@@ -70,10 +70,12 @@ class WriteOnTrial(FileWrite):
     @property
     def blocks(self) -> Mapping[str, str | None]:
         blocks = dict(super().blocks)
+        back = "removes the file again" if self.change.creates else "puts the old file back"
+        again = "" if not self.apply else ", and runs apply again" if self.change.creates else ", and applies that"
         trial = {
             "Then applies it with": self.apply,
             "Then logs in afresh, and verifies with": self.verify or "the login alone",
-            "Unless that passes": f"the host puts the old file back within {self.revert_after} s, and applies that",
+            "Unless that passes": f"the host {back} within {self.revert_after} s{again}",
             "Diff": blocks.pop("Diff"),
         }
         return blocks | trial
