@@ -172,6 +172,16 @@ redis-cli AUTH @@
 aws configure set aws_secret_access_key @@
 npm config set //example.com/:_authToken @@
 gh secret set DEPLOY --body @@
+kubectl create secret generic db --from-literal=db=@@
+kubectl -n shop create secret generic db --from-literal 'a=@@' --from-literal=b=@@
+vault kv put secret/db value=@@
+vault kv patch -mount=secret db a="@@" b=@@
+aws ssm put-parameter --name db --type SecureString --value @@
+aws ssm put-parameter --value '@@' --type SecureString
+az keyvault secret set --name db --value @@
+git config --global sendemail.smtpPassword @@
+grafana-cli admin reset-admin-password @@
+db.changeUserPassword("bob", "@@")
 alter user app password '@@';
 CREATE LOGIN app WITH PASSWORD = '@@'
 SET PASSWORD FOR app = '@@';
@@ -212,6 +222,7 @@ AccountName=a;AccountKey=@@;EndpointSuffix=b
     client-key-data: @@
 PrivateKey = @@
 ENV API_TOKEN @@
+vault login @@
 """.strip("\n").split("\n")
 
 HARMLESS = r"""
@@ -236,6 +247,12 @@ echo "app:$NEW" | chpasswd
 echo root | grep -f - /etc/passwd
 ssh-keygen -N '' -f new
 git config set user.name bob
+git config credential.helper store
+kubectl create configmap app --from-literal=mode=fast
+kubectl create secret generic db --from-literal=db=$NEW --from-file=key=tls.key
+vault kv put -mount=secret db value=@db.txt other=-
+vault login -method=oidc role=admin
+aws ssm put-parameter --name mode --type String --value fast
 max_tokens=512
 password: ${DB_PASS}
 DB_PASSWORD=$DB_PASSWORD

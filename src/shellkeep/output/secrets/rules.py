@@ -106,6 +106,7 @@ _OPTIONS = r"(?:[ \t][^\n|;&]*?)?[ \t]"  # the rest of one command, up to the fl
 _WORD = r"[^\s|;&-][^\s|;&]* +"
 _SQL_TEXT = r"""('(?:[^'\n]|'')+'|"[^"'\n]+")"""
 _SETTING = rf"[^\s]*{NAME_END}"
+_INTO_STORE = "(?:create secret generic|(?:vault|bao) kv (?:put|patch)) "
 # A program, and what stands between its name and the password that it takes.
 _PASSWORD_ARGUMENTS = (
     ("user(?:add|mod) ", r"(?:[^\n|;&]*? )?-p +"),
@@ -125,7 +126,11 @@ _PASSWORD_ARGUMENTS = (
     ("nmcli ", r"(?:[^\n|;&]*? )?(?:password|[\w-]+\.psk) +"),
     ("(?:redis|valkey)-cli ", r"(?:[^\n|;&]*? )?(?i:auth) +"),
     ("gh secret set ", r"(?:[^\n|;&]*? )?(?:-b|--body)[ =]"),
+    ("keyvault secret set ", r"(?:[^\n|;&]*? )?--value[ =]"),
+    ("ssm put-parameter ", r"[^\n|;&]*?SecureString[^\n|;&]*? --value[ =]"),
+    ("reset-admin-password ", ""),
 )
+_STORED_PAIR = re.compile(rb"""(?:--from-literal[ =]|(?<= ))(["']?)\w[\w.-]*+=("[^"]*+"|'[^']*+'|[^\s"'<>)`]*+)""")
 _PORT = re.compile(rb"[0-9]{1,5}[?,]")
 _SAMPLE_LOGIN = re.compile(rb"://(?:[^:]*:pass|(?:user(?:name)?)?:pass(?:word|wd|phrase)|u:p)@")
 _SCHEMES = "(?i:bearer|basic|token|apikey|api-key|bot|negotiate|ntlm|ssws|key)"
@@ -178,6 +183,18 @@ def _flag(data: bytes, match: Match) -> Iterable[Span]:
         return []
     accept = _is_argument if named.certain or named.kind == "token" else values.looks_generated
     return _given(named.kind, accept)(data, match)
+
+
+def _stored_pairs(data: bytes, match: Match) -> Iterable[Span]:
+    """What goes into a secret store is a secret under any name. `@file` and `-` only say where it is."""
+    for pair in _STORED_PAIR.finditer(data, *match.span(1)):
+        start, end = pair.span(2)
+        if pair[1]:
+            end = data.find(pair[1], start, match.end(1))
+        elif pair[2].startswith((b'"', b"'")):
+            start, end = start + 1, end - 1
+        if start < end and data[start] not in b"@-" and not values.is_stand_in(data[start:end]):
+            yield start, end, "secret"
 
 
 def _constant(data: bytes, match: Match) -> Iterable[Span]:
@@ -238,6 +255,11 @@ RULES = [
         _setting,
         " set [^ ]*" + NAME_END,
     ),
+    Sign(rf"\bgit config (?:--(?:global|local|system) )?\w+\.{_SETTING} {_ARGUMENT}", _setting, "git config "),
+    Sign(rf"\b(?:vault|bao) login +{_ARGUMENT}", _given("token", values.looks_generated), "(?:vault|bao) login "),
+    Sign(rf"\bssm put-parameter{_OPTIONS}--value[ =]{_ARGUMENT}[^\n|;&]*SecureString", _password, "ssm put-parameter "),
+    Sign(rf"\b{_INTO_STORE}((?:'[^'\n]*'|\"[^\"\n]*\"|[^\n|;&'\"])+)", _stored_pairs, _INTO_STORE),
+    Sign(rf"\.changeUserPassword\([^\n,]+, *{_SQL_TEXT}", _password, "changeUserPassword"),
     Sign(feeds.PIPED, feeds.piped, feeds.READERS),
     Sign(feeds.REDIRECTED, feeds.redirected, feeds.READERS),
     Sign(rf"-pass(?:in|out|word)? pass:{_ARGUMENT}", _password),
