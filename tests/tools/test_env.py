@@ -163,3 +163,34 @@ async def test_what_cannot_be_done_is_refused_with_the_reason(keep, work, argume
     with pytest.raises(InvalidRequest, match=complaint):
         await keep.server_env(**{"path": ".env", "action": "set"} | arguments)
     assert os.listdir(work) == [".env"] and (work / ".env").read_bytes() == b"A=caf\xe9\n"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        *("export K=1 OTHER=2", "K='a b'; export other=2", "K=one\\\ntwo", "K=$(echo one\necho two)"),
+        *("K='one\ntwo'; A=2", 'K={\n"a": 1\n}', "K=-----BEGIN A-----\nab/cd\n-----END A-----"),
+    ],
+)
+async def test_a_value_whose_end_is_in_doubt_is_left_whole(keep, work, lines):
+    (work / ".env").write_text(content := f"FIRST=1\n{lines}\nLAST=1\n")
+    for change in ({"action": "set", "value": "new"}, {"action": "unset"}):
+        with pytest.raises(InvalidRequest, match="line 2"):
+            await keep.server_env(".env", key="K", **change)
+    assert (work / ".env").read_text() == content
+    assert "Set LAST" in (await keep.server_env(".env", "set", "LAST", "2")).result
+
+
+@pytest.mark.parametrize("value", ["host=a PORT=1", "-Xmx1g -Da=b", "a;UID=b", "'a B=1'", "a(b", "C:\\a\\"])
+def test_an_odd_value_on_a_line_of_its_own_can_be_changed(value):
+    assert Dotenv(f"K={value}\nA=1\nunset B\n".encode()).without("K") == b"A=1\nunset B\n"
+
+
+def test_a_new_key_does_not_join_a_line_that_ends_in_a_backslash():
+    data = Dotenv(b"A=one\\\n").with_value("K", "new")
+    assert subprocess.check_output(["sh"], input=data + b'echo "$A,$K"') == b"one,new\n"
+
+
+async def test_a_change_names_the_lines_that_may_defeat_it(keep, work):
+    (work / ".env").write_text("A='open\n")
+    assert "unclosed quote: line 1" in (await keep.server_env(".env", "set", "K", "new")).result

@@ -20,6 +20,8 @@ _VALUES = (
 )
 _LINE = re.compile(r"[^\r\n]*+(\r\n?|\n|)")
 _BARE = re.compile(r"[A-Za-z0-9_@%+=:,./-]*")
+_SECOND_SETTING = re.compile(rf"(?>{_QUOTED}|[^\s='\"])*+[ \t]++(?:export[ \t]++\w++|[A-Z_][A-Z0-9_]*+)=")
+_OPENING = re.compile(r"""[`'"({\[]|\\\Z|-----BEGIN""")
 _BASE64_LINE = re.compile(r"(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9]+==?")
 
 
@@ -32,6 +34,7 @@ class EnvLine(NamedTuple):
     """Where it starts and ends, with its line end."""
     comment_at: int | None
     is_exported: bool
+    number: int
 
     @property
     def quote(self) -> str:
@@ -58,7 +61,7 @@ class Dotenv:
 
     def with_value(self, key: str, value: str) -> bytes:
         """Every line of the key gets it, since programs differ on which of two counts."""
-        raw, found = self.text.raw, [entry for entry in self.entries if entry.key == key]
+        raw, found = self.text.raw, self._to_change(key)
         self.text.require_encodable(value)
         for entry in reversed(found):
             written = _written(value, entry.quote, has_comment=entry.comment_at is not None)
@@ -70,14 +73,31 @@ class Dotenv:
             line_end = (re.findall(r"\r\n?|\n", raw) or ["\n"])[-1]
             export = "export " if self.entries and all(entry.is_exported for entry in self.entries) else ""
             raw += "" if raw.endswith(("\r", "\n")) or not raw else line_end
+            raw += line_end if raw.endswith(f"\\{line_end}") else ""  # or sh would join the two lines
             raw += f"{export}{key}={_written(value, '', has_comment=False)}{line_end}"
         return self.text.encode(raw)
 
     def without(self, key: str) -> bytes:
         raw = self.text.raw
-        for entry in reversed([entry for entry in self.entries if entry.key == key]):
+        for entry in reversed(self._to_change(key)):
             raw = raw[: entry.line[0]] + raw[entry.comment_at or entry.line[1] :]
         return self.text.encode(raw)
+
+    def _to_change(self, key: str) -> list[EnvLine]:
+        """Raises if that would take another key along, or leave a part of the old value behind."""
+        found, unclear = [entry for entry in self.entries if entry.key == key], set(self.unclear)
+        for entry in found:
+            if _SECOND_SETTING.match(entry.written):
+                raise InvalidRequest(
+                    f"To sh, line {entry.number} sets another key beside {key}, which would be lost. "
+                    "Ask the user to give each key a line of its own, or to quote the value."
+                )
+            if not entry.quote and entry.number + 1 in unclear and _OPENING.search(entry.written):
+                raise InvalidRequest(
+                    f"The value of {key} seems to go on after line {entry.number}, and its end is not clear. "
+                    "Ask the user to put it in one pair of quotes."
+                )
+        return found
 
     def _parse(self) -> Iterator[EnvLine]:
         raw, at, number = self.text.raw, 0, 1
@@ -91,7 +111,7 @@ class Dotenv:
                 comment_at = value.start("comment") if value["comment"] else None
                 span = at, line.end()
                 entry = EnvLine(
-                    start["key"], value["value"], value.start("value"), span, comment_at, bool(start["export"])
+                    start["key"], value["value"], value.start("value"), span, comment_at, bool(start["export"]), number
                 )
                 if entry.written.startswith(("'", '"')) and not entry.quote:
                     self.unclear.append(number)

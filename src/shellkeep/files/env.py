@@ -80,6 +80,7 @@ async def plan_change(
         unseen = f"{key} gets {'a generated' if generated else 'the given'} value"
         lines.append("+" + (unseen if value and not is_plain(key, value) else _state(key, value)))
     diff = "\n".join([*lines, *_remarks(dotenv)]) or "[The content stays the same.]"
+    summary = " ".join([summary, *_remarks(dotenv)])
     return PlannedWrite(place, old, Content(data, old.mode if old else _NEW_FILE_MODE), diff, summary)
 
 
