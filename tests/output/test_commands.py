@@ -25,6 +25,8 @@ sh -c 'DB_PASSWORD=@@;reboot'
 ssh db "mysql -p@@|reboot"
 echo 'DB_PASSWORD=@@;reboot' | sh
 echo password=@@ && rm -r data
+sh -c 'vault kv put secret/db value=@@' && sh -c 'dd if=image of=/dev/vdb'
+kubectl create secret generic db --from-literal=a=@@ --from-literal b="@@" --from-literal 'c=@@' -o=yaml;reboot
 psql -c "ALTER USER app PASSWORD '@@'"
 echo 'app:@@' | chpasswd
 """.strip().split("\n")
@@ -49,6 +51,9 @@ sed -E 's/(DB_PASSWORD=).+/\1/;s/API_TOKEN=\w+//' conf
 echo 'DB_PASSWORD='; rm -r data; echo ''
 echo "$(echo "DB_PASSWORD="; rm -r data; echo "")"
 mysql -p"$(rm -r data)"
+echo "vault kv put db"; dd if=image of=/dev/vdb; echo "done"
+echo "vault kv put db a="; dd if=image of=/dev/vdb; echo "done"
+kubectl create secret generic db --from-literal=a=one$(reboot)
 sh -c "mysql -p'`reboot`'"
 """.strip().split("\n")
 

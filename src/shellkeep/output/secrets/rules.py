@@ -107,6 +107,8 @@ _WORD = r"[^\s|;&-][^\s|;&]* +"
 _SQL_TEXT = r"""('(?:[^'\n]|'')+'|"[^"'\n]+")"""
 _SETTING = rf"[^\s]*{NAME_END}"
 _INTO_STORE = "(?:create secret generic|(?:vault|bao) kv (?:put|patch)) "
+# A quote counts only where it opens a pair or its value: any other may close a string around the command.
+_STORE_WORD = r"""(?:='[^\s;&|)'][^'\n]*'|="[^\s;&|)"][^"\n]*"|'[\w.-]+=[^'\n]*'|"[\w.-]+=[^"\n]*"|[^\s|;&'"()`])"""
 # A program, and what stands between its name and the password that it takes.
 _PASSWORD_ARGUMENTS = (
     ("user(?:add|mod) ", r"(?:[^\n|;&]*? )?-p +"),
@@ -193,7 +195,8 @@ def _stored_pairs(data: bytes, match: Match) -> Iterable[Span]:
             end = data.find(pair[1], start, match.end(1))
         elif pair[2].startswith((b'"', b"'")):
             start, end = start + 1, end - 1
-        if start < end and data[start] not in b"@-" and not values.is_stand_in(data[start:end]):
+        value = data[start : max(start, end)]
+        if value and not value.startswith((b"@", b"-")) and not value.endswith(b"$") and not values.is_stand_in(value):
             yield start, end, "secret"
 
 
@@ -258,7 +261,7 @@ RULES = [
     Sign(rf"\bgit config (?:--(?:global|local|system) )?\w+\.{_SETTING} {_ARGUMENT}", _setting, "git config "),
     Sign(rf"\b(?:vault|bao) login +{_ARGUMENT}", _given("token", values.looks_generated), "(?:vault|bao) login "),
     Sign(rf"\bssm put-parameter{_OPTIONS}--value[ =]{_ARGUMENT}[^\n|;&]*SecureString", _password, "ssm put-parameter "),
-    Sign(rf"\b{_INTO_STORE}((?:'[^'\n]*'|\"[^\"\n]*\"|[^\n|;&'\"])+)", _stored_pairs, _INTO_STORE),
+    Sign(rf"\b{_INTO_STORE}((?:{_STORE_WORD} *)+)", _stored_pairs, _INTO_STORE),
     Sign(rf"\.changeUserPassword\([^\n,]+, *{_SQL_TEXT}", _password, "changeUserPassword"),
     Sign(feeds.PIPED, feeds.piped, feeds.READERS),
     Sign(feeds.REDIRECTED, feeds.redirected, feeds.READERS),
