@@ -17,6 +17,7 @@ touch __pycache__/a.pyc pkg/__pycache__/b.pyc odd/__pycache__/results.csv node_m
 touch unlocked/node_modules/patched.js .pytest_cache/CACHEDIR.TAG data/rows pkg/b.py pkg/b.pyc pkg/lone.pyc old.py
 mkdir -p ../other/__pycache__ linked; touch ../other/__pycache__/c.pyc linked/yarn.lock
 ln -s ../data linked/node_modules
+mkdir -p noted/__pycache__; touch noted/__pycache__/a.pyc.txt __pycache__/a.pyc.1234
 """
 
 
@@ -34,6 +35,9 @@ async def coder(open_engine, work):
         "rm -rf node_modules/a",
         "rm -rf p*/__pycache__",
         "rm pkg/b.pyc",
+        "rm -f pkg/b*.py[co] && python3 -c pass",
+        "rm -f *.log; rm -f data/*.tmp; python3 -c pass",
+        "python3 -c pass; find pkg -name __pycache__ -prune -exec rm -rf {} +; rm -rf p*/__pycache__",
         "find pkg -name __pycache__ -type d -exec rm -rf {} +",
         "cd pkg && find . -path '*/__pycache__/*' -delete",
         "rm -rf .mypy_cache; python3 -c pass",
@@ -52,6 +56,7 @@ async def test_what_the_project_rebuilds_is_cleared_unasked(coder, command):
         "rm -rf node_modules data",
         "rm -rf unlocked/node_modules",
         "rm -rf odd/__pycache__",
+        "rm -rf noted/__pycache__",
         "rm pkg/lone.pyc",
         "rm -rf linked/node_modules/",
         "rm -rf linked/node_modules/*",
@@ -61,6 +66,8 @@ async def test_what_the_project_rebuilds_is_cleared_unasked(coder, command):
         "find pkg -name __pycache__ -exec rm -rf {} data ';'",
         "mv data node_modules/; rm -rf node_modules",
         "rm -rf node_modules $(cat list)",
+        "gzip data/rows && rm data/*.gz",
+        "touch stamp; find data -type f ! -newer stamp -delete",
     ],
 )
 async def test_what_only_looks_like_it_still_asks(coder, command):
@@ -126,3 +133,24 @@ async def test_it_takes_both_settings(coder, open_engine, work, config):
 async def test_a_home_folder_is_no_project(coder, open_engine, work):
     keep = await open_engine(workspace=".", trust_undo=True, environ={"PATH": os.environ["PATH"], "HOME": str(work)})
     assert (await keep.session_exec(command="rm -rf node_modules")).status == "needs_confirmation"
+
+
+@pytest.mark.parametrize(
+    ("before", "command"),
+    [
+        ("shopt -s globstar", "rm data/**/deep"),
+        ("shopt -s dotglob", "rm data/*hidden"),
+        ("shopt -s nocaseglob", "rm data/ROW*"),
+        ("GLOBIGNORE=x", "rm data/*hidden"),
+        ("export LC_ALL=C.UTF-8", "rm data/?.csv"),
+        (":", "shopt -s globstar; rm -r data/**/node_modules"),
+        (":", "bash -O dotglob -c 'rm data/*hidden'"),
+        (":", "rm data/[^x]ows"),
+        (":", "rm ../other/[^x]otes"),
+    ],
+)
+async def test_a_glob_that_matches_more_in_the_session_than_in_sh_still_asks(coder, work, before, command):
+    files = "mkdir -p data/a/b/node_modules; touch data/a/b/deep data/.hidden data/é.csv ../other/notes"
+    subprocess.run(["sh", "-ec", files], cwd=work, check=True)
+    await coder.session_exec(command=before)
+    assert (await coder.session_exec(command=command)).status == "needs_confirmation"

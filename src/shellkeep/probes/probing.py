@@ -1,5 +1,6 @@
 """What the scripts that look at a target before a command runs have in common."""
 
+import re
 from typing import Protocol
 
 from shellkeep.gate.analysis.values import escape_glob
@@ -8,6 +9,8 @@ from shellkeep.gate.verdict import PathUse
 
 LATE = "shellkeep: cut short"
 """A line on stderr that says that a script's answer is partial."""
+WIDENS_GLOBS = re.compile(r"\b(?:dotglob|globstar|nocaseglob|GLOBIGNORE)\b")
+"""The options and the variable under which a glob matches more than it does in sh."""
 
 
 class Printed(Protocol):

@@ -4,11 +4,14 @@
 workspace=$1 wanted=$2
 shift 2
 beside() { for name; do [ ! -f "$parent/$name" ] || return 0; done; return 1; }
-only() { [ ! -e "$here" ] || [ -z "$(find "$here" ! -type d ! -name "$1" | head -n 1)" ]; }
+# Python and pytest write each file under a numbered name first.
+only_compiled() {
+  [ ! -e "$here" ] || [ -z "$(find "$here" ! -type d ! -name '*.pyc' ! -name '*.pyc.[0-9]*' | head -n 1)" ]
+}
 # Whether $here, a name in the folder $parent, is such a thing with all that it holds.
 is_output() {
   case ${here##*/} in
-    __pycache__) only '*.pyc*' ;;
+    __pycache__) only_compiled ;;
     *.pyc) name=${here##*/} && { beside "${name%c}" || [ "${parent##*/}" = __pycache__ ]; } ;;
     .pytest_cache | .mypy_cache | .ruff_cache) [ ! -e "$here" ] || [ -f "$here/CACHEDIR.TAG" ] ;;
     node_modules) beside package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock bun.lockb ;;
