@@ -95,6 +95,25 @@ async def test_its_own_process_is_stopped_unasked(coder, stop):
     await eventually(lambda: not running(sleep))
 
 
+@pytest.mark.parametrize("stop", STOPS[-3:])
+async def test_the_look_for_a_pattern_does_not_count_itself(coder, stop):
+    sleep = long_sleep()
+    await coder.session_exec(command=f"{sleep} &")
+    await eventually(lambda: running(sleep))
+    assert (await coder.session_exec(command=stop.format(pattern=shlex.quote(sleep)))).status == "done"
+    await eventually(lambda: not running(sleep))
+
+
+@pytest.mark.parametrize("stop", ["pkill -f {}", "pkill -nf {}", "kill $(pgrep --newest -f {})"])
+async def test_the_look_for_a_pattern_does_not_hide_another_process(coder, stop):
+    sleep = long_sleep()
+    with subprocess.Popen(sleep.split()) as other:
+        try:
+            assert (await coder.session_exec(command=stop.format(shlex.quote(sleep)))).status == "needs_confirmation"
+        finally:
+            other.kill()
+
+
 async def test_a_process_of_its_own_job_is_too(coder):
     sleep = long_sleep()
     job = (await coder.session_exec(command=sleep, background=True)).job_id

@@ -16,6 +16,7 @@ _SIGNAL = re.compile(r"-(?:\d+|[A-Z][A-Z0-9]+)|--signal=\w+")
 _SHELLS_OWN = re.compile(r"%\S*|\$!|\$\(jobs -[pr]+\)")
 _SUBSTITUTION = re.compile(r"\$\((.*?)(?: 2>/dev/null)?\)|`(.*)`")
 _LISTS_PIDS = ("pgrep", "pidof", "lsof")
+_PICKS_ONE = re.compile(r"-[A-Za-z]*[nos].*|--(?:new|old|single).*")
 _FROM_XARGS = "..."
 _MOST_BYTES = 4096
 
@@ -25,6 +26,11 @@ class _Aim:
     pids: list[int] = field(default_factory=list)
     lookups: list[Words] = field(default_factory=list)
     """Reads that print more."""
+
+    @property
+    def picks_one(self) -> bool:
+        """As `pgrep -n` does. The one may be the look itself, in place of the process that the command would get."""
+        return any(_PICKS_ONE.fullmatch(word) for words in self.lookups if words[0] != "lsof" for word in words)
 
 
 async def signalling_own(
@@ -36,13 +42,14 @@ async def signalling_own(
         if part.risk is Risk.DESTRUCTIVE and part.words and not part.away and (aim := _aim(text, verdict, part)):
             lookups = "\n".join(f"look_up {join(words)}" for words in aim.lookups)
             found = await machine.script(script(__file__, "own_processes"), folder, lookups, str(_MOST_BYTES))
-            if found.exit_code == 0 and _all_own(aim.pids, found.stdout, tags):
+            if found.exit_code == 0 and _all_own(aim, found.stdout, tags):
                 own.append(part)
     return own
 
 
-def _all_own(named: list[int], found: bytes, tags: Collection[str]) -> bool:
-    looked_up, _, scan = found.partition(b"\n=\n")
+def _all_own(aim: _Aim, found: bytes, tags: Collection[str]) -> bool:
+    itself, _, rest = found.partition(b"\n")
+    looked_up, _, scan = rest.partition(b"\n=\n")
     if len(looked_up) >= _MOST_BYTES or not re.fullmatch(rb"(?>\s*+\d{1,9}+\b)*+\s*", looked_up):
         return False
     table = Table(scan)
@@ -52,7 +59,10 @@ def _all_own(named: list[int], found: bytes, tags: Collection[str]) -> bool:
         """A negative one stands for a group, and one that is gone is nobody's."""
         return abs(pid) in own or (pid > 1 and bool(table.processes) and pid not in table.processes)
 
-    return all(map(is_harmless, [*named, *map(int, looked_up.split())]))
+    if aim.picks_one and not own.issuperset(map(int, looked_up.split())):
+        return False
+    # A pattern is on the look's own command line, and so matches it.
+    return all(map(is_harmless, [*aim.pids, *(int(pid) for pid in looked_up.split() if pid != itself)]))
 
 
 def _aim(text: str, verdict: Verdict, part: Part) -> _Aim | None:
