@@ -42,3 +42,30 @@ async def test_many_counts_take_one_round_trip_and_so_no_second_shell(machine, p
 async def test_a_count_that_runs_out_of_time_says_so(machine, place):
     lines = await describe_effects(classify("rm a"), machine, Context(folder=place.folder), seconds=0)
     assert lines == ["Some effects could not be counted within a second."]
+
+
+@pytest.mark.parametrize(
+    ("before", "glob", "found"),
+    [
+        (":", "[^x]ows", "rows"),
+        ("shopt -s dotglob", "*hidden", ".hidden"),
+        ("GLOBIGNORE=x", "*hidden", ".hidden"),
+        ("shopt -s globstar", "**/deep", "a/b/deep"),
+        ("shopt -s nocaseglob", "ROW*", "rows"),
+        ("export LC_ALL=C.UTF-8", "?.csv", "é.csv"),
+    ],
+)
+async def test_globs_are_counted_as_the_sessions_shell_expands_them(
+    open_engine, work, monkeypatch, before, glob, found
+):
+    monkeypatch.setitem(describe_effects.__kwdefaults__, "seconds", 60)
+    keep = await open_engine()
+    session = (await keep.session_create("local")).session_id
+    await keep.session_exec(session, f"cd {work}; mkdir -p a/b; touch a/b/deep .hidden rows é.csv; {before}")
+    assert f"rm would delete 1 file (0 bytes): {found}\n" in (await keep.session_exec(session, f"rm {glob}")).preview
+
+
+async def test_a_command_that_widens_its_own_globs_is_said_to(open_engine):
+    keep = await open_engine()
+    assert "may match more" in (await keep.server_run("shopt -s dotglob; rm -r *")).preview
+    assert "may match more" not in (await keep.server_run("rm -r * globstar.txt")).preview

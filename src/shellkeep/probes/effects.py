@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from shellkeep.errors import ShellkeepError
@@ -13,13 +13,14 @@ from shellkeep.gate.context import Context
 from shellkeep.gate.rules.table import rule_book
 from shellkeep.gate.verdict import Effect, Part, Risk, Use, Verdict
 from shellkeep.probes.probing import LATE, request
-from shellkeep.quoting import join, to_text
+from shellkeep.quoting import join, quote, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 _MAX_LINES = 8
 _MAX_PATHS = 1000
 _NAMES = 5
+_LOCALE = ("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE")
 _VERBS = {Use.DELETE: "delete", Use.MOVE: "move", Use.ALTER: "change", Use.WRITE: "overwrite"}
 
 
@@ -31,18 +32,40 @@ class _Count(NamedTuple):
     overwrites: bool = False
 
 
-async def describe_effects(verdict: Verdict, machine: Machine, context: Context, *, seconds: float = 1) -> list[str]:
+class Globbing(NamedTuple):
+    """What decides how a command's globs expand."""
+
+    shell: str
+    options: Sequence[str] = ()
+    """The statements that would set all of its options."""
+
+    def applied_to(self, text: str, variables: Mapping[str, str]) -> str:
+        """A script of ours, made to expand globs in the same way. With -p, bash reads no BASH_ENV."""
+        if "bash" not in posixpath.basename(self.shell):
+            return text
+        setup = [each for each in self.options if re.fullmatch(r"shopt -s (?:(?:dot|nocase|ext)glob|globstar)", each)]
+        setup += ["shopt -s dotglob"] if variables.get("GLOBIGNORE") else []
+        setup += [f"{name}={quote(variables[name])}" for name in _LOCALE if name in variables]
+        return "exec " + join([self.shell, "-p", "-c", "\n".join([*setup, text]), "sh"]) + ' "$@"'
+
+
+async def describe_effects(
+    verdict: Verdict, machine: Machine, context: Context, *, seconds: float = 1, globbing: Globbing | None = None
+) -> list[str]:
     """Lines for a preview. What cannot be learnt within `seconds` is left out, or said to be."""
     parts = [part for part in verdict.parts if part.risk is Risk.DESTRUCTIVE and not part.away]
     lookups = list(dict.fromkeys(lookup for part in parts for lookup in _lookups(part)))
     later = ["Later parts of the command were not counted."] if lookups[_MAX_LINES:] else []
     del lookups[_MAX_LINES:]
+    counter = script(__file__, "count")
+    if globbing and any(use.glob for part in parts for use in part.paths):
+        counter = globbing.applied_to(counter, context.variables)
     answers: dict[_Count | Effect | str, str | None] = {line: line for line in lookups if isinstance(line, str)}
     # One script at a time: a second would have to start a shell, which over SSH or in Docker can use up the time.
     with contextlib.suppress(TimeoutError, ShellkeepError):
         async with asyncio.timeout(seconds * 0.95):
             if counts := [count for count in lookups if isinstance(count, _Count)]:
-                answers.update(await _counted(machine, context.folder or "", counts, seconds / 2))
+                answers.update(await _counted(machine, counter, context.folder or "", counts, seconds / 2))
             for effect in (effect for effect in lookups if isinstance(effect, Effect)):
                 answers[effect] = await _git(machine, context.folder or "", effect)
     lines = (answers.get(lookup, "Some effects could not be counted within a second.") for lookup in lookups)
@@ -71,10 +94,10 @@ def _lookups(part: Part) -> Iterator[_Count | Effect | str]:
 
 
 async def _counted(
-    machine: Machine, folder: str, counts: list[_Count], seconds: float
+    machine: Machine, counter: str, folder: str, counts: list[_Count], seconds: float
 ) -> list[tuple[_Count, str | None]]:
     calls = (join([str(number), f"{seconds:g}", *count.arguments]) for number, count in enumerate(counts))
-    done = await machine.script(script(__file__, "count"), folder, *calls)
+    done = await machine.script(counter, folder, *calls)
     answers: list[tuple[_Count, str | None]] = []
     for number, count in enumerate(counts):
         *names, totals = re.findall(rf"^{number} (.*)", to_text(done.stdout), re.MULTILINE) or [""]

@@ -9,7 +9,7 @@ from shellkeep.gate.verdict import PathUse
 
 LATE = "shellkeep: cut short"
 """A line on stderr that says that a script's answer is partial."""
-WIDENS_GLOBS = re.compile(r"\b(?:dotglob|globstar|nocaseglob|GLOBIGNORE)\b")
+WIDENS_GLOBS = re.compile(r"\b(?:dotglob|globstar|nocaseglob|GLOBIGNORE)(?![\w.-])")
 """The options and the variable under which a glob matches more than it does in sh."""
 
 

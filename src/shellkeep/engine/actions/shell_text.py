@@ -15,8 +15,9 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.gate.classify import Context, classify, classify_words
 from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.output.redact import MASK
-from shellkeep.probes.effects import describe_effects
+from shellkeep.probes.effects import Globbing, describe_effects
 from shellkeep.probes.inspection import inspect
+from shellkeep.probes.probing import WIDENS_GLOBS
 from shellkeep.quoting import join, to_bytes, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.session import ShellSession
@@ -149,7 +150,11 @@ class ShellText(Action[T]):
             remarks = [f"${name} is unset, so it expands to nothing unless the command sets it." for name in unset[:5]]
             context = replace(context, variables={**context.variables, **dict.fromkeys(unset, "")})
             verdict = await self._by_text(context)
-        return [*remarks, *await describe_effects(verdict, self.place.machine, context)]
+        if WIDENS_GLOBS.search(self.text) and any(use.glob for part in verdict.parts for use in part.paths):
+            remarks.append("The command sets how globs expand, so they may match more than is counted here.")
+        own = self.shell
+        globbing = Globbing(own.shell_path, own.state.options) if own else Globbing(self.place.facts.shell)
+        return [*remarks, *await describe_effects(verdict, self.place.machine, context, globbing=globbing)]
 
     async def _by_text(self, context: Context) -> Verdict:
         is_short = len(self.text) < _LONG_CHARACTERS
