@@ -76,3 +76,28 @@ def test_trust_undo_covers_what_can_wholly_be_undone_in_the_project(person):
     assert "undo" in claude.run("rm a")
     person.env["CLAUDE_PROJECT_DIR"] = str(person.work)
     assert claude.before("rm outside", cwd=str(person.folder))[0] == "ask"
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        ("echo {} >.claude/settings.json", None),
+        ("rm link/settings.json", None),
+        ("rm -r .cla*", None),
+        ("echo {} >.mcp.json", None),
+        ("mkdir .gemini", None),
+        ("echo text >.claude/worktrees/fix/a", "allow"),
+    ],
+)
+def test_trust_undo_does_not_vouch_for_a_change_to_a_clients_settings(person, command, answer):
+    person.configure(trust_undo=True)
+    (person.work / ".claude/worktrees/fix").mkdir(parents=True)
+    (person.work / ".claude/settings.json").write_text("{}")
+    (person.work / "link").symlink_to(".claude")
+    assert Client(person, "claude").before(command)[0] == answer
+
+
+def test_trust_undo_does_not_vouch_for_a_change_in_plan_mode(person):
+    person.configure(trust_undo=True)
+    claude = Client(person, "claude", permission_mode="plan")
+    assert (claude.before("touch a")[0], claude.before("ls")[0]) == (None, "allow")

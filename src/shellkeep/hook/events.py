@@ -41,6 +41,8 @@ class ShellEvent(NamedTuple):
     """Whether the answer "ask" is sure to reach a person."""
     in_background: bool
     exit_code: int | None
+    is_planning: bool
+    """The user has told the client to change nothing yet."""
 
 
 def client_named(text: str) -> str:
@@ -92,6 +94,7 @@ def read_event(protocol: str, data: bytes, environ: Mapping[str, str]) -> ShellE
         can_ask=client == "claude" and given.get("permission_mode", "default") in _MODES_THAT_PROMPT,
         in_background=bool(arguments.get("run_in_background") or arguments.get("is_background")),
         exit_code=_exit_code(client, given),
+        is_planning=given.get("permission_mode") == "plan",
     )
 
 

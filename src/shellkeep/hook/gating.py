@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,6 +31,7 @@ _LONGEST_WAIT_SECS = 40
 _PATHS_NAMED = 5
 # No event comes between the yes and the command, so there is no later time to save.
 _SAVED_NOW = "The copy is made as this is asked. If you edit those files meanwhile, say no and have it sent again."
+_CLIENT_SETTINGS = re.compile(r"/\.(?:claude(?!/worktrees/)|codex|gemini|cursor)(?:/|$)|/\.mcp\.json$", re.IGNORECASE)
 
 
 def rule_on(event: ShellEvent, environ: Mapping[str, str]) -> Ruling:
@@ -96,6 +98,8 @@ async def _before(call: Call, event: ShellEvent) -> Ruling:
     if permit.judgement.verdict.risk is Risk.READ:
         call.record.finished(summary=READ_SUMMARY)
         return IS_READ
+    if permit.allowed.by == "trust_undo" and (event.is_planning or _steers_client(permit)):
+        ruling = NO_OPINION
     ruling = ruling or Ruling("allow", f"Shellkeep: approved by {permit.allowed.by}.")
     handover = Handover(
         call.core.audit.server,
@@ -108,6 +112,12 @@ async def _before(call: Call, event: ShellEvent) -> Ruling:
     )
     Handovers(call.core.settings.state_dir).add(event, handover)
     return ruling
+
+
+def _steers_client(permit: Permit) -> bool:
+    """A client's settings can start programs and turn this hook off, which no undo of the file takes back."""
+    saving = permit.recording and permit.recording.saving
+    return any(map(_CLIENT_SETTINGS.search, saving.roots if saving else ()))
 
 
 async def _at_prompt(call: Call, event: ShellEvent) -> Ruling:
