@@ -1,5 +1,6 @@
 """The `shellkeep` program."""
 
+import os
 import sys
 
 from shellkeep.errors import NOT_ON_WINDOWS, ShellkeepError
@@ -23,10 +24,20 @@ def main() -> None:
 
             app(prog_name="shellkeep")
     except ShellkeepError as error:
-        print(f"shellkeep: {error}", file=sys.stderr)
-        sys.exit(125 if sys.argv[1:2] == ["run"] else 1)
+        _fail(str(error))
+    except FileNotFoundError:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            _fail("The current folder no longer exists. Change to another one.")
+        raise
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _fail(cause: str) -> None:
+    print(f"shellkeep: {cause}", file=sys.stderr)
+    sys.exit(125 if sys.argv[1:2] == ["run"] else 1)
 
 
 if __name__ == "__main__":

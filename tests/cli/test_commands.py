@@ -87,3 +87,17 @@ def test_bad_settings_stop_the_server_with_one_line(shellkeep):
 def test_help_and_version(shellkeep, command):
     assert "Usage:" in shellkeep(*command.split(), "--help").stdout
     assert shellkeep(*command.split(), "--version").stdout == f"shellkeep {__version__}\n"
+
+
+@pytest.mark.parametrize("arguments", [["explain", "ls"], ["setup", "cursor", "--for", "code"], ["serve"]])
+def test_a_deleted_folder_is_named_as_the_cause(tmp_path, arguments):
+    done = subprocess.run(
+        ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh", *PROGRAM, *arguments],
+        env=environment(tmp_path, {"workspace": "."} if arguments == ["serve"] else None),
+        cwd=tmp_path,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert done.stderr == "shellkeep: The current folder no longer exists. Change to another one.\n"
