@@ -32,7 +32,13 @@ async def test_what_is_not_a_text_file_is_named(files, place):
     assert "binary file of 3 bytes" in await files.read("bin")
     assert re.fullmatch(r"-.* \.env\nd.* inner", await files.read("sub"))
     assert await files.read("sub/inner") == "[The folder is empty.]"
-    cases = {"pipe": "named pipe", "/dev/zero": "device", "loop": "loop", "no": "not exist", "bin/a": "not a folder"}
+    cases = {
+        "pipe": "named pipe",
+        "/dev/zero": "device",
+        "loop": "/loop leads",
+        "no": "not exist",
+        "bin/a": "not a folder",
+    }
     for path, words in cases.items():
         with pytest.raises(InvalidRequest, match=words):
             await files.read(path)
