@@ -41,7 +41,7 @@ class ShellEvent(NamedTuple):
     """Whether the answer "ask" is sure to reach a person."""
     in_background: bool
     exit_code: int | None
-    is_planning: bool
+    is_planning: bool = False
     """The user has told the client to change nothing yet."""
 
 
