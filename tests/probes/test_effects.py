@@ -1,5 +1,6 @@
 import pytest
 
+from shellkeep import Refused
 from shellkeep.gate.classify import Context, classify
 from shellkeep.probes.effects import describe_effects
 
@@ -63,6 +64,29 @@ async def test_globs_are_counted_as_the_sessions_shell_expands_them(
     session = (await keep.session_create("local")).session_id
     await keep.session_exec(session, f"cd {work}; mkdir -p a/b; touch a/b/deep .hidden rows é.csv; {before}")
     assert f"rm would delete 1 file (0 bytes): {found}\n" in (await keep.session_exec(session, f"rm {glob}")).preview
+
+
+@pytest.mark.parametrize(
+    ("before", "command"),
+    [
+        (":", "cat a/[^x]ote"),
+        (":", "cat a/[!x]ote"),
+        ("shopt -s globstar", "cat **/deep"),
+        ("shopt -s nocaseglob", "cat a/NOT*"),
+        (":", "shopt -s nocaseglob; cat a/NOT*"),
+        ("export LC_ALL=C.UTF-8", "cat ?.csv"),
+    ],
+)
+async def test_a_glob_that_only_bash_matches_is_followed_to_a_credential(open_engine, work, before, command):
+    keep = await open_engine()
+    session = (await keep.session_create("local")).session_id
+    (work / "a/b").mkdir(parents=True)
+    (work / "id_rsa").touch()
+    for link in ("a/note", "a/b/deep", "é.csv"):
+        (work / link).symlink_to(work / "id_rsa")
+    await keep.session_exec(session, f"cd {work}; {before}")
+    with pytest.raises(Refused, match=r"Blocked.*id_rsa"):
+        await keep.session_exec(session, command)
 
 
 async def test_a_command_that_widens_its_own_globs_is_said_to(open_engine):

@@ -34,6 +34,7 @@ async def test_links_and_globs_lead_to_the_real_file(look, place):
         *("cat alias", "head < again", "cat keys/deploy", "cat deep/../.e[n]?", "cat al*", "cat middle", "cp alias x"),
         *("cat 'a b'/*", "cd app; cat ../again", "cd nowhere; cat alias", "echo x >> dangling", "tar cf x.tar keys/"),
         *("for f in ag*; do cat $f; done", "echo x > alias", "mytool alias", "cat ~/.s*/d*"),
+        *("cat [^x]lias", "cat [!x]lias"),
     )
     assert set(blocked.values()) == {"blocked"}, blocked
     fine = await risks(look, "cat fine", "cat *.txt", "ls -l alias keys/", "cat loop", "cat missing", "cat app/*")

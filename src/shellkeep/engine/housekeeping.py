@@ -1,7 +1,6 @@
 """What a programmer would not be asked about, though it cannot be undone: their own processes and build output."""
 
 import asyncio
-import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -9,12 +8,10 @@ from shellkeep.engine.sessions import Session
 from shellkeep.errors import ShellkeepError
 from shellkeep.gate.verdict import How, Part, Risk, Touch, Verdict
 from shellkeep.probes.own_processes import signalling_own
-from shellkeep.probes.probing import WIDENS_GLOBS
+from shellkeep.probes.probing import SAME_IN_ANY_SHELL, WIDENS_GLOBS
 from shellkeep.probes.rebuildable import is_rebuildable, names_rebuildable
 
 _MOST_PATHS = 50
-# Shells and locales differ on all else, such as `?` and `[^a]`.
-_SAME_IN_ANY_SHELL = re.compile(r"(?:[^?(\[]|\[[A-Za-z0-9]+\])*")
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ def _unsure(text: str, verdict: Verdict, session: Session, stopping: list[Part])
     unsure, is_stale = set(), not verdict.ordered and any(map(may_make_files, verdict.parts))
     for part in verdict.parts:
         for touch in part.touches:
-            differs = touch.glob and (is_widened or not _SAME_IN_ANY_SHELL.fullmatch(touch.path))
+            differs = touch.glob and (is_widened or not SAME_IN_ANY_SHELL.fullmatch(touch.path))
             if differs or (is_stale and (touch.glob or touch.find) and not names_rebuildable(touch)):
                 unsure.add(touch)
         is_stale = is_stale or may_make_files(part)

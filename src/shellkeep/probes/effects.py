@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shellkeep.errors import ShellkeepError
@@ -12,15 +12,14 @@ from shellkeep.gate.analysis.options import Options
 from shellkeep.gate.context import Context
 from shellkeep.gate.rules.table import rule_book
 from shellkeep.gate.verdict import Effect, Part, Risk, Use, Verdict
-from shellkeep.probes.probing import LATE, request
-from shellkeep.quoting import join, quote, to_text
+from shellkeep.probes.probing import LATE, Globbing, request
+from shellkeep.quoting import join, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.machine import Machine
 
 _MAX_LINES = 8
 _MAX_PATHS = 1000
 _NAMES = 5
-_LOCALE = ("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE")
 _VERBS = {Use.DELETE: "delete", Use.MOVE: "move", Use.ALTER: "change", Use.WRITE: "overwrite"}
 
 
@@ -30,23 +29,6 @@ class _Count(NamedTuple):
     """For count.sh: a mode, and what that takes."""
     is_partial: bool = False
     overwrites: bool = False
-
-
-class Globbing(NamedTuple):
-    """What decides how a command's globs expand."""
-
-    shell: str
-    options: Sequence[str] = ()
-    """The statements that would set all of its options."""
-
-    def applied_to(self, text: str, variables: Mapping[str, str]) -> str:
-        """A script of ours, made to expand globs in the same way. With -p, bash reads no BASH_ENV."""
-        if "bash" not in posixpath.basename(self.shell):
-            return text
-        setup = [each for each in self.options if re.fullmatch(r"shopt -s (?:(?:dot|nocase|ext)glob|globstar)", each)]
-        setup += ["shopt -s dotglob"] if variables.get("GLOBIGNORE") else []
-        setup += [f"{name}={quote(variables[name])}" for name in _LOCALE if name in variables]
-        return "exec " + join([self.shell, "-p", "-c", "\n".join([*setup, text]), "sh"]) + ' "$@"'
 
 
 async def describe_effects(

@@ -16,7 +16,7 @@ from shellkeep.gate.credentials import ENV_FILE, FOLDERS, Credentials
 from shellkeep.gate.verdict import USUAL_WAYS, Part, PathUse, Risk, Use, Verdict
 from shellkeep.paths import in_batches
 from shellkeep.probes.git_config import check_repositories
-from shellkeep.probes.probing import Prober, absolute, requests_for
+from shellkeep.probes.probing import SAME_IN_ANY_SHELL, Globbing, Prober, absolute, requests_for
 from shellkeep.quoting import to_name, to_text
 from shellkeep.scripts import script
 
@@ -48,9 +48,18 @@ class _Step(NamedTuple):
 
 
 async def inspect(
-    verdict: Verdict, machine: "Machine", context: Context, *, check_git_config: bool, may_presume: bool = False
+    verdict: Verdict,
+    machine: "Machine",
+    context: Context,
+    *,
+    check_git_config: bool,
+    may_presume: bool = False,
+    shopts: Sequence[str] = (),
 ) -> Inspection:
-    """Call it for a blocked verdict too: writing a `.env` that does not exist yet is lowered to a change."""
+    """Call it for a blocked verdict too: writing a `.env` that does not exist yet is lowered to a change.
+
+    `shopts` are the statements that set the options under which its globs may expand.
+    """
     from shellkeep.probes.secret_values import look_up_secrets
 
     uses = _local_uses(verdict)
@@ -67,7 +76,7 @@ async def inspect(
             ]
             secrets = await look_up_secrets(machine, context, roots, inside) if roots or inside else ([], None)
             return Inspection(verdict, *secrets, guard)
-    verdict, found = await check(verdict, machine, context, check_git_config=check_git_config)
+    verdict, found = await check(verdict, machine, context, check_git_config=check_git_config, shopts=shopts)
     if found is None:
         return Inspection(verdict)
     roots = _unnamed_reads(verdict, uses, found, context.credentials)
@@ -80,7 +89,7 @@ async def inspect(
 
 
 async def check(
-    verdict: Verdict, machine: Prober, context: Context, *, check_git_config: bool
+    verdict: Verdict, machine: Prober, context: Context, *, check_git_config: bool, shopts: Sequence[str] = ()
 ) -> tuple[Verdict, dict[str, list[_Step]] | None]:
     """The whole verdict, and where its paths lead, unless it is blocked or that could not be told."""
     if not all(_may_be_lifted(part, context) for part in verdict.parts if part.risk is Risk.BLOCKED):
@@ -89,7 +98,8 @@ async def check(
     found: dict[str, list[_Step]] = {}
     if wanted := {name: None for use in uses for name in requests_for(use)}:
         try:
-            found = await _resolve(machine, context, list(wanted))
+            found = await _resolve(machine, context, list(wanted), _RESOLVE)
+            await _add_matches_of_bash(found, machine, context, shopts)
         except Overdue:
             late = Part("", Risk.DESTRUCTIVE, f"its paths could not be checked in {_RESOLVE_SECS} s", plain=False)
             return replace(verdict, parts=(*verdict.parts, late)), None
@@ -122,12 +132,24 @@ def _steps(use: PathUse, found: dict[str, list[_Step]]) -> list[_Step]:
     return [step for name in requests_for(use) for step in found.get(name, ())] if use.known else []
 
 
-async def _resolve(machine: Prober, context: Context, wanted: list[str]) -> dict[str, list[_Step]]:
+async def _add_matches_of_bash(
+    found: dict[str, list[_Step]], machine: Prober, context: Context, shopts: Sequence[str]
+) -> None:
+    """What only dotglob would match is not among them, as that is masked rather than blocked."""
+    wider = [each for each in shopts if each in ("shopt -s globstar", "shopt -s nocaseglob")]
+    if globs := [name for name in found if name[0] == "g" and (wider or not SAME_IN_ANY_SHELL.fullmatch(name))]:
+        in_bash = Globbing("bash", wider).applied_to(_RESOLVE, {**context.variables, "GLOBIGNORE": ""})
+        text = f"if command -v bash >/dev/null; then {in_bash}; fi\n{_RESOLVE}"
+        for name, steps in (await _resolve(machine, context, globs, text)).items():
+            found[name] += steps
+
+
+async def _resolve(machine: Prober, context: Context, wanted: list[str], text: str) -> dict[str, list[_Step]]:
     results: list[list[_Step]] = []
     wanted = [name for name in wanted if len(name) < _BATCH_CHARS // 4]  # a longer one names no file
     deadline = time.monotonic() + _RESOLVE_SECS
     for batch in in_batches(wanted, _BATCH_CHARS):
-        done = await machine.script(_RESOLVE, context.folder or "", *batch, timeout=deadline - time.monotonic())
+        done = await machine.script(text, context.folder or "", *batch, timeout=deadline - time.monotonic())
         for record in to_name(done.stdout).split("\0")[:-1]:
             if record == "#":
                 results.append([])

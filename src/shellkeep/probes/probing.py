@@ -1,16 +1,22 @@
 """What the scripts that look at a target before a command runs have in common."""
 
+import posixpath
 import re
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 from shellkeep.gate.analysis.values import escape_glob
 from shellkeep.gate.context import Context
 from shellkeep.gate.verdict import PathUse
+from shellkeep.quoting import join, quote
 
 LATE = "shellkeep: cut short"
 """A line on stderr that says that a script's answer is partial."""
 WIDENS_GLOBS = re.compile(r"\b(?:dotglob|globstar|nocaseglob|GLOBIGNORE)(?![\w.-])")
 """The options and the variable under which a glob matches more than it does in sh."""
+SAME_IN_ANY_SHELL = re.compile(r"(?:[^?(\[]|\[[A-Za-z0-9]+\])*")
+"""Shells and locales differ on other globs, such as `?` and `[^a]`."""
+_LOCALE = ("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE")
 
 
 class Printed(Protocol):
@@ -22,6 +28,23 @@ class Prober(Protocol):
     """As much of a Machine as judging needs."""
 
     async def script(self, text: str, *arguments: str, timeout: float = ...) -> Printed: ...
+
+
+class Globbing(NamedTuple):
+    """What decides how a command's globs expand."""
+
+    shell: str
+    options: Sequence[str] = ()
+    """The statements that would set all of its options."""
+
+    def applied_to(self, text: str, variables: Mapping[str, str]) -> str:
+        """A script of ours, made to expand globs in the same way. With -p, bash reads no BASH_ENV."""
+        if "bash" not in posixpath.basename(self.shell):
+            return text
+        setup = [each for each in self.options if re.fullmatch(r"shopt -s (?:(?:dot|nocase|ext)glob|globstar)", each)]
+        setup += ["shopt -s dotglob"] if variables.get("GLOBIGNORE") else []
+        setup += [f"{name}={quote(variables[name])}" for name in _LOCALE if name in variables]
+        return "exec " + join([self.shell, "-p", "-c", "\n".join([*setup, text]), "sh"]) + ' "$@"'
 
 
 def request(use: PathUse, path: str | None = None) -> str:

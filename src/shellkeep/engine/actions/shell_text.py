@@ -15,9 +15,9 @@ from shellkeep.errors import InvalidRequest
 from shellkeep.gate.classify import Context, classify, classify_words
 from shellkeep.gate.verdict import Part, Risk, Verdict
 from shellkeep.output.redact import MASK
-from shellkeep.probes.effects import Globbing, describe_effects
+from shellkeep.probes.effects import describe_effects
 from shellkeep.probes.inspection import inspect
-from shellkeep.probes.probing import WIDENS_GLOBS
+from shellkeep.probes.probing import WIDENS_GLOBS, Globbing
 from shellkeep.quoting import join, to_bytes, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.session import ShellSession
@@ -129,7 +129,12 @@ class ShellText(Action[T]):
             self._prepare_checkpoint(verdict, self.session)
             verdict = await self._in_session(verdict, self.session)
         found = await inspect(
-            verdict, machine, context, check_git_config=self.rules.minds_changes, may_presume=self.takes_guard
+            verdict,
+            machine,
+            context,
+            check_git_config=self.rules.minds_changes,
+            may_presume=self.takes_guard,
+            shopts=self._shopts if any(use.glob for part in verdict.parts for use in part.paths) else (),
         )
         verdict = found.verdict
         if (verdict.writes_files or verdict.may_detach) and verdict.risk is not Risk.READ and MASK.search(self.text):
@@ -155,6 +160,12 @@ class ShellText(Action[T]):
         own = self.shell
         globbing = Globbing(own.shell_path, own.state.options) if own else Globbing(self.place.facts.shell)
         return [*remarks, *await describe_effects(verdict, self.place.machine, context, globbing=globbing)]
+
+    @property
+    def _shopts(self) -> list[str]:
+        """The session's options, and those that the text may turn on."""
+        named = (f"shopt -s {name}" for name in WIDENS_GLOBS.findall(self.text))
+        return [*(self.shell.state.options if self.shell else ()), *named]
 
     async def _by_text(self, context: Context) -> Verdict:
         is_short = len(self.text) < _LONG_CHARACTERS
