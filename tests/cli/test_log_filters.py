@@ -73,7 +73,9 @@ def test_a_bad_filter_says_what_to_give(person, flag, value, advice):
     assert (done.returncode != 0, done.stdout, advice in done.stderr) == (True, "", True)
 
 
-@pytest.mark.parametrize(("host", "pods"), [("API", "ab"), ("@shop", "ab"), ("api/b", "b"), ("ap", "")])
+@pytest.mark.parametrize(
+    ("host", "pods"), [("API", "ab"), ("@shop", "ab"), ("api/b", "b"), ("ap, api/b", "b"), ("ap", "")]
+)
 def test_a_selectors_pods_are_found_under_its_name(tmp_path, host, pods):
     with Person(tmp_path) as person, closing(AuditLog(tmp_path / "state/audit", max_bytes=1 << 20)) as written:
         person.configure(hosts={"api": {"selector": "app=api", "groups": ["shop"]}})

@@ -25,7 +25,7 @@ def log(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new events until Ctrl-C.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the events as JSON Lines.")] = False,
     last: Annotated[int | None, typer.Option("--last", "-n", min=0, help="Start this many calls from the end.")] = None,
-    host: Annotated[list[str] | None, typer.Option(help="Only calls on this host, or in this @group.")] = None,
+    host: Annotated[list[str] | None, typer.Option(help="Only calls on these hosts: a, a,b or @group.")] = None,
     since: Annotated[str | None, typer.Option(help="Only calls from then on: 30m, 14:05 or 2026-03-01.")] = None,
     until: Annotated[str | None, typer.Option(help="Only calls before then.")] = None,
     risk: Annotated[list[Risk] | None, typer.Option(case_sensitive=False, help="Only calls of this risk.")] = None,
@@ -35,7 +35,7 @@ def log(
     """Print what agents ran, from the audit log of all servers. --host, --risk and --outcome may be repeated."""
     settings = Settings.load()
     wanted = Criteria(
-        hosts=frozenset(name for each in host or () for name in _hosts(settings, each)),
+        hosts=frozenset(name for each in ",".join(host or ()).split(",") if each for name in _hosts(settings, each)),
         since=None if since is None else parse_moment(since, "--since"),
         until=None if until is None else parse_moment(until, "--until"),
         risks=frozenset(risk or ()),
