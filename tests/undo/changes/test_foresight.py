@@ -63,6 +63,7 @@ async def test_a_file_whose_name_is_a_tilde(open_bench, place, monkeypatch):
     ("earlier", "command"),
     [
         ("set -f", "rm [a]"),
+        ("export POSIXLY_CORRECT=1", "rm a -f"),
         ("set +B", "rm {a,link}"),
         ("shopt -s cdable_vars; v=d", "cd v && rm x"),
         ("shopt -s nullglob", "ln -sf none* d/x"),

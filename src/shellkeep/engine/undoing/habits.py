@@ -27,6 +27,8 @@ def gaps_in(text: str, verdict: Verdict, shell_path: str, shell: ShellSession | 
         yield Gap(text, "in this session the end of a pipeline can change the folder and variables")
     if "shopt -s cdable_vars" in options and verdict.programs & {"cd", "pushd"}:
         yield Gap(text, "in this session cd takes the name of a variable")
+    if "POSIXLY_CORRECT" in shell.state.values and re.search(r"\s-", text):
+        yield Gap(text, "in this session an option after a file's name is another name")
     for name in _TRAPS_IN_PASSING:
         if action := shell.traps.get(name):
             yield Gap(action, f"it is this session's {name} trap")
