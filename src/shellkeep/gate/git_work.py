@@ -7,11 +7,14 @@ from typing import Literal
 from shellkeep.gate.footprint import Footprint
 from shellkeep.gate.verdict import Effect, How, Part, Risk, Verdict
 
-Reach = Literal["refs", "state", "files", "ignored"]
-"""Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files."""
+Reach = Literal["refs", "state", "files", "exposed", "ignored"]
+"""Each adds to the last: refs and index; settings and an unfinished rebase or merge; the work tree; ignored files, if
+the ignore rules have uncommitted edits; ignored files in any case."""
 
 _MOST_REVISIONS = 8
 _MAY_HOLD_RULES = re.compile("(?i)git|ignore|exclude")
+_DISCARDS_EDITS = re.compile(r"git (?:reset(?: --hard| -q| HEAD)+|(?:checkout|restore)(?: --)? \.)")
+_NEW_BRANCH = re.compile(r"git (?:checkout -q?b|switch -q?c) [\w./-]+")
 _LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
 # With their options that run a program, or reach into other repositories.
 _LOCAL = {
@@ -25,16 +28,19 @@ _LOCAL = {
 def reach_of(verdict: Verdict) -> Reach:
     effects = [part.effect for part in verdict.parts if part.effect and part.risk is not Risk.READ]
     git = [each for each in effects if each.kind.startswith("git")]
-    if any(map(_takes_ignored, git)) or _may_expose_ignored(verdict):
+    if any(map(_takes_ignored, git)):
         return "ignored"
+    changing = [part for part in verdict.parts if part.risk is not Risk.READ and not _leaves_rules(part)]
+    if _may_expose_ignored(changing * (1 if verdict.ordered else 2)):
+        only_by_edits = verdict.ordered and _is(_DISCARDS_EDITS, changing[0]) and not _may_expose_ignored(changing[1:])
+        return "exposed" if only_by_edits else "ignored"
     return "refs" if not git else "state" if all(_subcommand(each) in _LEAVE_FILES for each in git) else "files"
 
 
-def _may_expose_ignored(verdict: Verdict) -> bool:
+def _may_expose_ignored(changing: list[Part]) -> bool:
     """The save goes by the ignore rules and index of the start, which one part can change for the next."""
-    changing = [part.effect for part in verdict.parts if part.risk is not Risk.READ and not _leaves_rules(part)]
     rules_changed = staged = False
-    for effect in changing * (1 if verdict.ordered else 2):
+    for effect in (part.effect for part in changing):
         subcommand = _subcommand(effect) if effect else ""
         if effect and subcommand == "add":
             staged |= rules_changed or _may_have(effect, "-f", "--f")
@@ -49,10 +55,16 @@ def _may_expose_ignored(verdict: Verdict) -> bool:
 
 def _leaves_rules(part: Part) -> bool:
     """It writes or deletes by name, and no ignore rules but those that go with the folder that they are for."""
+    if _is(_NEW_BRANCH, part):
+        return True
     return part.exact and not any(
         touch.sources or touch.how is How.MOVED or touch.glob or touch.find or _MAY_HOLD_RULES.search(touch.path)
         for touch in part.touches
     )
+
+
+def _is(command: re.Pattern[str], part: Part) -> bool:
+    return _is_local(part) and bool(command.fullmatch(" ".join(part.words)))
 
 
 def revisions_in(verdict: Verdict) -> list[str]:

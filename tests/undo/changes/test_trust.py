@@ -267,7 +267,28 @@ async def test_an_ignored_file_that_an_earlier_part_exposes_to_git_is_saved(codi
         "git checkout --theirs . ; git add -A && git rebase --continue",
     ):
         assert (await coding.run(command)).status == "done", command
+    coding.sh("rm .git/info/exclude; echo data/ >>.gitignore")
     assert (await coding.run("git reset --hard && git clean -fd")).preview
+
+
+async def test_ignored_files_are_spared_where_the_rules_stay_as_they_are(coding):
+    coding.sh("git commit -qam rules; truncate -s 60M data/big")
+    for command in (
+        "git reset --hard && git clean -fd",
+        "git checkout -- . && git clean -fd",
+        "git restore . && git stash -u",
+        "git checkout -b new && git add -A && git commit -qm new && git checkout main",
+    ):
+        coding.sh("echo mine >c; echo new >untracked")
+        before = coding.tree(), coding.sh(STATE)
+        done = await coding.run(command)
+        assert (done.status, "data/big" in done.text()) == ("done", False), done.text()
+        await coding.undo(done.change_id)
+        assert (coding.tree(), coding.sh(STATE)) == before, command
+    assert (await coding.run("git reset --hard HEAD~ && git clean -fd")).preview
+    for hide in ("git add .gitignore", "git reset -q; git update-index --assume-unchanged .gitignore"):
+        coding.sh(f"echo more/ >>.gitignore; {hide}")
+        assert (await coding.run("git reset --hard && git clean -fd")).preview, hide
 
 
 async def test_git_mv_saves_and_asks_about_ignored_files_as_mv_does(coding):

@@ -302,7 +302,7 @@ class Recording:
         """To look at a work tree, git runs its filters, which must not get out of a sandbox."""
         place, repositories, dirty = self.action.place, dict(wanted.repositories), []
         for folder, reach in wanted.repositories.items():
-            if place.sandbox and reach in ("files", "ignored"):
+            if place.sandbox and reach in ("files", "exposed", "ignored"):
                 where = folder if folder.startswith("~") else posixpath.join(wanted.start, folder)
                 dirty += await discardable(place.machine, where, reach, wanted.revisions)
                 repositories[folder] = "state"

@@ -5,5 +5,5 @@ reach=$2
 shift 2
 cd "$folder" 2>/dev/null && top=$(own_git rev-parse --show-toplevel) && cd "$top" || exit 0
 printf '%s\0' "$top"
-if [ "$reach" = ignored ]; then dirty --directory --exclude-standard && dirty --directory
+if reaches_ignored "$reach"; then dirty --directory --exclude-standard && dirty --directory
 else endangered "$@" && dirty --directory --exclude-standard; fi

@@ -13,6 +13,13 @@ refs() {
   case $refs in *'rrefs/stash '*) own_git log -g --no-show-signature --format='s%H %gs//' refs/stash -- ;; esac
 }
 dirty() { own_git ls-files -z --modified --others "$@"; }
+# Whether the reach $1 takes in ignored files. Edits that git is told to overlook count as edits.
+reaches_ignored() {
+  [ "$1" = exposed ] || { [ "$1" = ignored ]; return; }
+  { own_git ls-files --modified && own_git diff-index --cached --name-only HEAD -- || echo git
+    own_git ls-files -v | LC_ALL=C grep -v '^H'
+  } | LC_ALL=C grep -qiE 'git|ignore|exclude'
+}
 # The ignored paths that git would overwrite unasked: those that one of the words $@, taken as a revision, tracks, or
 # that one of the newest 3,000 commits added or deleted. awk cannot read NULs, so newlines stand in for them.
 # shellcheck disable=SC2016 # awk's text is not the shell's

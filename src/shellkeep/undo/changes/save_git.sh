@@ -21,7 +21,7 @@ save_repository() {
   [ "$2" != refs ] || return 0
   tell=''
   if [ "$2" != state ] && [ "$top" != "$git_folder" ]; then
-    reach=$2
+    reaches_ignored "$2" && reach=ignored || reach=files
     shift 2
     touching L ''
     # With ignored files, the others come first: the limit of all copies may not have room for both.
