@@ -59,6 +59,15 @@ async def test_a_file_whose_name_is_a_tilde(open_bench, place, monkeypatch):
 
 
 @HERE
+async def test_a_tilde_in_an_exported_value_is_the_home(open_bench, place, monkeypatch):
+    monkeypatch.setenv("HOME", f"{place.folder}/home")
+    place.sh("mkdir -p home '~'; echo x >home/x; echo y >'~/x'")
+    bench = await open_bench(ask="changes")
+    await comes_back(bench, 'export f=~/x; rm "$f"')
+    await comes_back(bench, 'export f="~/x"; rm "$f"', "partial")
+
+
+@HERE
 @pytest.mark.parametrize(
     ("earlier", "command"),
     [

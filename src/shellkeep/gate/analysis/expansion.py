@@ -64,7 +64,11 @@ class Expander:
         arguments = []
         for word in words:
             whole = isinstance(word, Composite) and split_assignment(word)
-            arguments += [self.value(word.pieces)] if whole and isinstance(word, Composite) else self.words([word])
+            first, *rest = word.pieces if isinstance(word, Composite) and word.pieces else [Chars(str(word), False)]
+            if isinstance(first, Chars) and not first.quoted and (name := re.match(r"\w+=(?=~)", first.value)):
+                arguments.append(joined([name[0], self.value([Chars(first.value[name.end() :], False), *rest])], ""))
+            else:
+                arguments += [self.value(word.pieces)] if whole and isinstance(word, Composite) else self.words([word])
         return arguments
 
     def words(self, words: Sequence[Word]) -> list[str]:
