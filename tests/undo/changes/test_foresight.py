@@ -76,11 +76,15 @@ async def test_a_tilde_in_an_exported_value_is_the_home(open_bench, place, monke
         ("set +B", "rm {a,link}"),
         ("shopt -s cdable_vars; v=d", "cd v && rm x"),
         ("shopt -s nullglob", "ln -sf none* d/x"),
+        ("shopt -s nullglob", "command /bin/ln -sf none* d/x"),
         ("shopt -s lastpipe", "true | cd d; rm x"),
         ("declare -l f", "f=A; rm $f"),
         ("declare -n f=g; g=a", "rm $f"),
         ("readonly f=a", "export f=b; rm $f"),
         ("trap 'rm d/x' ERR", "rm link missing"),
+        ("trap 'echo failed >d/x' ERR", "rm link missing"),
+        ("""trap 'echo "$(rm d/x)"' ERR""", "rm link missing"),
+        ("trap 'echo failed; cd d' ERR", "rm missing; rm x"),
     ],
 )
 async def test_a_session_that_reads_the_command_otherwise(bench, earlier, command):
@@ -89,6 +93,21 @@ async def test_a_session_that_reads_the_command_otherwise(bench, earlier, comman
     asked = await bench.run(command)
     assert (asked.undo, "this session" in asked.preview) == ("partial", True), asked.preview
     assert ((await bench.run("rm a")).undo == "full") == ("trap" not in earlier)
+
+
+@HERE
+@pytest.mark.parametrize(
+    ("earlier", "command"),
+    [
+        ("""trap 'echo "failed at $LINENO ($?)" >&2; exit 1' ERR""", "rm a"),
+        ("readonly f=a; declare -r g=d/x", 'rm "$f" ${g}'),
+        ("shopt -s nullglob", "mv d/x* empty/"),
+    ],
+)
+async def test_a_session_whose_habits_do_not_bear_on_the_command(bench, earlier, command):
+    if (await bench.run(earlier)).preview:
+        await bench.run(earlier, confirm=True)
+    await comes_back(bench, command)
 
 
 @GNU_AND_BUSYBOX
