@@ -248,6 +248,7 @@ echo root | grep -f - /etc/passwd
 ssh-keygen -N '' -f new
 git config set user.name bob
 git config credential.helper store
+npm run reset-admin-password && npm start
 kubectl create configmap app --from-literal=mode=fast
 kubectl create secret generic db --from-literal=db=$NEW --from-file=key=tls.key
 vault kv put -mount=secret db value=@db.txt other=-

@@ -130,7 +130,7 @@ _PASSWORD_ARGUMENTS = (
     ("gh secret set ", r"(?:[^\n|;&]*? )?(?:-b|--body)[ =]"),
     ("keyvault secret set ", r"(?:[^\n|;&]*? )?--value[ =]"),
     ("ssm put-parameter ", r"[^\n|;&]*?SecureString[^\n|;&]*? --value[ =]"),
-    ("reset-admin-password ", ""),
+    ("admin reset-admin-password ", ""),
 )
 _STORED_PAIR = re.compile(rb"""(?:--from-literal[ =]|(?<= ))(["']?)\w[\w.-]*+=("[^"]*+"|'[^']*+'|[^\s"'<>)`]*+)""")
 _PORT = re.compile(rb"[0-9]{1,5}[?,]")
