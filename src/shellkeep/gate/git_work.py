@@ -13,7 +13,7 @@ the ignore rules have uncommitted edits; ignored files in any case."""
 
 _MOST_REVISIONS = 8
 _MAY_HOLD_RULES = re.compile("(?i)git|ignore|exclude")
-_DISCARDS_EDITS = re.compile(r"git (?:reset(?: --hard| -q| HEAD)+|(?:checkout|restore)(?: --)? \.)")
+_DISCARDS_EDITS = re.compile(r"git (?:reset(?: --hard| -q| HEAD)+|stash(?: -q)?|(?:checkout|restore)(?: --)? \.)")
 _NEW_BRANCH = re.compile(r"git (?:checkout -q?b|switch -q?c) [\w./-]+")
 _LEAVE_FILES = ("add", "branch", "commit", "config", "fetch", "gc", "notes", "push", "remote", "tag", "update-ref")
 # With their options that run a program, or reach into other repositories.

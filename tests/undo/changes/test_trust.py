@@ -276,6 +276,7 @@ async def test_ignored_files_are_spared_where_the_rules_stay_as_they_are(coding)
     for command in (
         "git reset --hard && git clean -fd",
         "git checkout -- . && git clean -fd",
+        "git stash && git clean -fd",
         "git restore . && git stash -u",
         "git checkout -b new && git add -A && git commit -qm new && git checkout main",
     ):
