@@ -144,3 +144,24 @@ def test_the_http_form_refers_to_the_token(client, capsys, monkeypatch):
 def test_what_cannot_be_set_up_says_what_can(options, advice):
     with pytest.raises(ShellkeepError, match=advice):
         setup("claude-desktop", **options)
+
+
+@pytest.mark.parametrize("hook", [True, False])
+@pytest.mark.parametrize(("text", "named"), [("ask = [", "my.toml"), ('rules = ["gone.rules"]', "gone.rules")])
+def test_settings_that_cannot_be_used_are_named(hook, text, named, capsys, monkeypatch):
+    monkeypatch.setenv("SHELLKEEP_CONFIG", "my.toml")
+    Path("my.toml").write_text("version = 1")
+    setup("gemini", hook=hook)
+    sound = capsys.readouterr()
+    Path("my.toml").write_text(text)
+    setup("gemini", hook=hook)
+    stdout, stderr = capsys.readouterr()
+    assert (stdout, named in stderr, named in sound.err) == (sound.out, True, False)
+    assert ("refuses every command" in stderr) == hook
+
+
+def test_an_inventorys_hosts_get_the_ssh_agent(capsys, monkeypatch):
+    monkeypatch.setenv("SHELLKEEP_CONFIG", "my.toml")
+    Path("my.toml").write_text('inventory = "hosts.yml"')
+    setup("gemini")
+    assert "SSH_AUTH_SOCK" in entry("gemini", capsys.readouterr().out)["env"]

@@ -34,6 +34,7 @@ def setup(
         raise InvalidRequest("--hook goes with no other option. The hook follows the settings file.")
     if hook:
         print_registration(client, _program(), _places())
+        _load_settings("The hook refuses every command until your settings are corrected.")
     elif http or url:
         _print_http(_find(client), url or _URL, purpose)
     else:
@@ -69,13 +70,21 @@ def _settings_for(purpose: str | None, client: Client) -> dict[str, str]:
     return {"SHELLKEEP_WORKSPACE": workspace, "SHELLKEEP_TRUST_UNDO": "true", "SHELLKEEP_TOOLS": "code"}
 
 
-def _variables_needed() -> list[str]:
+def _load_settings(if_broken: str) -> Settings:
+    from shellkeep.gate.user_rules import check_rules
+
     try:
         settings = Settings.load()
+        check_rules(settings.rule_files)
     except SettingsError as error:
-        typer.echo(f"The variables that your settings name are left out. {error}", err=True)
-        settings = Settings()
-    uses_agent = os.getenv(_AGENT) or any(host.ssh for host in settings.hosts.values())
+        typer.echo(f"{if_broken} {error}", err=True)
+        return Settings()
+    return settings
+
+
+def _variables_needed() -> list[str]:
+    settings = _load_settings("The variables that your settings name are left out.")
+    uses_agent = os.getenv(_AGENT) or settings.inventory or any(host.ssh for host in settings.hosts.values())
     return [*([_AGENT] if uses_agent else []), *sorted(settings.secret_variables() - {TOKEN_VARIABLE})]
 
 
