@@ -90,3 +90,16 @@ async def test_jobs_of_another_user_and_of_docker_exec_can_be_stopped(place, the
 async def test_an_unknown_job_points_to_the_list(keep, job_id):
     with pytest.raises(InvalidRequest, match=r"(?i)list"):
         await keep.server_job(job_id, "status")
+
+
+@pytest.mark.parametrize("background", [True, False])
+async def test_replaced_bytes_are_noted(open_engine, work, background):
+    keep = await open_engine(ask="never", reply_within=1)
+    command = f"echo ready; until test -e {work}/go; do sleep .1; done; printf 'a\\377b\\n'"
+    job = (await keep.server_run(command, background=background)).job_id
+    assert "UTF-8" not in ((await keep.server_job(job)).note or "")
+    (work / "go").touch()
+    while (await keep.server_job(job, "wait")).status == "running":
+        pass
+    seen = await keep.server_job(job, offset=0)
+    assert ("a\ufffdb" in seen.result, "not UTF-8" in (seen.note or "")) == (True, True)

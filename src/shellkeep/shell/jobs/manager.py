@@ -17,6 +17,7 @@ from shellkeep.output.capture import Capture
 from shellkeep.output.patterns import compile_pattern
 from shellkeep.output.redact import Redactor
 from shellkeep.output.store import OutputStore
+from shellkeep.output.text import REPLACED
 from shellkeep.quoting import to_name, to_text
 from shellkeep.scripts import script
 from shellkeep.shell.jobs import record, scripts
@@ -164,6 +165,7 @@ class Jobs:
         if not peek and (start <= shown < next_offset or shown != now.shown):
             await scripts.run(self._machine, "mark_shown", path, str(next_offset), str(now.end + 1))
         notes = [*_explain(now, path, behind=reader.behind(now), keyless=values is None), rendered.note]
+        notes += [REPLACED] if reader.replaced else []
         return JobReport(
             rendered.stdout,
             now.info.status,

@@ -35,6 +35,7 @@ class LogReader:
         pattern: Pattern | None = None,
     ) -> None:
         self.matched = False
+        self.replaced = False  # whether the text that was given out had bytes that are not UTF-8
         self._machine = machine
         self._record = record
         self._redactor = redactor
@@ -124,6 +125,7 @@ class LogReader:
             self._stale = self._stale if text.startswith(shown) else 0
         if new:
             self._sink(new)
+            self.replaced |= self._scrubber.cleaner.replaced and "\ufffd".encode() in new
             self._line_open = not new.endswith(b"\n")
         if self._pattern and not self.matched:
             text = self._recent + text
