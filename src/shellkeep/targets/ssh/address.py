@@ -20,6 +20,8 @@ SSH_PORT = 22
 LOOKUP_TIMEOUT_SECS = 3.0
 _LOOKUP_KEPT_SECS = 30.0
 _MAX_JUMPS = 8
+# In these, `false` or `no` is the name of a program, host or file.
+_FREE_TEXT = ("proxycommand", "proxyjump", "revokedhostkeys", "hostkeyalias", "identityagent")
 
 # Names reach known_hosts lines and the user's ProxyCommand, so they hold nothing that means something there.
 _HOST = r"\w[\w.+%/-]{0,254}|[0-9A-Fa-f:.]{2,45}(%[\w.-]{1,32})?"
@@ -61,7 +63,8 @@ class Address:
     def setting(self, name: str) -> str:
         """From ~/.ssh/config. Empty if it is unset or switched off."""
         value = self.options.get(name.lower(), "")
-        return "" if value.lower() in ("none", "no", "false") else value
+        off = ("none",) if name.lower() in _FREE_TEXT else ("none", "no", "false")
+        return "" if value.lower() in off else value
 
     def expand(self, text: str, **more: str) -> str:
         """Fill in ssh_config's % tokens."""
