@@ -198,3 +198,16 @@ async def test_an_open_session_and_a_waiting_call_follow_an_edit_of_the_groups(i
     with pytest.raises(Refused, match="paused"):
         await keep.session_exec(session, f"touch {work}/a")
     assert ("frozen" in inventory.read_text(), (work / "a").exists()) == (True, False)
+
+
+async def test_one_hosts_bad_address_fails_that_host_alone(inventory, open_engine):
+    inventory.write_text(
+        "here ansible_connection=local\nport ansible_host=127.0.0.1 ansible_port=99999\n"
+        "user ansible_host=127.0.0.1 ansible_user='a b'\nname ansible_host='a b'\n"
+    )
+    keep = await open_engine(inventory=str(inventory))
+    done = await keep.server_run("true", "@all")
+    assert {each.host: each.status for each in done.hosts if not each.error} == {"here": "done"}
+    assert (len(done.hosts), "99999 is not a port" in done.result) == (4, True)
+    with pytest.raises(InvalidRequest, match="Did you mean here"):
+        await keep.server_run("true", "here,heree")

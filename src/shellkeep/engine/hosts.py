@@ -112,10 +112,10 @@ class Hosts:
             try:
                 async with slots:
                     return await self._named(name)
-            except (TargetError, SettingsError) as error:
-                if len(names) == 1:
-                    raise
+            except (TargetError, SettingsError, InvalidRequest) as error:
                 table = self._roster.tables.get(name)
+                if len(names) == 1 or (isinstance(error, InvalidRequest) and not table):  # the caller's own slip
+                    raise
                 return [self._make(name, Absent(name, str(error)), {name: table} if table else {})]
 
         found = [host for hosts in await asyncio.gather(*map(find, names)) for host in hosts]
