@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from shellkeep import Refused
+from shellkeep import Refused, ShellkeepError
 from tests.support.sshd import gateway_to, relay_command
 
 
@@ -47,3 +47,17 @@ async def test_a_later_server_finds_a_job_on_the_right_machine(twins, open_engin
     later = await open_engine()
     for name, job in jobs.items():
         assert str(twins[name].home) in (await later.server_job(job, action="wait")).result
+
+
+async def test_an_alias_does_not_borrow_the_login_of_another_with_other_settings(new_sshd, client_home, open_engine):
+    server = new_sshd(AcceptEnv="STAGE")
+    (client_home / ".ssh/config").write_text(
+        "Host blue\n SetEnv STAGE=blue\nHost green\n SetEnv STAGE=green\n"
+        "Host strict\n HostKeyAlias elsewhere\n StrictHostKeyChecking yes\n"
+        f"Host *\n HostName 127.0.0.1\n Port {server.port}\n IdentityFile {server.key_path}\n"
+    )
+    keep = await open_engine()
+    for name in ("blue", "green", "blue"):
+        assert (await keep.server_run("echo $STAGE", name)).result == f"{name}\n"
+    with pytest.raises(ShellkeepError, match="StrictHostKeyChecking"):
+        await keep.server_run("true", "strict")

@@ -249,8 +249,9 @@ class Hosts:
         if table is None:
             address = await asyncio.to_thread(resolve, name)
             # A login that a session has opened, perhaps with a password, serves other tools too.
-            if known := next((host for host in reversed(self._known.values()) if host.address == address), None):
-                return [known]
+            for known in reversed(self._known.values()):
+                if known.address and known.address.serves(address):
+                    return [known]
             if address.hostname == name and name.replace("-", "").replace("_", "").isalnum() and name != "localhost":
                 close = difflib.get_close_matches(name, roster.tables, n=1)
                 hint = f"Did you mean {close[0]}? " if close else ""

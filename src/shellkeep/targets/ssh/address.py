@@ -60,6 +60,12 @@ class Address:
     def __str__(self) -> str:
         return f"{self.user}@{self.endpoint}"
 
+    def serves(self, other: "Address") -> bool:
+        """Whether a login here will do for `other`. Another alias may have its own keys, trust or variables."""
+        return self == other and (
+            other.alias.lower() in (other.hostname, self.alias.lower()) or self.options == other.options
+        )
+
     def setting(self, name: str) -> str:
         """From ~/.ssh/config. Empty if it is unset or switched off."""
         value = self.options.get(name.lower(), "")
