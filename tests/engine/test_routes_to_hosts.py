@@ -61,3 +61,21 @@ async def test_an_alias_does_not_borrow_the_login_of_another_with_other_settings
         assert (await keep.server_run("echo $STAGE", name)).result == f"{name}\n"
     with pytest.raises(ShellkeepError, match="StrictHostKeyChecking"):
         await keep.server_run("true", "strict")
+
+
+@pytest.mark.parametrize("name", ["moving", "site"])
+async def test_new_calls_follow_an_edit_of_the_ssh_config_and_sessions_stay(new_sshd, client_home, open_engine, name):
+    old, new = new_sshd(), new_sshd()
+    new.authorize(old.key_path)
+    config, included = client_home / ".ssh/config", client_home / ".ssh/more"
+    config.write_text(f"IdentityFile {old.key_path}\nHost moving\n HostName 127.0.0.1\n Include more\n")
+    included.write_text(f"Port {old.port}\n")
+    keep = await open_engine(hosts={"site": {"ssh": "moving", "read_only": True}})
+    session = (await keep.session_create("ssh", name)).session_id
+    included.write_text(f"Port {new.port}\n")
+    with pytest.raises(Refused, match="read-only"):
+        await keep.server_run(f"ssh -p {new.port} 127.0.0.1 touch made", "local")
+    assert (await keep.server_run("echo $HOME", name)).result == f"{new.home}\n"
+    assert (await keep.session_exec(session, "echo $HOME")).stdout == f"{old.home}\n"
+    with pytest.raises(Refused, match="read-only"):
+        await keep.session_exec(session, "touch made")

@@ -13,7 +13,7 @@ from shellkeep.engine.listing import InventoryFile
 from shellkeep.engine.pods import Pods, parse_pod_name, query_of
 from shellkeep.engine.roster import Roster
 from shellkeep.engine.terms import Tables, Terms
-from shellkeep.errors import InvalidRequest, Refused, SettingsError, TargetError
+from shellkeep.errors import InvalidRequest, Refused, SettingsError, ShellkeepError, TargetError
 from shellkeep.gate.credentials import Credentials
 from shellkeep.gate.policy import Rules
 from shellkeep.gate.verdict import Remote
@@ -24,7 +24,7 @@ from shellkeep.targets.inventory import ListedHost
 from shellkeep.targets.kubernetes import Pod, PodQuery, PodTarget
 from shellkeep.targets.local import LocalTarget
 from shellkeep.targets.secret import Secret
-from shellkeep.targets.ssh import Login, SshTarget, preload, resolve
+from shellkeep.targets.ssh import Login, SshTarget, config_version, preload, resolve
 from shellkeep.tasks import Tasks
 
 
@@ -44,6 +44,7 @@ class Hosts:
         """Those that changed settings no longer lead to. Sessions and running work may still be on them."""
         self._tasks = Tasks()
         self._revising = asyncio.Lock()
+        self._ssh_config: int | None = None
         self._hidden: set[str] = set()
         redactor.add(secret_values(environ))
         self._hide_passwords()
@@ -131,7 +132,7 @@ class Hosts:
         key_path: str | None = None,
         fingerprint: str | None = None,
     ) -> Host:
-        roster = await self.roster()
+        roster = await self._roster_for_ssh()
         name = roster.spelling(name)
         key = name, user, port, password, key_path, fingerprint
         if key in self._known:
@@ -182,7 +183,7 @@ class Hosts:
 
     async def rules_behind(self, remotes: Iterable[Remote]) -> dict[Remote, Rules]:
         """The rules of the configured hosts that a command's own ssh, scp or rsync would reach."""
-        roster, found = await self.roster(), {}
+        roster, found = await self._roster_for_ssh(), {}
         for remote in remotes:
             tables: Tables = {}
             self._refuse_if_rules_are_missing(remote.host)
@@ -206,12 +207,25 @@ class Hosts:
         await asyncio.gather(*(host.close() for host in self._all if host.via))
         await asyncio.gather(*(host.close() for host in self._all if not host.via))
 
+    async def _roster_for_ssh(self) -> Roster:
+        """After an edit of ~/.ssh/config, a name may lead to another machine."""
+        await self.roster()
+        if self._ssh_config is None:
+            self._ssh_config = config_version()
+        elif self._revising.locked() or self._ssh_config != config_version():
+            await self._revise()
+        return self._roster
+
     async def _revise(self) -> None:
         """Every host gets the new rules. One that would now be reached in another way serves no new calls."""
         async with self._revising:
-            if self._roster.is_of(self._settings, self._inventory.last):
+            earlier, self._ssh_config = self._ssh_config, config_version()
+            may_have_moved = earlier not in (None, self._ssh_config)
+            if not may_have_moved and self._roster.is_of(self._settings, self._inventory.last):
                 return
             self._roster = Roster(self._settings, self._inventory.last)
+            if may_have_moved:
+                await asyncio.gather(*map(self._retire_if_moved, list(self._known.values())))
             await asyncio.gather(*(self._revise_host(host) for host in self._all if not host.via))
         await asyncio.gather(*(self._revise_host(host) for host in self._all if host.via))  # this may need a login
 
@@ -224,7 +238,16 @@ class Hosts:
             tables = self._tables_here(host.name)
         before, now = host.terms, self._terms(tables)
         host.govern(now if host.is_local else now.keeping_limits_of(before))
-        if (now.wiring != before.wiring or self._shows_passwords(host)) and self._drop(host):
+        if now.wiring != before.wiring or self._shows_passwords(host):
+            self._retire(host)
+
+    async def _retire_if_moved(self, host: Host) -> None:
+        with contextlib.suppress(ShellkeepError):  # a broken file moves nothing. The next login reports it.
+            if host.address and await asyncio.to_thread(resolve, *host.address.asked) != host.address:
+                self._retire(host)
+
+    def _retire(self, host: Host) -> None:
+        if self._drop(host):
             host.target.let_go()
             self._retired.append(host)
 

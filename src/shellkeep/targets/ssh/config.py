@@ -45,8 +45,8 @@ def _answer_to(*question: object) -> _Answer:
 
 def options_for(alias: str, user: str | None, port: int | None, arguments: tuple[str, ...] = ()) -> Options:
     """`arguments` are more options of ssh's command line, each as one word."""
-    path = Path.home() / ".ssh" / "config"
-    answer = _answer_to(alias, user, port, arguments, path, hash(_contents(path)))
+    path = _path()
+    answer = _answer_to(alias, user, port, arguments, path, config_version())
     with answer.lock:
         if answer.value is None or time.monotonic() - answer.asked > _KEPT_SECS:
             try:
@@ -58,6 +58,11 @@ def options_for(alias: str, user: str | None, port: int | None, arguments: tuple
         if isinstance(answer.value, str):
             raise SettingsError(answer.value)
         return dict(answer.value)
+
+
+def config_version() -> int:
+    """Differs once the file, or one that it includes, has changed. It only reads them, and needs no thread."""
+    return hash(_contents(_path()))
 
 
 def account_home() -> str | None:
@@ -87,6 +92,10 @@ def run_helper(argv: Sequence[str], given: bytes | None = b"") -> str:
         said = " ".join((complaint or output).decode(errors="replace").split())[:400]
         raise ValueError(said or f"{argv[0]} failed with exit code {process.returncode}")
     return os.fsdecode(output)
+
+
+def _path() -> Path:
+    return Path.home() / ".ssh" / "config"
 
 
 def _ask(path: Path, alias: str, user: str | None, port: int | None, arguments: tuple[str, ...]) -> Options:
@@ -125,9 +134,14 @@ def _contents(path: Path, depth: int = 0) -> tuple[bytes, ...]:
     found: list[bytes] = []
     with contextlib.suppress(OSError, ValueError):
         found += [path.read_bytes()] if path.is_file() and depth < 4 else []
-        for names in re.findall(rb"(?im)^[ \t]*include[ \t=]+(.*)", b"".join(found)):
+        for names in _include_lines(b"".join(found)):
             found += [content for file in _included(os.fsdecode(names)) for content in _contents(file, depth + 1)]
     return tuple(found)
+
+
+@functools.lru_cache(maxsize=64)
+def _include_lines(content: bytes) -> tuple[bytes, ...]:
+    return tuple(re.findall(rb"(?im)^[ \t]*include[ \t=]+(.*)", content))
 
 
 def _included(names: str) -> list[Path]:
