@@ -73,6 +73,15 @@ async def test_a_group_that_fails_everywhere_has_failed(tab, person, watch):
     await expect(page.locator(".approved")).to_contain_text("Approved by")
 
 
+async def test_a_rolling_change_has_not_failed_on_the_hosts_that_it_left_untouched(tab, person, watch):
+    person.configure(hosts={"down": {"ssh": f"127.0.0.1:{free_port()}"}})
+    page = await visit(tab, await watch())
+    async with person.engine() as keep:
+        done = await keep.server_run("false", host="local,down", batch=1)
+    assert [each.status for each in done.hosts] == ["failed", "untouched"]
+    await expect(page.locator(".outcome").first).to_have_text("failed on 1 host")
+
+
 async def test_tools_show_what_the_agent_got_and_diffs_are_read_rightly(tab, person, watch):
     page, sql = await visit(tab, await watch()), person.work / "schema.sql"
     sql.write_text("-- note\nselect 1;\n")

@@ -105,6 +105,10 @@ export class Model {
       case "started":
         Object.assign(entry, { state: "running", ran: true, began: Date.parse(event.time) });
         break;
+      case "output":
+        // Of the calls to several hosts, only a rolling change has output of its own: its progress.
+        if (entry.members) entry.isRolling = true;
+        break;
       case "job":
         entry.job = String(event.job);
         if (isUnderWay(entry)) entry.state = "job";

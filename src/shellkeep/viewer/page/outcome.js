@@ -33,9 +33,13 @@ function ofRequest(entry) {
   return [UNANSWERED[state] ?? "quiet", REQUEST_WORDS[state] ?? state];
 }
 
-function ofGroup({ members, state }) {
+function ofGroup({ members, state, isRolling }) {
   if (!members || state !== "done") return null;
-  const where = (count) => (count === members.length ? "every host" : `${count} of ${members.length} hosts`);
+  const where = (count) => {
+    // The hosts that a rolling change never came to are not among its members.
+    if (isRolling) return count === 1 ? "1 host" : `${count} hosts`;
+    return count === members.length ? "every host" : `${count} of ${members.length} hosts`;
+  };
   const [live, failed] = [members.filter(isLive).length, members.filter(isFailure).length];
   if (live) return ["live", `running on ${where(live)}${failed ? `, failed on ${failed}` : ""}`];
   if (failed) return ["bad", `failed on ${where(failed)}`];
