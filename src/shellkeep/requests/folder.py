@@ -20,6 +20,8 @@ class Folder:
     def names(self) -> list[str]:
         try:
             return os.listdir(self.path)
+        except FileNotFoundError:  # though another process may have made it since
+            return []
         except OSError as error:
             if os.path.isdir(self.path):  # it may hold a pause or a no
                 raise self._failure("What people have answered and ordered cannot be read", error) from None
