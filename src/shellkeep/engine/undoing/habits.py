@@ -11,7 +11,7 @@ from shellkeep.shell.session import ShellSession
 _TRAPS_IN_PASSING = ("DEBUG", "ERR", "RETURN")
 _PLAIN = r"""\$[\w?]|\$\{\w+\}|[\w .,:!?/-]"""
 _ONLY_TELLS = re.compile(
-    rf"""(?: *(?:echo|exit)(?: (?:{_PLAIN}|'[^']*'|"(?:{_PLAIN}|[^"$`\\])*+"|>&2)*+)?(?:;|\Z))++"""
+    rf"""(?> *(?:echo|exit)(?: (?>{_PLAIN}|'[^']*'|"(?>{_PLAIN}|[^"$`\\])*+"|>&2)*+)?(?:;|\Z))++"""
 )
 _IS_REFERENCE = re.compile(r"declare -\w*n")
 _ALTERS_ITS_VALUE = re.compile(r"declare -\w*[cilnru]|.*; readonly \w+\Z", re.DOTALL)
