@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from shellkeep import InvalidRequest
+from shellkeep import InvalidRequest, ShellkeepError
 from tests.support import machines
 from tests.support.agent import engine, eventually, long_sleep, made_up_secret, running
 from tests.support.fixtures import CONTRACT_PLACES
@@ -35,13 +35,24 @@ def path_without_bash(tmp_path_factory):
     return str(folder)
 
 
+async def once_it_starts(keep, *arguments, **options):
+    """On a busy machine a short timeout can fall during the save, and so before the command that it is to test."""
+    for _ in range(4):
+        try:
+            return await keep.session_exec(*arguments, **options)
+        except ShellkeepError as error:
+            if "while its files were saved, so nothing ran" not in str(error):
+                raise
+    return await keep.session_exec(*arguments, **options)
+
+
 @pytest.fixture
 async def run(place, forced_shell, path_without_bash):
     environ = os.environ | ({"PATH": path_without_bash} if forced_shell == "dash" else {})
     async with engine(place.config | {"ask": "never"}, environ=environ) as keep:
         session = await keep.session_create(**place.session_arguments, shell="sh" if forced_shell == "sh" else None)
         assert session.shell == ("bash" if place.has_bash and not forced_shell else "sh")
-        run = partial(keep.session_exec, session.session_id)
+        run = partial(once_it_starts, keep, session.session_id)
         await run(f"cd {place.folder}")
         run.destroy = partial(keep.session_destroy, session.session_id)
         yield run
