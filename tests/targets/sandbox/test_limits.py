@@ -295,6 +295,25 @@ async def test_wide_workspaces_are_refused(site):
         await site.open(workspace=f"{site.top}/nowhere")
 
 
+@pytest.mark.parametrize(("failures", "runs"), [(0, 1), (2, 1), (3, 0)])
+async def test_a_failed_set_up_is_tried_again_and_a_failed_command_is_not(site, failures, runs):
+    vanishing = f"""#!/bin/sh
+    for mark in {site.top}/fail-*; do
+      case $* in *--seccomp*) [ ! -e "$mark" ] || {{ rm "$mark"; set -- --bind "$mark" /gone "$@"; break; }} ;; esac
+    done
+    exec {shutil.which("bwrap")} "$@"
+    """
+    (site.home / "bwrap").write_text(vanishing)
+    (site.home / "bwrap").chmod(0o755)
+    site.inner.environment["PATH"] = f"{site.home}:{site.inner.environment['PATH']}"
+    sandbox = await site.open()
+    for number in range(failures):
+        (site.top / f"fail-{number}").touch()
+    code, output = await run(sandbox, "echo began; for fd in 5 6 8; do test -e /proc/$$/fd/$fd && echo leak; done")
+    assert (code, output.count("began"), output.count("bwrap: ")) == (1, runs, failures)
+    assert "leak" not in output
+
+
 async def test_it_is_refused_where_bubblewrap_is_missing_or_broken(site):
     site.inner.environment["PATH"] = str(site.home)
     with pytest.raises(TargetError, match="apt install bubblewrap"):

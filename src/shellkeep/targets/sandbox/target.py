@@ -158,7 +158,8 @@ class SandboxTarget(Target):
         start = ["shared", *self._sharing.entry(alone), *bwrap] if shared else ["alone", *alone]
         return [
             *("/bin/sh", "-c", _script("launch"), self._folder, *start, *_NAMESPACES),
-            *("--cap-drop", "ALL", "--seccomp", "9", *mounts, "--chdir", self.workspace or "/tmp"),
+            *("--cap-drop", "ALL", "--seccomp", "9", "--json-status-fd", "8", *mounts),
+            *("--chdir", self.workspace or "/tmp"),
             *(word for name in _UNSET.split() for word in ("--unsetenv", name)),
             *("--setenv", "TMPDIR", "/tmp"),
             # Without a session of its own, `kill 0` would reach the process group outside.
