@@ -73,3 +73,15 @@ async def test_a_preview_promises_nothing_that_the_user_cannot_write(theirs, roo
     planned = await space.plan_restore()
     assert (statuses(planned.changes), planned.skipped) == ({"mine": "deleted"}, ["site/deep/new", "site/deep/page"])
     assert len((await space.diff()).files) == 3
+
+
+async def test_the_folder_that_the_server_started_in_may_be_closed_to_the_user(theirs, root, tmp_path, monkeypatch):
+    tmp_path.chmod(0o700)
+    monkeypatch.chdir(tmp_path)
+    space = theirs(":")
+    before = picture(root)
+    await space.checkpoint(None)
+    sh(root, "echo new >mine; rm -r site/deep")
+    assert statuses((await space.diff()).files)["mine"] == "modified"
+    await space.restore()
+    assert picture(root) == before

@@ -7,6 +7,7 @@ store=$1 root=$2 stage=$3 tool=$4 expected=$5 nonce=$6 patience=$7 purpose=$8 jo
 tmp=$store/tmp
 export LC_ALL=C
 umask 077
+cd / || exit  # git and find fail in a folder that the user cannot read, as after sudo -u from /root
 command -v git >/dev/null || exit 69
 [ -n "$job" ] || job=$(cat)
 case $job in *'
