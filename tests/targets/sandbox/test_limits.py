@@ -314,6 +314,15 @@ async def test_a_failed_set_up_is_tried_again_and_a_failed_command_is_not(site, 
     assert "leak" not in output
 
 
+async def test_a_lasting_failure_to_set_up_is_told_once(site):
+    (site.home / "bwrap").write_text(f'#!/bin/sh\nexec {shutil.which("bwrap")} --bind {site.top}/gone /gone "$@"\n')
+    (site.home / "bwrap").chmod(0o755)
+    site.inner.environment["PATH"] = f"{site.home}:{site.inner.environment['PATH']}"
+    with pytest.raises(TargetError) as failure:
+        await site.open()
+    assert (str(failure.value).count("bwrap: "), "again" in str(failure.value)) == (1, False)
+
+
 async def test_it_is_refused_where_bubblewrap_is_missing_or_broken(site):
     site.inner.environment["PATH"] = str(site.home)
     with pytest.raises(TargetError, match="apt install bubblewrap"):

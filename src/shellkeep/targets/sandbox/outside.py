@@ -88,7 +88,8 @@ def require_support(host: Ground, label: str) -> None:
 
 class SetupFailed(TargetError):
     def __init__(self, label: str, stderr: bytes) -> None:
-        self.complaint = one_line(stderr[-400:]).rstrip(".") or "no reason given"
+        last_try = stderr.rpartition(b"Setting up the sandbox again.")[2]  # as launch.sh says between tries
+        self.complaint = one_line(last_try[-400:]).rstrip(".") or "no reason given"
         super().__init__(f"The sandbox on {label} could not be set up: {self.complaint}. Nothing ran.")
 
 
